@@ -1,0 +1,89 @@
+"""What the cross-fitting loop asks of models and feature steps. Specs are frozen; fitting returns a new object."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from stacker.core.table import Table
+from stacker.core.task import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One fold as a model sees it. The held rows serve only to choose the round shared by all folds."""
+
+    table: Table
+    target: Target
+    held: Table | None = None
+    held_target: Target | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a fit is granted.
+
+    deadline : the `time.time()` by which a model that can stop early should have predicted, too
+    rounds : a fixed number of rounds, for a refit without held rows
+    absolute : whether the metric rewards the median rather than the mean
+    n_predicted : how many rows each fold's predictor will be asked for, to reserve time for them
+    """
+
+    seed: int = 0
+    threads: int = 1
+    deadline: float | None = None
+    device: str = "cpu"
+    rounds: int | None = None
+    absolute: bool = False
+    n_predicted: int = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return float("inf") if self.deadline is None else self.deadline - time.time()
+
+
+class Predictor(Protocol):
+    def predict(self, table: Table) -> np.ndarray:
+        """`(n_rows, n_outputs)`: values, or probabilities."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points."""
+
+    predictors: list[Predictor]
+    rounds: int | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    cut_short: bool = False
+    importance: dict[str, float] = field(default_factory=dict)
+
+
+@runtime_checkable
+class Model(Protocol):
+    @property
+    def family(self) -> str:
+        """The learner's name, such as "LightGBM"."""
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters, to show and log."""
+
+    @property
+    def in_step(self) -> bool:
+        """Whether the folds advance together, and so must be fitted in one call."""
+
+    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+        """Fit every part. `parts` builds each one on request, so take each once and let it go."""
+
+
+class Transform(Protocol):
+    def __call__(self, table: Table) -> Table:
+        """The table with the step's columns, for rows that the step was not fitted on."""
+
+
+@runtime_checkable
+class FeatureStep(Protocol):
+    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+        """The fit rows with the step's columns (cross-fitted if they see the target), and the fitted step."""

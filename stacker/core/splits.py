@@ -1,0 +1,31 @@
+"""Folds as explicit rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Sorted integer positions: the rows to fit on, and the rows held out.
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """The folds of one competition.
+
+    pairs : what level-one models are cross-fitted on. With repeats a row is held out several times, and its OOF
+        prediction is the mean.
+    blend_pairs : what blends and decision rules are cross-fitted on. Their held rows cover each covered row
+        once, and their fit rows are covered too. For time folds the first has no fit rows.
+    ordered : whether each fold is fitted on earlier rows only
+    """
+
+    n_rows: int
+    pairs: tuple[Pair, ...]
+    blend_pairs: tuple[Pair, ...]
+    ordered: bool = False
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """The positions of the rows that get an OOF prediction. Every score is over these rows."""
+        return np.unique(np.concatenate([held for _, held in self.pairs]))

@@ -1,0 +1,74 @@
+"""What the store keeps about a candidate. Every field is plain JSON."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Weights(TypedDict):
+    """A linear blend's members x terms table."""
+
+    members: list[str]
+    terms: list[str]
+    values: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One finished or failed piece of work. It never changes; `key` digests everything that decided it."""
+
+    key: str
+    kind: Literal["model", "import", "blend"]
+    family: str
+    params: dict[str, Any] = field(default_factory=dict)
+    features: list[str] = field(default_factory=list)
+    created: float = field(default_factory=time.time)
+    seconds: float = 0.0
+    # A failed fit has an error and no score or arrays.
+    error: str | None = None
+    score: float | None = None
+    fold_scores: list[float | None] = field(default_factory=list)
+    # The metric's decision rule (threshold, class offsets, cut points), fitted on all OOF rows.
+    decision: dict[str, Any] | None = None
+    # The digests of each column used, in train and in test.
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    # Models.
+    rounds: int | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    cut_short: bool = False
+    importance: dict[str, float] = field(default_factory=dict)
+    study: str | None = None
+    # Blends: the members' keys by the names they had then.
+    members: dict[str, str] = field(default_factory=dict)
+    weights: Weights | None = None
+    # Imports. A flagged candidate stays out of automatic blends.
+    folds: Literal["verified", "declared", "unknown", "foreign"] = "verified"
+    flags: list[str] = field(default_factory=list)
+    # Where it came from: library versions, and the digest of the script or command (see `Store.recipe`).
+    versions: dict[str, str] = field(default_factory=dict)
+    recipe: str | None = None
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a name points to, and what the user has said about it since."""
+
+    key: str
+    tags: list[str] = field(default_factory=list)
+    archived: bool = False
+    public_score: float | None = None
+    # The submission files written from it, as copies relative to the store's folder.
+    submissions: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor."""
+
+    record: Record
+    oof: "np.ndarray | None" = None
+    test: "np.ndarray | None" = None
+    predictor: bytes | None = None
