@@ -66,6 +66,12 @@ class Target:
         """Each row's class as an integer, `(n_rows,)`; for binary and multiclass tasks."""
         return self.values[:, 0].astype(np.intp)
 
+    @property
+    def y(self) -> np.ndarray:
+        """As scikit-learn takes it: 1-D for one column, and integers for classes."""
+        values = self.values if self.task.is_regression else self.values.astype(np.intp)
+        return values[:, 0] if values.shape[1] == 1 else values
+
     @cached_property
     def matrix(self) -> np.ndarray:
         """The perfect predictions, `(n_rows, n_outputs)`: one-hot for multiclass, else `values`."""
@@ -97,5 +103,7 @@ class Target:
             chance = np.where(self.values > 0, predictions, 1 - predictions)
         return -np.log(np.maximum(chance, TINY), dtype=np.float64).mean(axis=1)
 
-    def loss(self, predictions: np.ndarray) -> float:
-        return float(np.average(self.row_losses(predictions), weights=self.weight))
+    def loss(self, predictions: np.ndarray, absolute: bool = False) -> float:
+        """The weighted mean of `row_losses`, or of the absolute errors."""
+        losses = np.abs(predictions - self.values).mean(axis=1) if absolute else self.row_losses(predictions)
+        return float(np.average(losses, weights=self.weight))

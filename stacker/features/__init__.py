@@ -1,0 +1,25 @@
+"""Steps that are fitted inside a fold. A scikit-learn transformer is one too."""
+
+from stacker.features.arithmetic import Arithmetic, GroupStats
+from stacker.features.columns import Codes, Drop, Select
+from stacker.features.encoding import Count, TargetEncode
+from stacker.features.geometry import Neighbours, Rotate
+from stacker.features.pipeline import as_step, fit_steps
+from stacker.features.text import Tfidf
+from stacker.features.transformer import Transformer
+
+__all__ = [
+    "Arithmetic",
+    "Codes",
+    "Count",
+    "Drop",
+    "GroupStats",
+    "Neighbours",
+    "Rotate",
+    "Select",
+    "TargetEncode",
+    "Tfidf",
+    "Transformer",
+    "as_step",
+    "fit_steps",
+]

@@ -1,0 +1,39 @@
+"""Feature steps, one after another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stacker.core import FeatureStep, StackerError, Table, Target, Transform
+from stacker.features.transformer import Transformer
+
+
+@dataclass(frozen=True)
+class Chain:
+    transforms: tuple[Transform, ...]
+
+    def __call__(self, table: Table) -> Table:
+        for transform in self.transforms:
+            table = transform(table)
+        return table
+
+
+def as_step(step: Any) -> FeatureStep:
+    if isinstance(step, type):
+        raise StackerError(f"{step.__name__} is a class. Pass an instance: {step.__name__}().")
+    if isinstance(step, FeatureStep):
+        return step
+    if hasattr(step, "fit_transform"):
+        return Transformer(step)
+    raise StackerError(
+        f"{step!r} is no feature step. Pass steps from stacker.features or scikit-learn transformers; "
+        "to pick columns, use features.Select(...)."
+    )
+
+
+def fit_steps(steps: Sequence[FeatureStep], table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+    transforms = []
+    for step in steps:
+        table, transform = step.fit_step(table, target, seed)
+        transforms.append(transform)
+    return table, Chain(tuple(transforms))

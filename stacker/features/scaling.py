@@ -1,0 +1,82 @@
+"""A table as finite numbers on one scale, for learners that are not trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stacker.core import Table
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Fitted on a fold's fit rows. Constant columns are left out, and a missing number stands at the median.
+
+    numeric : the positions of the columns with more than two values
+    knots : for each of them, its distinct quantiles and their ranks between 0 and 1
+    indicators : for other columns, and for numbers that can be missing, the values that get a 0/1 column
+    """
+
+    numeric: list[int]
+    knots: list[tuple[np.ndarray, np.ndarray]]
+    centre: np.ndarray
+    spread: np.ndarray
+    indicators: dict[int, np.ndarray]
+
+    @classmethod
+    def fit(cls, table: Table, most_levels: int = 50, fewest_rows: int = 3) -> "Scaler":
+        sample = table.values[:: max(1, len(table) // 100_000)]
+        numeric, knots, centre, spread, indicators = [], [], [], [], {}
+        for i, column in enumerate(table.columns):
+            values, counts = np.unique(np.nan_to_num(sample[:, i], nan=np.inf), return_counts=True)
+            if column.is_coded or len(values) <= 2:
+                common = np.argsort(-counts, kind="stable")[int(len(values) <= 2) : most_levels]
+                indicators[i] = np.sort(values[common[counts[common] >= min(fewest_rows, len(sample) // 20)]])
+                continue
+            if values[-1] == np.inf:
+                indicators[i], values, counts = values[-1:], values[:-1], counts[:-1]
+            below = counts.cumsum() / counts.sum()
+            picks = np.unique(np.searchsorted(below, np.linspace(0, 1, 65)).clip(max=len(values) - 1))
+            low, median, high = values[np.searchsorted(below, [0.16, 0.5, 0.84])]
+            deviation = np.sqrt(np.average((values - median) ** 2, weights=counts))
+            numeric.append(i)
+            knots.append((values[picks], (below - counts / counts.sum() / 2)[picks]))
+            centre.append(median)
+            spread.append(max((high - low) / 2, deviation / 4 if high > low else deviation))
+        return cls(numeric, knots, np.array(centre), np.array(spread), indicators)
+
+    def _filled(self, table: Table) -> np.ndarray:
+        values = table.values[:, self.numeric]
+        return np.where(np.isnan(values), self.centre, values)
+
+    def scores(self, table: Table, limit: float = 4.0) -> np.ndarray:
+        """Robust z-scores, `(n_rows, len(numeric))`, squeezed smoothly to within `limit`."""
+        z = (self._filled(table) - self.centre) / self.spread
+        return (z / np.hypot(1, z / limit)).astype(np.float32)
+
+    def ranks(self, table: Table) -> np.ndarray:
+        """Each number's rank among the fit rows, from 0 to 1, `(n_rows, len(numeric))`."""
+        ranks = np.empty((len(table), len(self.numeric)), dtype=np.float32)
+        for k, column in enumerate(self._filled(table).T):
+            ranks[:, k] = np.interp(column, *self.knots[k])
+        return ranks
+
+    def one_hot(self, table: Table) -> Any:
+        """The indicators as a CSR matrix."""
+        from scipy import sparse
+
+        rows, places, width = [np.empty(0, np.intp)], [np.empty(0, np.intp)], 0
+        for i, values in self.indicators.items():
+            if len(values):
+                column = np.nan_to_num(table.values[:, i], nan=np.inf)
+                place = np.searchsorted(values, column).clip(max=len(values) - 1)
+                rows.append(np.flatnonzero(values[place] == column))
+                places.append(width + place[rows[-1]])
+                width += len(values)
+        where = np.concatenate(rows), np.concatenate(places)
+        return sparse.csr_matrix((np.ones(len(where[0]), np.float32), where), shape=(len(table), width))
+
+    def dense(self, table: Table, limit: float = 4.0) -> np.ndarray:
+        """Scores and indicators side by side; at least one column."""
+        matrix = np.hstack([self.scores(table, limit), self.one_hot(table).toarray()])
+        return matrix if matrix.shape[1] else np.zeros((len(table), 1), np.float32)

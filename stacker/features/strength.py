@@ -1,0 +1,56 @@
+"""Which columns matter, judged quickly on a fold's fit rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.core import Table, Target
+
+
+def signals(target: Target, most: int = 4) -> np.ndarray:
+    """The target as at most `most` numeric columns: its outputs, or the directions in which they vary most."""
+    matrix = target.matrix
+    if matrix.shape[1] <= most:
+        return matrix.astype(np.float64)
+    directions = np.linalg.eigh(np.cov(matrix[:50_000], rowvar=False))[1]
+    return matrix @ directions[:, -most:]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A small booster's view of some of the rows: each column's gain, and what it left unexplained."""
+
+    rows: np.ndarray
+    gains: np.ndarray
+    residuals: np.ndarray
+
+    def strongest(self, among: list[int], most: int) -> list[int]:
+        return sorted(among, key=lambda i: -self.gains[i])[:most]
+
+
+def probe(table: Table, target: Target, seed: int, n_rows: int = 8000) -> Probe:
+    import lightgbm
+
+    rows = np.sort(np.random.default_rng(seed).permutation(len(table))[:n_rows])
+    values, wanted = table.values[rows], signals(target.take(rows), most=3)
+    params = {"num_leaves": 12, "learning_rate": 0.25, "max_bin": 63, "feature_fraction": 0.7, "min_data_in_leaf": 10}
+    params |= {"num_threads": 1, "force_col_wise": True, "verbosity": -1, "seed": seed}
+    gains, residuals = np.zeros(values.shape[1]), wanted.copy()
+    for k, column in enumerate(wanted.T):
+        booster = lightgbm.train(params, lightgbm.Dataset(values, np.ascontiguousarray(column)), 24)
+        gains += booster.feature_importance("gain")
+        residuals[:, k] -= booster.predict(values, num_threads=1)
+    return Probe(rows, gains, residuals)
+
+
+def numeric(table: Table) -> list[int]:
+    """The positions of numeric columns with more than two values."""
+    sample = table.values[:: max(1, len(table) // 2000)]
+    return [i for i, c in enumerate(table.columns) if not c.is_coded and len(np.unique(sample[:, i])) > 2]
+
+
+def discrete(table: Table) -> list[int]:
+    """The positions of categories, and of numeric columns whose values repeat enough to serve as categories."""
+    sample = table.values[:: max(1, len(table) // 20_000)]
+    distinct = [len(np.unique(column)) for column in sample.T]
+    return [i for i, c in enumerate(table.columns) if 1 < distinct[i] <= len(sample) * (0.8 if c.is_coded else 0.4)]

@@ -1,0 +1,135 @@
+"""What the adapters share: parameters, fitting fold by fold, and the shapes of inputs and outputs."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from stacker.core import Context, Fit, Part, Predictor, StackerError, Table, Target, Task, suggest
+
+
+class Learner:
+    """A learner's name and parameters. One that has `defaults` and is not `open` takes no other parameters."""
+
+    defaults: ClassVar[dict[str, Any]] = {}
+    open: ClassVar[bool] = False
+
+    def __init__(self, **params: Any) -> None:
+        for name in params:
+            if not self.open and name not in self.defaults:
+                raise StackerError(f"{self.family} has no parameter {name!r}. {suggest(name, self.defaults)}")
+        self._params = dict(sorted(params.items()))
+
+    @property
+    def family(self) -> str:
+        return type(self).__name__
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {**self.defaults, **self._params}
+
+    def with_params(self, **params: Any) -> Self:
+        changed = copy(self)
+        Learner.__init__(changed, **{**self._params, **params})
+        return changed
+
+    def __repr__(self) -> str:
+        return f"{self.family}({', '.join(f'{name}={value!r}' for name, value in self._params.items())})"
+
+
+class PerFold(Learner):
+    """A learner whose folds are independent."""
+
+    in_step = False
+
+    def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
+        raise NotImplementedError
+
+    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+        predictors = []
+        for part in parts:
+            if context.seconds_left < 0:
+                raise TimeoutError("the time ran out before all folds were fitted")
+            predictors.append(self.fit_one(part.table, part.target, context))
+        return Fit(predictors, importance=total_importance(predictors))
+
+
+def total_importance(predictors: Sequence[Predictor]) -> dict[str, float]:
+    """The leading columns' shares of the importance that predictors report."""
+    total: dict[str, float] = {}
+    for predictor in predictors:
+        for name, value in getattr(predictor, "importance", {}).items():
+            total[name] = total.get(name, 0.0) + float(value)
+    whole = sum(total.values())
+    return {name: total[name] / whole for name in sorted(total, key=lambda name: -total[name])[:100] if total[name]}
+
+
+@dataclass(frozen=True)
+class Constant:
+    values: np.ndarray
+
+    def predict(self, table: Table) -> np.ndarray:
+        return np.tile(self.values, (len(table), 1))
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """One predictor for each target column."""
+
+    predictors: list[Predictor]
+
+    @property
+    def importance(self) -> dict[str, float]:
+        return total_importance(self.predictors)
+
+    def predict(self, table: Table) -> np.ndarray:
+        return np.hstack([predictor.predict(table) for predictor in self.predictors])
+
+
+def by_column(fit: Callable[[Target], Predictor], target: Target) -> Predictor:
+    """Fit a single-target learner to each target column. A column with one value needs no learner."""
+    columns = [target.column(k) for k in range(len(target.task.names))]
+    fitted = [fit(column) if np.ptp(column.values) else Constant(column.mean) for column in columns]
+    return fitted[0] if len(fitted) == 1 else SideBySide(fitted)
+
+
+def columns_of(part: Part) -> list[Part]:
+    """The part once for each target column."""
+    if len(part.target.task.names) == 1:
+        return [part]
+
+    def narrow(table: Table, k: int) -> Table:
+        return table if table.margin is None else replace(table, margin=table.margin[:, [k]])
+
+    return [
+        Part(
+            narrow(part.table, k),
+            part.target.column(k),
+            None if part.held is None else narrow(part.held, k),
+            None if part.held_target is None else part.held_target.column(k),
+        )
+        for k in range(len(part.target.task.names))
+    ]
+
+
+def all_classes(task: Task, seen: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Probabilities of the classes that a fold saw, as the task's outputs."""
+    full = np.zeros((len(chances), len(task.classes)))
+    full[:, np.asarray(seen, dtype=np.intp)] = chances
+    return full if task.kind == "multiclass" else full[:, 1:]
+
+
+def beside_sparse(values: np.ndarray, table: Table) -> Any:
+    """`values` alone, or a CSR matrix with the table's sparse block after them."""
+    if table.sparse is None:
+        return values
+    from scipy import sparse
+
+    return sparse.hstack([sparse.csr_matrix(values), table.sparse], format="csr")
+
+
+def refuse_sparse(family: str, table: Table) -> None:
+    if table.sparse is not None:
+        raise StackerError(f"{family} takes no sparse features. Make them dense, as with Tfidf(components=32).")

@@ -1,0 +1,61 @@
+"""Random forests and extra trees."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stacker.core import Context, Predictor, Table, Target, Task
+from stacker.models.base import PerFold, beside_sparse
+
+
+class _Forest(PerFold):
+    """Takes the parameters of scikit-learn's regression forests.
+
+    Classes are fitted as one-hot targets, which gives the Gini criterion's splits. Leaves grow with the rows, to
+    keep the stored trees small.
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {"n_estimators": 100, "max_features": 0.5}
+    open = True
+
+    def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
+        from sklearn import ensemble
+
+        leaf = max(1, len(table) * (3 + target.task.n_outputs) // 24_000)
+        params = {"min_samples_leaf": leaf, "random_state": context.seed, **self.params, "n_jobs": context.threads}
+        forest = getattr(ensemble, f"{self.family}Regressor")(**params)
+        below = np.nan_to_num(table.values).min(axis=0) - 1
+        outputs = target.matrix[:, 0] if target.task.n_outputs == 1 else target.matrix
+        forest.fit(_inputs(table, below), outputs, sample_weight=target.weight)
+        importance = dict(zip(table.names, forest.feature_importances_, strict=False))
+        return _Trees(forest.set_params(n_jobs=1), below, target.task, target.mean, importance)
+
+
+class RandomForest(_Forest):
+    pass
+
+
+class ExtraTrees(_Forest):
+    pass
+
+
+def _inputs(table: Table, below: np.ndarray) -> Any:
+    """A missing value stands below all others, so that a split can set it apart."""
+    values = np.where(np.isnan(table.values), below, table.values).clip(-3e38, 3e38)
+    return beside_sparse(values.astype(np.float32), table)
+
+
+@dataclass(frozen=True)
+class _Trees:
+    forest: Any
+    below: np.ndarray
+    task: Task
+    prior: np.ndarray
+    importance: dict[str, float]
+
+    def predict(self, table: Table) -> np.ndarray:
+        output = self.forest.predict(_inputs(table, self.below)).reshape(len(table), -1)
+        # A vote of zero means "under one in so many trees", not "impossible".
+        share = 0 if self.task.is_regression else 0.5 / len(self.forest.estimators_)
+        return (1 - share) * output + share * self.prior

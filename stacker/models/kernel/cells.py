@@ -1,0 +1,85 @@
+"""Kernel ridge regression in linear time: exact solutions on overlapping cells of the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.models.kernel.metric import Geometry
+
+# Each side of a cut is also fitted on this share of the rows from the other side.
+_OVERLAP = 0.07
+Checks = list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    points: np.ndarray
+    alpha: np.ndarray
+    mean: np.ndarray
+
+    def predict(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
+        own, alpha = self.points.astype(np.float64), self.alpha.astype(np.float64)
+        blocks = [geometry.kernel(points[i : i + 512], own) @ alpha for i in range(0, len(points), 512)]
+        return np.vstack([np.empty((0, len(self.mean))), *blocks]) + self.mean
+
+
+@dataclass(frozen=True)
+class Cut:
+    direction: np.ndarray
+    threshold: float
+    below: "Cut | Cell"
+    above: "Cut | Cell"
+
+    def predict(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
+        is_below = points @ self.direction <= self.threshold
+        below = self.below.predict(points[is_below], geometry)
+        output = np.empty((len(points), below.shape[1]))
+        output[is_below], output[~is_below] = below, self.above.predict(points[~is_below], geometry)
+        return output
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`checks` gathers `(rows, leave-one-out predictions)` for up to `n_checked` rows of each cell."""
+
+    points: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    geometry: Geometry
+    size: int
+    n_checked: int
+    rng: np.random.Generator
+    checks: Checks
+
+    def solve(self, rows: np.ndarray) -> Cut | Cell:
+        if len(rows) <= self.size:
+            return self._cell(self.rng.permutation(rows))
+        sample = self.points[self.rng.choice(rows, 2000)].astype(np.float64)
+        sample -= sample.mean(axis=0)
+        direction = self.rng.normal(size=sample.shape[1])
+        for _ in range(3):
+            direction = sample.T @ (sample @ direction) + 1e-12
+            direction /= np.linalg.norm(direction)
+        along = self.points[rows] @ direction
+        order, side = rows[np.argsort(along, kind="stable")], int(len(rows) * (0.5 + _OVERLAP))
+        # The nudge keeps a new row that equals a fit row off the cut, where rounding would pick its side.
+        return Cut(direction, float(np.median(along)) + 1e-5, self.solve(order[:side]), self.solve(order[-side:]))
+
+    def _cell(self, rows: np.ndarray) -> Cell:
+        from scipy.linalg import lapack
+
+        points, mean = self.points[rows], np.average(self.y[rows], axis=0, weights=self.weight[rows])
+        centred, y = points - points.mean(axis=0), (self.y[rows] - mean).astype(np.float32)
+        for boost in 4.0 ** np.arange(10):
+            covariance = self.geometry.kernel(centred, centred)
+            np.fill_diagonal(covariance, 1 + boost * self.geometry.noise / self.weight[rows])
+            factor, failed = lapack.spotrf(covariance.T, lower=1, overwrite_a=1, clean=0)
+            if not failed:
+                break
+        alpha = lapack.spotrs(factor, y, lower=1)[0]
+        if last := min(self.n_checked, len(rows)):
+            # The inverse's last diagonal block needs only the factor's last block.
+            root = lapack.strtri(np.tril(factor[-last:, -last:]), lower=1)[0]
+            residuals = alpha[-last:] / np.square(root).sum(axis=0)[:, None]
+            self.checks.append((rows[-last:], self.y[rows[-last:]] - residuals))
+        return Cell(points, alpha, mean)

@@ -1,0 +1,107 @@
+"""Learning the kernel's metric: Adam on the marginal likelihood of small batches of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """All Euclidean distances, from one matrix product."""
+    norms = [np.einsum("ij,ij->i", points, points)[:, None] for points in (left, right)]
+    squares = np.hstack([-2 * left, norms[0], np.ones_like(norms[0])])
+    squares = squares @ np.hstack([right, np.ones_like(norms[1]), norms[1]]).T
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """`k(a, b) = (1 + smooth * r) exp(-r)` with `r = |(a - b) map|`, which runs from Laplace's kernel to Matérn 3/2."""
+
+    map: np.ndarray
+    smooth: float
+    noise: float
+
+    def kernel(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Between points that are already mapped. Worked in blocks that stay in the cache."""
+        matrix = np.empty((len(left), len(right)), dtype=left.dtype)
+        for start in range(0, len(left), 128):
+            r = distances(left[start : start + 128], right)
+            block = np.exp(-np.minimum(r, 30), out=matrix[start : start + 128])
+            r *= self.smooth
+            r += 1
+            block *= r
+        return matrix
+
+
+def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -> tuple[np.ndarray, float, float]:
+    """Of the negative log likelihood with its amplitude profiled out: by the points, `smooth` and `noise`."""
+    from scipy.linalg import lapack
+
+    r = np.minimum(distances(points, points), 30)
+    np.fill_diagonal(r, 0)
+    decay = np.exp(-r)
+    covariance = decay * (1 + smooth * r)
+    np.fill_diagonal(covariance, 1 + noise)
+    factor, failed = lapack.spotrf(covariance.T, lower=1, overwrite_a=1)
+    if failed:
+        return np.zeros_like(points), 0.0, -1 / noise
+    root = lapack.strtri(factor, lower=1, overwrite_c=1)[0]
+    pull = root.T @ root
+    alpha = pull @ y
+    pull -= (alpha * (len(y) / max(float((alpha * y).sum()), 1e-9))) @ alpha.T
+    by_noise = float(np.trace(pull))
+    pull *= decay
+    by_smooth = float(np.vdot(pull, r))
+    pull *= (smooth - 1) / (r + 1e-2) - smooth
+    return 2 * (pull.sum(axis=1)[:, None] * points - pull @ points), by_smooth, by_noise
+
+
+def learn(x: np.ndarray, y: np.ndarray, params: dict[str, float], rng: np.random.Generator) -> Geometry:
+    """The map is a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
+
+    x : float32 (n_rows, n_inputs)
+    y : float32 (n_rows, n_outputs), centred
+    """
+    width, steps, batch, mixing = x.shape[1], int(params["steps"]), int(params["batch"]), params["mixing"]
+    first = -np.log(2 * np.sqrt(x.var(axis=0).sum()) + 1e-6)
+    # Log scales, the mixing matrix, the logit of the smoothness, and the log noise.
+    values = [np.full(width, first), np.eye(width if mixing else 0), np.array(1.0), np.array(-2.0)]
+    rates = [params["learning_rate"], mixing / np.sqrt(width), 0.25, 0.2]
+    means, squares = [np.zeros_like(value) for value in values], [0.0] * 4
+
+    def geometry() -> Geometry:
+        scales = np.exp(values[0])
+        matrix = scales[:, None] * values[1] if mixing else scales
+        return Geometry(matrix.astype(np.float32), float(1 / (1 + np.exp(-values[2]))), float(np.exp(values[3]) + 2e-4))
+
+    for step in range(1, steps + 1):
+        now = geometry()
+        rows = _batch(x, now, batch, rng, params["local"] and step % 2 == 0)
+        by_points, by_smooth, by_noise = _gradients(mapped(x[rows], now), y[rows], now.smooth, now.noise)
+        by_map = x[rows].T @ by_points if mixing else (x[rows] * by_points).sum(axis=0)
+        by_scales = (by_map * now.map).reshape(width, -1).sum(axis=1)
+        by_scales = by_scales + params["prior"] * (values[0] - values[0].mean())
+        by_mixing = np.exp(values[0])[:, None] * by_map if mixing else values[1]
+        gradients = [by_scales, by_mixing, by_smooth * now.smooth * (1 - now.smooth), by_noise * now.noise]
+        for k, gradient in enumerate(gradients):
+            power = np.square(gradient)
+            # Sharing the step size keeps weak columns from moving as fast as strong ones.
+            shared = params["shared"] if k == 0 else 1
+            power = (1 - shared) * power + shared * power.sum() / max(np.size(power), 1)
+            means[k], squares[k] = 0.7 * means[k] + 0.3 * gradient, 0.95 * squares[k] + 0.05 * power
+            size = rates[k] * min(1, 2.5 * (1 - (step - 1) / steps))
+            values[k] = values[k] - size * means[k] / (np.sqrt(squares[k] / (1 - 0.95**step)) + 1e-8)
+    return geometry()
+
+
+def mapped(x: np.ndarray, geometry: Geometry) -> np.ndarray:
+    return x @ geometry.map if geometry.map.ndim == 2 else x * geometry.map
+
+
+def _batch(x: np.ndarray, geometry: Geometry, size: int, rng: np.random.Generator, local: bool) -> np.ndarray:
+    """Random rows; or rows near one another, which show the detail that the full data can resolve."""
+    if not local or len(x) < 2 * size:
+        return rng.choice(len(x), min(size, len(x)), replace=False)
+    pool = rng.choice(len(x), min(len(x), 16 * size), replace=False)
+    points = mapped(x[pool], geometry)
+    return pool[np.argpartition(np.square(points - points[0]).sum(axis=1), size)[:size]]

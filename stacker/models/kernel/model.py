@@ -1,0 +1,108 @@
+"""The kernel model: its inputs, and its outputs as values or probabilities."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stacker.core import Context, Predictor, Table, Target, Task
+from stacker.features.scaling import Scaler
+from stacker.models.base import PerFold, refuse_sparse
+from stacker.models.kernel.cells import Cell, Cut, Solver
+from stacker.models.kernel.metric import Geometry, learn, mapped
+from stacker.models.linear import minimise
+
+
+class Kernel(PerFold):
+    """Kernel ridge regression with a learnt metric. Classes are fitted one-hot and calibrated leave-one-out.
+
+    steps, batch, learning_rate : how the metric is learnt
+    mixing : the learning rate of a full matrix after the column scales; 0 learns scales alone
+    prior : how strongly the log scales are held together
+    cell : the most rows solved at once; time grows with its square
+    log : fit the logarithm of a positive target
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "steps": 40,
+        "batch": 384,
+        "learning_rate": 0.15,
+        "mixing": 0.0,
+        "prior": 0.05,
+        "shared": 0.3,
+        "local": True,
+        "cell": 3000,
+        "log": False,
+    }
+
+    def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
+        refuse_sparse(self.family, table)
+        rng, scaler = np.random.default_rng(context.seed), Scaler.fit(table, most_levels=24, fewest_rows=5)
+        logged = bool(self.params["log"] and target.task.is_regression and target.values.min() > 0)
+        y = np.log(target.values) if logged else target.matrix
+        centre = y.mean(axis=0)
+        spread = y.std(axis=0) + 1e-12 if target.task.is_regression else np.ones(1)
+        x, y = _inputs(scaler, table), ((y - centre) / spread).astype(np.float32)
+        geometry = learn(x, y, self.params, rng)
+        weight = np.ones(len(y)) if target.weight is None else target.weight / target.weight.mean() + 1e-6
+        n_checked = 0 if target.task.is_regression and not logged else 1000
+        solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [])
+        tree, link = solver.solve(np.arange(len(y))), None
+        if n_checked:
+            rows, outputs = map(np.concatenate, zip(*solver.checks, strict=True))
+            some = rng.permutation(len(rows))[:5000]
+            link = _fit_link(outputs[some] * spread + centre, target.take(rows[some]))
+        return _Process(scaler, geometry, tree, centre, spread, target.task, link)
+
+
+def _inputs(scaler: Scaler, table: Table) -> np.ndarray:
+    """Each number enters as a score and as a rank, so the metric can choose between them."""
+    return np.hstack([scaler.dense(table, limit=6), 3 * scaler.ranks(table) - 1.5])
+
+
+def _terms(shares: np.ndarray, task: Task) -> np.ndarray:
+    """Rising functions of a class's raw share, `(n_rows, n_outputs, n_terms)`."""
+    soft = [np.log(np.hypot(side, 0.03) + side) for side in (shares, 1 - shares)]
+    return np.stack(
+        [4 * shares, soft[0], -soft[1]] if task.kind == "multiclass" else [4 * shares - 2, soft[0] - soft[1]], axis=2
+    )
+
+
+def _fit_link(outputs: np.ndarray, target: Target) -> np.ndarray:
+    """What turns raw outputs into predictions: a factor that undoes the logarithm's bias, or a calibration."""
+    if target.task.is_regression:
+        return target.values.sum(axis=0) / np.exp(outputs).sum(axis=0)
+    terms = _terms(outputs, target.task)
+    weight = (np.ones(len(target)) if target.weight is None else target.weight / target.weight.mean())[:, None]
+
+    def loss(link: np.ndarray) -> tuple[float, np.ndarray]:
+        chances = _linked(terms, link, target.task)
+        errors = (chances - target.matrix) * weight
+        gradient = np.r_[np.tensordot(errors, terms, 2), errors.sum(axis=0)]
+        return target.loss(chances) * target.values.size + link @ link / 2, gradient + link
+
+    return minimise(loss, np.zeros(terms.shape[2] + terms.shape[1]), steps=40)
+
+
+def _linked(terms: np.ndarray, link: np.ndarray, task: Task) -> np.ndarray:
+    return task.inverse_link(terms @ link[: terms.shape[2]] + link[terms.shape[2] :])
+
+
+@dataclass(frozen=True)
+class _Process:
+    scaler: Scaler
+    geometry: Geometry
+    tree: Cut | Cell
+    centre: np.ndarray
+    spread: np.ndarray
+    task: Task
+    link: np.ndarray | None
+
+    def predict(self, table: Table) -> np.ndarray:
+        points = mapped(_inputs(self.scaler, table).astype(np.float64), self.geometry)
+        outputs = self.tree.predict(points, self.geometry) * self.spread + self.centre
+        if self.link is None:
+            return outputs
+        if self.task.is_regression:
+            return np.exp(outputs) * self.link
+        return _linked(_terms(outputs, self.task), self.link, self.task)

@@ -1,0 +1,95 @@
+"""LightGBM."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stacker.core import Context, Part, Predictor, Table, Target, Task
+from stacker.models.base import beside_sparse
+from stacker.models.rounds import Booster, Run
+
+# LightGBM lets its main names win silently, so a default here must give way to any alias that the user wrote.
+_ALIASES = {
+    "learning_rate": ("eta", "shrinkage_rate"),
+    "colsample_bytree": ("feature_fraction", "sub_feature"),
+    "subsample": ("bagging_fraction", "sub_row", "bagging"),
+    "subsample_freq": ("bagging_freq",),
+    "reg_lambda": ("lambda_l2", "lambda", "l2_regularization"),
+    "seed": ("random_state", "random_seed"),
+}
+
+
+class LightGBM(Booster):
+    """Takes LightGBM's parameters under either of their names."""
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "learning_rate": 0.05,
+        "colsample_bytree": 0.6,
+        "subsample": 0.8,
+        "subsample_freq": 1,
+        "reg_lambda": 1.0,
+    }
+    predict_cost = 0.8
+
+    def __init__(self, **params: Any) -> None:
+        main = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
+        super().__init__(**{main.get(name, name): value for name, value in params.items()})
+
+    def start(self, part: Part, context: Context) -> Run:
+        task = part.target.task
+        if task.is_regression:
+            loss = "l1" if context.absolute else "l2"
+            params: dict[str, Any] = {"objective": loss, "metric": loss}
+        else:
+            params = {"objective": task.kind, "num_class": task.n_outputs}
+        params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True, **self.library_params}
+        params.pop("n_jobs", None)
+        return _Run(part, params | {"num_threads": context.threads})
+
+
+class _Run:
+    def __init__(self, part: Part, params: dict[str, Any]) -> None:
+        import lightgbm
+
+        def dataset(table: Table, target: Target, reference: Any = None) -> Any:
+            return lightgbm.Dataset(
+                beside_sparse(table.values, table),
+                target.y,
+                weight=target.weight,
+                init_score=None if table.margin is None else table.margin.squeeze(),
+                reference=reference,
+                categorical_feature=[i for i, column in enumerate(table.columns) if column.kind == "category"],
+                params=params,
+            )
+
+        self.task, self.names, self.threads = part.target.task, part.table.names, params["num_threads"]
+        self.booster = lightgbm.Booster(params, fit := dataset(part.table, part.target))
+        if part.held is not None and part.held_target is not None:
+            self.booster.add_valid(dataset(part.held, part.held_target, fit), "held")
+
+    def advance(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self.booster.update()
+
+    def loss(self) -> float:
+        _, _, value, greater_is_better, *_ = self.booster.eval_valid()[0]
+        return 1 - value if greater_is_better else value
+
+    def finish(self, rounds: int) -> Predictor:
+        importance = dict(zip(self.names, self.booster.feature_importance("gain", rounds), strict=False))
+        self.booster.best_iteration = rounds
+        return _Trees(self.booster.free_dataset(), self.task, self.threads, importance)
+
+
+@dataclass(frozen=True)
+class _Trees:
+    booster: Any
+    task: Task
+    threads: int
+    importance: dict[str, float]
+
+    def predict(self, table: Table) -> np.ndarray:
+        values, raw = beside_sparse(table.values, table), table.margin is not None
+        output = self.booster.predict(values, raw_score=raw, num_threads=self.threads).reshape(len(table), -1)
+        return output if table.margin is None else self.task.inverse_link(output + table.margin)

@@ -1,0 +1,43 @@
+"""A tabular network with numeric embeddings (extra `nn`)."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from stacker.core import Context, Fit, Part, require
+from stacker.models.rounds import InStep
+
+
+class Network(InStep):
+    """A multilayer perceptron on periodic embeddings, with averaged weights; all folds train as one batched model.
+
+    epochs : the length of the learning-rate schedule. A round is a twentieth of it.
+    early_stopping : keep the round that is best on the folds' mean curve, rather than the last
+    frequencies, sigma : the number of periodic features of each numeric column, and their initial scale
+    log : predict a positive target through an exponential
+    """
+
+    defaults: ClassVar[dict[str, Any]] = {
+        "width": 192,
+        "depth": 3,
+        "epochs": 30,
+        "batch": 256,
+        "learning_rate": 0.004,
+        "weight_decay": 0.02,
+        "dropout": 0.1,
+        "frequencies": 8,
+        "sigma": 0.3,
+        "early_stopping": True,
+        "log": False,
+    }
+
+    def fixed_rounds(self) -> int | None:
+        return None if self.params["early_stopping"] else ROUNDS
+
+    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
+        require("torch", "nn")
+        from stacker.models.network.training import train
+
+        return train(parts, self.params, context, ROUNDS)
+
+
+ROUNDS = 20

@@ -1,0 +1,135 @@
+"""The network itself. Every tensor has the folds as its first axis."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from stacker.core import Table, Target, Task
+from stacker.features.scaling import Scaler
+from stacker.models.base import refuse_sparse
+
+Weights = dict[str, torch.Tensor]
+_ONE_HOT = 24
+_EMBEDDING = 8
+_PER_NUMBER = 4
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """One fold's inputs and target scale.
+
+    Numbers get periodic embeddings. Ranks and indicators go in as they are. Large categories get learnt
+    embeddings, where level 0 stands for rare and unseen ones.
+    """
+
+    scaler: Scaler
+    levels: dict[int, np.ndarray]
+    task: Task
+    centre: np.ndarray
+    spread: np.ndarray
+    exponential: bool
+    bounds: tuple[np.ndarray, np.ndarray]
+
+    @classmethod
+    def fit(cls, table: Table, target: Target, log: bool) -> "Encoder":
+        refuse_sparse("Network", table)
+        levels, used = {}, 0
+        for i, column in enumerate(table.columns):
+            if column.levels > _ONE_HOT:
+                codes = np.nan_to_num(table.values[:, i], nan=column.levels).astype(np.intp)
+                common = np.bincount(codes, minlength=column.levels + 1) >= 4
+                levels[i], used = np.where(common, used + common.cumsum(), 0), used + common.sum()
+        task, (low, high) = target.task, (target.values.min(axis=0), target.values.max(axis=0))
+        centre = target.mean if task.is_regression else task.link(target.mean.clip(1e-4, 1 - 1e-4))
+        spread = target.values.std(axis=0) + 1e-12 if task.is_regression else np.ones(1)
+        exponential = bool(log and task.is_regression and low.min() >= 0 and centre.min() > 0)
+        bounds = low - (high - low) / 4, high + (high - low) / 4
+        return cls(Scaler.fit(table, most_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds)
+
+    def __call__(self, table: Table) -> list[torch.Tensor]:
+        """Numbers, plain inputs and level codes, each `(n_rows, width)`."""
+        plain = np.hstack([3 * self.scaler.ranks(table) - 1.5, self.scaler.one_hot(table).toarray()])
+        codes = np.zeros((len(table), len(self.levels)), dtype=np.int64)
+        for k, (i, places) in enumerate(self.levels.items()):
+            codes[:, k] = places[np.nan_to_num(table.values[:, i], nan=-1).astype(np.intp)]
+        return [torch.from_numpy(block) for block in (self.scaler.scores(table), plain, codes)]
+
+    def predictions(self, outputs: np.ndarray) -> np.ndarray:
+        outputs = outputs.astype(np.float64)
+        if not self.task.is_regression:
+            return self.task.inverse_link(outputs + self.centre)
+        values = self.centre * np.exp(outputs.clip(max=20)) if self.exponential else outputs * self.spread + self.centre
+        return values.clip(*self.bounds)
+
+
+def initial(widths: list[int], n_levels: int, n_outputs: int, params: dict[str, Any], seed: int) -> Weights:
+    """One fold's weights, for inputs of these widths."""
+    generator, (numbers, plain, coded) = torch.Generator().manual_seed(seed), widths
+
+    def normal(scale: float, *shape: int) -> torch.Tensor:
+        return scale * torch.randn(*shape, generator=generator)
+
+    n_waves, width = params["frequencies"], params["width"]
+    weights = {"levels": normal(0.05, n_levels, _EMBEDDING)}
+    if n_waves:
+        weights["frequency"] = normal(2 * math.pi * params["sigma"], numbers, n_waves, 1)
+        weights["phase"] = normal(math.pi, numbers, n_waves, 1)
+        weights["mix"] = normal(0.5 / math.sqrt(n_waves), numbers, _PER_NUMBER, n_waves)
+    n_inputs = numbers * (1 + _PER_NUMBER * bool(n_waves)) + plain + coded * _EMBEDDING
+    weights["scale"] = torch.ones(1, n_inputs)
+    for k, (before, after) in enumerate(
+        zip([n_inputs] + [width] * params["depth"], [width] * params["depth"] + [n_outputs], strict=True)
+    ):
+        gain = 0.1 if k == params["depth"] else 1.0
+        weights[f"weight{k}"] = normal(gain / math.sqrt(max(before, 1)), before, after)
+        weights[f"bias{k}"] = normal(0.1 * gain, 1, after)
+    return weights
+
+
+def forward(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, masks: Any = None) -> torch.Tensor:
+    """`(n_folds, n_rows, n_outputs)`. Hidden layers work in `dtype`; `masks` yields their dropout masks."""
+    numbers, plain, codes = inputs
+    n_folds, n_rows, _ = numbers.shape
+    blocks = [numbers.to(dtype), plain.to(dtype)]
+    if "frequency" in weights and numbers.shape[2]:
+        waves = torch.sin(torch.addcmul(weights["phase"], weights["frequency"], numbers.mT.unsqueeze(2).contiguous()))
+        blocks.append((weights["mix"] @ waves).flatten(1, 2).to(dtype).mT)
+    if codes.shape[2]:
+        places = codes + weights["levels"].shape[1] * torch.arange(n_folds, device=codes.device)[:, None, None]
+        levels = weights["levels"].flatten(0, 1).index_select(0, places.flatten())
+        blocks.append(levels.view(n_folds, n_rows, -1).to(dtype))
+    hidden, depth = torch.cat(blocks, dim=2), sum(name.startswith("weight") for name in weights) - 1
+    for k in range(depth):
+        matrix = weights[f"weight{k}"] if k else weights["weight0"] * weights["scale"].mT
+        hidden = functional.silu(torch.baddbmm(weights[f"bias{k}"].to(dtype), hidden, matrix.to(dtype)))
+        hidden = hidden if masks is None else hidden * next(masks)
+    return torch.baddbmm(weights[f"bias{depth}"], hidden.to(weights["bias0"].dtype), weights[f"weight{depth}"])
+
+
+def padded(blocks: list[torch.Tensor], widths: list[int]) -> list[torch.Tensor]:
+    return [functional.pad(block, (0, width - block.shape[1])) for block, width in zip(blocks, widths, strict=True)]
+
+
+@torch.no_grad()
+def outputs(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype) -> np.ndarray:
+    """`forward` on any number of rows."""
+    chunks = zip(*(block.split(max(256, 2048 // len(block)), dim=1) for block in inputs), strict=True)
+    return torch.cat([forward(weights, list(chunk), dtype) for chunk in chunks], dim=1).cpu().numpy()
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One fold's network."""
+
+    encoder: Encoder
+    widths: list[int]
+    weights: dict[str, np.ndarray]
+
+    def predict(self, table: Table) -> np.ndarray:
+        weights = {name: torch.tensor(values)[None] for name, values in self.weights.items()}
+        inputs = [block[None] for block in padded(self.encoder(table), self.widths)]
+        return self.encoder.predictions(outputs(weights, inputs, torch.float32)[0])

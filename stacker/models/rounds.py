@@ -1,0 +1,134 @@
+"""Training all folds in step, with one stopping round from the mean of their held-out curves."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from stacker.core import Context, Fit, Part, Predictor
+from stacker.folds import inner_pairs
+from stacker.models.base import Learner, SideBySide, columns_of, total_importance
+
+MOST_ROUNDS = 20_000
+_ROUND_NAMES = ("n_estimators", "num_boost_round", "num_iterations", "num_rounds", "iterations")
+
+
+class Run(Protocol):
+    """One fold's learner, part way through training."""
+
+    def advance(self, rounds: int) -> None: ...
+
+    def loss(self) -> float:
+        """On the held-out rows, now."""
+
+    def finish(self, rounds: int) -> Predictor:
+        """The learner as it was after this many rounds."""
+
+
+class InStep(Learner):
+    """A learner with a stopping round."""
+
+    in_step = True
+
+    def fixed_rounds(self) -> int | None:
+        """The rounds, if the parameters leave nothing to choose."""
+        raise NotImplementedError
+
+    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
+        """Train `context.rounds` rounds, or if that is `None`, choose them on the parts' held rows."""
+        raise NotImplementedError
+
+    def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
+        """The rounds for a refit on `ratio` times the rows."""
+        return rounds
+
+    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+        rounds = self.fixed_rounds() or context.rounds
+        if rounds is None and len(parts) == 1:
+            parts = [only := parts[0]]
+            if only.held is None:
+                rounds = self._rounds_on_inner_folds(only, context)
+        return self.fit_rounds(parts, replace(context, rounds=rounds))
+
+    def _rounds_on_inner_folds(self, part: Part, context: Context) -> int:
+        table, target = part.table, part.target
+        pairs = inner_pairs(table, 4, context.seed) or [(np.arange(len(table)),) * 2]
+        inner = [Part(table.take(fit), target.take(fit), table.take(held), target.take(held)) for fit, held in pairs]
+        return self.rounds_for_more_rows(self.fit_rounds(inner, context).rounds or 1, 4 / 3)
+
+
+class Booster(InStep):
+    """Takes its library's parameters. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
+
+    open = True
+    # The time to predict a row, over the time to train on one.
+    predict_cost: ClassVar[float] = 0.5
+
+    def start(self, part: Part, context: Context) -> Run:
+        raise NotImplementedError
+
+    @property
+    def library_params(self) -> dict[str, Any]:
+        return {k: v for k, v in self.params.items() if k not in (*_ROUND_NAMES, "early_stopping_rounds")}
+
+    @property
+    def most_rounds(self) -> int | None:
+        return next((int(self.params[name]) for name in _ROUND_NAMES if name in self.params), None)
+
+    @property
+    def patience(self) -> int:
+        rate = self.params.get("eta", self.params["learning_rate"])
+        return self.params.get("early_stopping_rounds") or int(np.clip(1.5 / rate, 10, 200))
+
+    def fixed_rounds(self) -> int | None:
+        return None if self.params.get("early_stopping_rounds") else self.most_rounds
+
+    def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
+        return round(rounds * ratio**0.7)
+
+    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
+        lanes = min(context.threads, len(parts))
+        each = replace(context, threads=context.threads // lanes)
+
+        def start(index: int) -> tuple[list[Run], int, int]:
+            part = parts[index]
+            return [self.start(column, each) for column in columns_of(part)], len(part.table), len(part.held or ())
+
+        with ThreadPoolExecutor(lanes) as pool:
+            folds, n_fit, n_held = zip(*pool.map(start, range(len(parts))), strict=True)
+            runs = [run for fold in folds for run in fold]
+            weights = np.repeat(n_held, len(folds[0]))
+            reserve = self.predict_cost * context.n_predicted / np.mean(n_fit)
+            curve, cut_short = self._advance(pool, runs, weights, context, reserve)
+        rounds = curve[-1][0] if context.rounds else min(curve, key=lambda point: point[1])[0]
+        finished = [[run.finish(rounds) for run in fold] for fold in folds]
+        predictors = [fold[0] if len(fold) == 1 else SideBySide(fold) for fold in finished]
+        return Fit(predictors, rounds, curve if weights.any() else [], cut_short, total_importance(predictors))
+
+    def _advance(
+        self, pool: ThreadPoolExecutor, runs: list[Run], weights: np.ndarray, context: Context, reserve: float
+    ) -> tuple[list[tuple[int, float]], bool]:
+        """The mean curve, and whether the clock ended it."""
+        most, began = context.rounds or self.most_rounds or MOST_ROUNDS, time.time()
+        curve: list[tuple[int, float]] = []
+        done, best_round, best = 0, 0, np.inf
+        while done < most:
+            stride = min(most - done, max(1, min(done // 8, self.patience // 3)))
+
+            def step(run: Run, stride: int = stride) -> float:
+                run.advance(stride)
+                return run.loss() if weights.any() else 0.0
+
+            loss = float(np.average(list(pool.map(step, runs)), weights=weights if weights.any() else None))
+            done += stride
+            curve.append((done, loss))
+            if loss < best * (1 - 1e-4):
+                best_round, best = done, loss
+            if not context.rounds and done - best_round >= self.patience:
+                break
+            if done < most and context.seconds_left < (time.time() - began) * (reserve + stride / done):
+                return curve, True
+        return curve, False
