@@ -1,0 +1,58 @@
+"""The files attached to a candidate's run. Plots are plain HTML, which costs far less than matplotlib."""
+
+import csv
+import shutil
+from collections.abc import Iterable, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from stacker.store import Label, Record, Store
+from stacker.tracking.views import member_weights
+
+_STYLE = (
+    "body{font:14px system-ui,sans-serif;color:#1f2933;background:#fff;margin:20px}"
+    "table{border-collapse:collapse;width:100%;max-width:760px}"
+    "td{padding:3px 8px;white-space:nowrap}td+td{text-align:right}td:last-child{width:70%}"
+    "div{height:14px;background:#2a6fbb}div.negative{background:#d9772b}"
+)
+
+
+def write_artifacts(folder: Path, store: Store, label: Label, record: Record, runs: dict[str, str]) -> None:
+    """`runs` holds a run's id for each candidate's key."""
+    if record.recipe and (recipe := store.recipe(record.recipe)):
+        (folder / ("recipe.py" if "\n" in recipe else "recipe.txt")).write_text(recipe, encoding="utf-8")
+    if record.importance:
+        _write_bars(folder / "importance.html", "Feature importance", record.importance)
+    if record.members:
+        rows = [(name, runs.get(key)) for name, key in record.members.items()]
+        _write_table(folder / "members.csv", ["member", "run_id"], rows)
+    if weights := record.weights:
+        values = zip(weights["members"], weights["values"], strict=True)
+        _write_table(folder / "weights.csv", ["member", *weights["terms"]], [(name, *row) for name, row in values])
+        title = "Weights" if len(weights["terms"]) == 1 else f"Weights of the term {weights['terms'][0]}"
+        _write_bars(folder / "weights.html", title, member_weights(weights))
+    for submission in (store.folder / name for name in label.submissions):
+        if submission.exists():
+            shutil.copyfile(submission, folder / f"submission-{submission.name}")
+
+
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gains an apostrophe."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(
+            [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+            for row in (header, *rows)
+        )
+
+
+def _write_bars(path: Path, title: str, values: dict[str, float]) -> None:
+    low, high = min(0, *values.values()), max(0, *values.values())
+    percent = 100 / (high - low or 1)
+    rows = [
+        f"<tr><td>{escape(name)}<td>{value:.3f}<td><div class='{'negative' if value < 0 else ''}' "
+        f"style='margin-left:{(min(value, 0) - low) * percent:.1f}%;width:{abs(value) * percent:.1f}%'></div>"
+        for name, value in sorted(values.items(), key=lambda item: -item[1])
+    ]
+    page = f"<!doctype html><meta charset='utf-8'><style>{_STYLE}</style><h3>{escape(title)}</h3>"
+    path.write_text(f"{page}<table>{''.join(rows)}</table>", encoding="utf-8")

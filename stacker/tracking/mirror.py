@@ -1,0 +1,154 @@
+"""Making MLflow's runs match a store. Every step compares before it writes, so a sync can be cut off anywhere."""
+
+import math
+import tempfile
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+
+from stacker.store import Label, Record, Store
+from stacker.tracking import database
+from stacker.tracking.artifacts import write_artifacts
+from stacker.tracking.destination import NOTE, Destination
+from stacker.tracking.views import FILES, KEY, View, candidate_view, study_key, study_view
+
+# A run's key and name.
+Slot = tuple[str, str]
+
+
+class Mirror:
+    """One store's experiment. It remembers what it wrote, and reads MLflow again only if that may be wrong."""
+
+    def __init__(self, store: Store, destination: Destination, progress: Callable[[], None]) -> None:
+        self.store, self.destination, self.progress = store, destination, progress
+        self.client = MlflowClient(destination.uri)
+        self.writer = uuid.uuid4().hex
+        self.experiment = ""
+        self.runs: dict[Slot, str] = {}
+        self.shown: dict[str, View] = {}
+        self.fetched: dict[str, Run] = {}
+
+    def sync(self) -> None:
+        with FileLock(self.store.folder / "mlflow.lock"):
+            entries, note = self.store.entries(), self.store.note(NOTE) or {}
+            stamp = self.destination.stamp(entries)
+            self.store.keep_note(NOTE, note | {"stamp": None, "writer": None})
+            if note.get("writer") != self.writer:
+                self._read()
+            self._write(entries)
+            self.store.keep_note(NOTE, {"stamp": stamp, "writer": self.writer, "experiment": self.experiment})
+
+    def _read(self) -> None:
+        self.experiment = self._find_experiment()
+        self.runs, self.shown, self.fetched = {}, {}, {}
+        for run in self._search():
+            if KEY in run.data.tags:
+                self.runs[run.data.tags[KEY], run.info.run_name] = run.info.run_id
+                self.fetched[run.info.run_id] = run
+
+    def _search(self) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self.client.search_runs([self.experiment], run_view_type=ViewType.ALL, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _find_experiment(self) -> str:
+        about, key = self.store.about, self.store.key
+        location = database.artifact_location(self.destination, key) if self.destination.is_file else None
+        found = self.client.search_experiments(ViewType.ALL, filter_string=f"tags.`{KEY}` = '{key}'")
+        if not found:
+            name = str(about["name"])[:200]
+            if self.client.get_experiment_by_name(name):
+                name = f"{name} ({about['metric']}, {about['n_folds']} folds, {key[:6]})"
+            tags = {KEY: key, "mlflow.experimentKind": "custom_model_development"}
+            tags |= {topic: str(about[topic]) for topic in ("metric", "greater_is_better", "task", "n_rows", "n_folds")}
+            return self.client.create_experiment(name, location, tags)
+        experiment = found[0]
+        if experiment.lifecycle_stage == "deleted":
+            self.client.restore_experiment(experiment.experiment_id)
+        if location and experiment.artifact_location != location:
+            database.relocate(self.destination, experiment.experiment_id, experiment.artifact_location, location)
+        return experiment.experiment_id
+
+    def _write(self, entries: dict[str, tuple[Label, Record]]) -> None:
+        about, trials = self.store.about, defaultdict(list)
+        for _, record in entries.values():
+            if record.study:
+                trials[record.study].append(record)
+        studies = {(study_key(name), f"{name} (study)"): study_view(some, about) for name, some in trials.items()}
+        starts = {(record.key, name): record.created - record.seconds for name, (_, record) in entries.items()}
+        self._place({slot: view.start for slot, view in studies.items()} | starts)
+        by_key = {key: self.runs[key, name] for key, name in reversed([*studies, *starts])}
+        for slot, view in studies.items():
+            self._show(self.runs[slot], view, None)
+        for name, (label, record) in entries.items():
+            view = candidate_view(label, record, about, self.experiment, by_key)
+            attach = partial(write_artifacts, store=self.store, label=label, record=record, runs=by_key)
+            self._show(self.runs[record.key, name], view, attach)
+
+    def _place(self, starts: dict[Slot, float]) -> None:
+        """Give each slot a run: its own, one renamed, or a new one. Other workspaces' runs are left alone."""
+        spare = {slot: run_id for slot, run_id in self.runs.items() if slot not in starts}
+        for (key, name), start in starts.items():
+            if (key, name) in self.runs:
+                continue
+            if old := next((slot for slot in spare if slot[0] == key), None):
+                run_id = spare.pop(old)
+                self._revive(run_id)
+                self.client.update_run(self.runs.pop(old), name=name)
+            else:
+                run = self.client.create_run(self.experiment, int(start * 1000), {KEY: key}, name)
+                self.fetched[run_id := run.info.run_id] = run
+            self.runs[key, name] = run_id
+            self.progress()
+        for (key, _), run_id in spare.items():
+            if self.store.record(key) and self._fetch(run_id).info.lifecycle_stage == "active":
+                self.client.delete_run(run_id)
+                self.shown.pop(run_id, None)
+
+    def _fetch(self, run_id: str) -> Run:
+        return self.fetched.pop(run_id, None) or self.client.get_run(run_id)
+
+    def _revive(self, run_id: str) -> Run:
+        if (run := self._fetch(run_id)).info.lifecycle_stage == "deleted":
+            self.client.restore_run(run_id)
+        return run
+
+    def _show(self, run_id: str, view: View, attach: Callable[[Path], None] | None) -> None:
+        if self.shown.get(run_id) == view:
+            return
+        run = self._revive(run_id)
+        held, unfinished = run.data, run.info.status == "RUNNING"
+        if attach and held.tags.get(FILES) != view.tags[FILES]:
+            with tempfile.TemporaryDirectory() as folder:
+                attach(Path(folder))
+                self.client.log_artifacts(run_id, folder)
+        for name in (name for name, value in view.tags.items() if value is None and name in held.tags):
+            self.client.delete_tag(run_id, name)
+        tags = [RunTag(name, value) for name, value in view.tags.items() if value not in (None, held.tags.get(name))]
+        params = [Param(name, value) for name, value in view.params.items() if name not in held.params]
+        metrics = _changed(view.metrics, held.metrics)
+        if unfinished:
+            metrics += [Metric("held_out_loss", loss, int(view.end * 1000), step) for step, loss in view.curve]
+        if metrics or params or tags:
+            self.client.log_batch(run_id, metrics, params, tags, synchronous=True)
+        if unfinished or run.info.end_time != int(view.end * 1000):
+            self.client.set_terminated(run_id, view.status, int(view.end * 1000))
+        self.shown[run_id] = view
+        self.progress()
+
+
+def _changed(wanted: dict[str, float | None], held: dict[str, float]) -> list[Metric]:
+    """MLflow cannot remove a metric, so one that no longer has a value becomes NaN."""
+    now, held = int(time.time() * 1000), {name: value for name, value in held.items() if not math.isnan(value)}
+    changed = {name: value for name, value in wanted.items() if value != held.get(name)}
+    return [Metric(name, math.nan if value is None else float(value), now, 0) for name, value in changed.items()]
