@@ -1,0 +1,7 @@
+"""Scores, and the decision rules that turn predictions into what is submitted."""
+
+from stacker.metrics.catalogue import NAMES, get
+from stacker.metrics.functions import custom
+from stacker.metrics.metric import Metric, Scores, cross_score
+
+__all__ = ["NAMES", "Metric", "Scores", "cross_score", "custom", "get"]

@@ -1,0 +1,138 @@
+"""A user's function as a metric. What the user leaves unsaid is found by trying it on good and poor predictions."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from stacker.core import StackerError, Target, Task, log
+from stacker.core.task import Kind
+from stacker.metrics.metric import Form, Metric
+
+_KINDS: tuple[Kind, ...] = ("binary", "multiclass", "multilabel", "regression")
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Hands the function flat arrays for one column, class positions as integers, and weights if it takes them."""
+
+    function: Callable[..., float]
+
+    @property
+    def takes_weights(self) -> bool:
+        return "sample_weight" in inspect.signature(self.function).parameters
+
+    def __call__(self, target: Target, answers: np.ndarray) -> float:
+        truth = target.values.astype(np.float64 if target.task.is_regression else np.intp)
+        arrays = [array[:, 0] if array.shape[1] == 1 else array for array in (truth, np.array(answers))]
+        weights = {"sample_weight": target.weight} if target.weight is not None and self.takes_weights else {}
+        return float(self.function(*arrays, **weights))
+
+
+@dataclass(frozen=True)
+class _Custom(Metric):
+    @property
+    def function(self) -> Callable[..., float]:
+        assert isinstance(self.measure, _Call)
+        return self.measure.function
+
+    def score_answers(self, target: Target, answers: np.ndarray) -> float:
+        """Scikit-learn's functions raise `ValueError` on a fold that lacks a class; that score is undefined."""
+        try:
+            return self.measure(target, answers)
+        except ValueError:
+            if target.task.is_regression or np.ptp(target.matrix, axis=0).all():
+                raise
+            return np.nan
+
+    def check(self, target: Target) -> None:
+        try:
+            gain = _gain(self, target)
+        except Exception as error:
+            raise StackerError(
+                f"The metric {self.name!r} failed on {self.form} for this {target.task.kind} task: {error}. "
+                "It is called as fn(y_true, y_pred), with classes as 0, 1, ...; set the task, or say what it takes "
+                "with metrics.custom(fn, form='labels') or form='probabilities'."
+            ) from error
+        if not (gain if self.greater_is_better else -gain) > 0:
+            raise StackerError(
+                f"The metric {self.name!r} does not score good predictions {_word(self.greater_is_better)} than poor "
+                "ones on this target. Give metrics.custom the right greater_is_better= and form=."
+            )
+        if target.weight is not None and not _Call(self.function).takes_weights:
+            log.warning("The metric %r has no sample_weight parameter, so its scores are unweighted.", self.name)
+
+
+def custom(
+    function: Callable[..., float],
+    greater_is_better: bool | None = None,
+    *,
+    form: Literal["values", "probabilities", "labels"] | None = None,
+    name: str | None = None,
+    absolute: bool = False,
+) -> Metric:
+    """Wrap `function(y_true, y_pred)`, which may also take `sample_weight`.
+
+    Classes arrive as their positions 0, 1, ...; `y_pred` holds values or probabilities, or positions if `form` is
+    "labels". `absolute` says that the function rewards the median rather than the mean.
+    """
+    if form not in (None, "values", "probabilities", "labels"):
+        raise StackerError(f"A metric's form is 'values', 'probabilities' or 'labels', not {form!r}.")
+    name = name or getattr(function, "__name__", "custom").replace("<lambda>", "custom")
+    forms: tuple[Form, ...] = (form,) if form else ("probabilities", "labels")
+    tried = [_Custom(name, bool(greater_is_better), _KINDS, _Call(function), each, absolute) for each in forms]
+    metric, found = next(((each, seen) for each in tried if (seen := _directions(each))), (tried[0], {}))
+    if greater_is_better is None:
+        if len(directions := set(found.values())) != 1:
+            raise StackerError(
+                f"Trying the metric {name!r} on good and poor predictions did not show which way is better. "
+                "Say so: metrics.custom(fn, greater_is_better=True) or False."
+            )
+        greater_is_better = directions.pop()
+        log.info(
+            "The metric %r scored good predictions %s than poor ones, so that is better.",
+            name,
+            _word(greater_is_better),
+        )
+    if form is None and metric.form == "labels":
+        log.info("The metric %r takes labels, so labels are submitted.", name)
+    return replace(metric, greater_is_better=greater_is_better, kinds=tuple(found) or _KINDS)
+
+
+def _word(greater: bool) -> str:
+    return "higher" if greater else "lower"
+
+
+def _directions(metric: Metric) -> dict[Kind, bool]:
+    """For each kind of task on which the function tells good from poor, whether good scores higher."""
+    rows = np.arange(60.0)[:, None]
+    samples = [
+        Target(Task("binary", (0, 1)), rows % 2),
+        Target(Task("multiclass", (0, 1, 2)), rows % 3),
+        Target(Task("multilabel", (0, 1), ("a", "b")), rows // [1, 2] % 2),
+        *([Target(Task("regression"), 1.5 + rows / 7)] if metric.form != "labels" else []),
+    ]
+    found = {}
+    for target in samples:
+        try:
+            gain = _gain(metric, target)
+        except Exception:  # A function is free to serve only some tasks.
+            continue
+        if abs(gain) > 0:
+            found[target.task.kind] = gain > 0
+    return found
+
+
+def _gain(metric: Metric, target: Target) -> float:
+    """The score of nearly perfect predictions less that of the same ones dealt to the wrong rows."""
+    rng = np.random.default_rng(0)
+    other = target.matrix[rng.permutation(len(target))]
+    good = 0.9 * target.matrix + 0.05 * other + rng.uniform(0.03, 0.05, (len(target), 1)) * target.mean
+    if target.task.kind == "multiclass":
+        good /= good.sum(axis=1, keepdims=True)
+    with warnings.catch_warnings(action="ignore"):
+        high, low = (metric.measure(target, metric.decide(target.task, p)) for p in (good, rng.permutation(good)))
+    return 0.0 if np.isclose(high, low, rtol=1e-9, atol=0) else high - low
