@@ -1,0 +1,241 @@
+"""A competition's rows: typed features, ids, the target and the shape of the submission."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stacker.core import StackerError, Target, Task, log, write_atomically
+from stacker.core.task import Kind
+from stacker.data import roles, submission
+from stacker.data.cells import as_text, count, is_text, matching, to_frame
+from stacker.data.checks import duplicate_notes, leak_notes
+from stacker.data.features import type_features
+from stacker.data.fields import infer_field
+from stacker.data.schema import Schema
+from stacker.data.sheet import Sheet, Source, is_saved_index, listed, match_names, read_sheet
+from stacker.data.submission import Layout
+from stacker.data.targets import read_target
+
+_FRAMES = ("train", "test", "train_only", "sample")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Everything read from the user's files.
+
+    train, test : the typed features, without id, target or weight
+    train_only : train's other columns that test lacks, such as a fold or a group
+    train_ids, test_ids : text as it was written; row numbers if there is no id column
+    sample : the sample submission as text
+    notes : one sentence for each thing inferred or noticed
+    """
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    train_only: pd.DataFrame
+    train_ids: np.ndarray
+    test_ids: np.ndarray
+    id_name: str | None
+    target: Target
+    schema: Schema
+    sample: pd.DataFrame | None
+    notes: list[str]
+
+    @classmethod
+    def read(
+        cls,
+        train: Source,
+        test: Source | None = None,
+        *,
+        target: str | Sequence[str] | None = None,
+        id: str | None = None,
+        task: str | None = None,
+        kinds: Collection[Kind] | None = None,
+        weight: Any = None,
+        sample_submission: Source | None = None,
+        encoding: str = "utf-8",
+    ) -> "Dataset":
+        """Read frames or files, inferring what is not given. `kinds` are the tasks that the metric can serve."""
+        fit, new, sample = _read_sheets(train, test, sample_submission, encoding, id)
+        weight = fit.need(weight, "weight") if isinstance(weight, str) else weight
+        id_name = None if id is None else new.need(id, "id")
+        taken = [name for name in (id_name, weight) if isinstance(name, str)]
+        targets = roles.find_targets(fit, new, sample, target, taken)
+        id_name = id_name or roles.find_id(fit, new, sample, [*taken, *targets])
+        values, about_task = read_target(fit, targets, sample, task, kinds)
+        values = replace(values, weight=roles.read_weights(fit, weight))
+        ids = roles.read_ids(fit, id_name), roles.read_ids(new, id_name)
+        notes = [about_task, f"Id: {id_name!r}." if id_name else "There is no id column, so rows are numbered from 0."]
+
+        shared, train_only = _split_columns(fit, new, {*taken, *targets, id_name}, notes)
+        schema, train_frame, test_frame = type_features(fit.keep(shared), new, notes)
+        extra = to_frame({name: infer_field(fit, name, notes)[1] for name in train_only}, fit.n_rows)
+        asked = None if sample is None else to_frame({n: as_text(c) for n, c in sample.columns.items()}, sample.n_rows)
+        notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
+        dataset = cls(train_frame, test_frame, extra, *ids, id_name, values, schema, asked, notes)
+        if absent := dataset._layout.absent:
+            notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
+        if test is not None:
+            dataset._sample_order()
+        return dataset
+
+    @property
+    def default_metric(self) -> str:
+        """The metric to use when the user names none."""
+        return submission.default_metric(self.target.task, self.sample, self._layout)
+
+    def with_frames(self, train: pd.DataFrame, test: pd.DataFrame) -> "Dataset":
+        """The same rows with other features. The notes tell of the columns that are new or changed."""
+        fit, new = read_sheet(train, role="the new train"), read_sheet(test, role="the new test")
+        if (found := (fit.n_rows, new.n_rows)) != (rows := (len(self.train), len(self.test))):
+            raise StackerError(f"The new features have {found} train and test rows, not {rows}. Keep every row.")
+        if odd := sorted(set(fit.columns) ^ set(new.columns)):
+            raise StackerError(f"Only one of train and test has the new features {listed(odd)}. Add them to both.")
+        same = {name for name in self.train if name in train and self.train[name].equals(train[name])}
+        notes: list[str] = []
+        known = [feature for feature in self.schema.features if feature.field.name in same]
+        schema, train, test = type_features(fit, new, notes, known)
+        if added := tuple(feature for feature in schema.features if feature.field.name not in same):
+            notes += leak_notes(Schema(added), train, self.target)
+        return replace(self, train=train, test=test, schema=schema, notes=notes)
+
+    def read_rows(self, source: Source, encoding: str = "utf-8") -> tuple[np.ndarray, pd.DataFrame]:
+        """The ids and typed features of new rows."""
+        sheet = read_sheet(source, encoding, "the new rows")
+        sheet = sheet.spelled_as([*self.schema.names, *filter(None, [self.id_name])])
+        notes: list[str] = []
+        frame = to_frame(self.schema.convert(sheet, notes), sheet.n_rows)
+        for note in notes:
+            log.warning(note)
+        return roles.read_ids(sheet, self.id_name, unique=False), frame
+
+    def check_form(self, form: str) -> None:
+        """Refuse, before any training, a metric whose answers the sample has no room for."""
+        submission.check_form(self.target.task, self._layout_for(form), form)
+
+    def submission(self, answer: np.ndarray, form: str, ids: np.ndarray | None = None) -> pd.DataFrame:
+        """The submission for a metric's `answer`: of the test set in the sample's order, or of the rows `ids`."""
+        task, layout = self.target.task, self._layout_for(form)
+        rows = self.test_ids if ids is None else np.asarray(ids, dtype=str)
+        if len(answer) != len(rows):
+            raise StackerError(f"There are {len(answer):,} predictions for {len(rows):,} rows. Predict each row once.")
+        answer = answer[:, None] if answer.ndim == 1 else answer
+        in_sample = self.sample if ids is None else None
+        if in_sample is not None:
+            answer = answer[self._sample_order()]
+        columns = submission.fill_outputs(
+            task, layout, answer, form, submission.spell_labels(task, self.sample, layout)
+        )
+        if in_sample is not None:
+            return pd.DataFrame({name: columns.get(name, in_sample[name]) for name in in_sample})
+        columns = ({layout.id: rows} if layout.id else {}) | columns
+        return pd.DataFrame({n: columns[n] for n in (columns if self.sample is None else self.sample) if n in columns})
+
+    def save(self, folder: Path) -> None:
+        """Write Parquet and JSON. `dataset.json` comes last, so a folder that has it is whole."""
+        task, weight = self.target.task, self.target.weight
+        rows = {"id": self.train_ids} | {f"target{i}": values for i, values in enumerate(self.target.values.T)}
+        frames = {name: frame for name in _FRAMES if (frame := getattr(self, name)) is not None}
+        frames["train_rows"] = pd.DataFrame(rows if weight is None else rows | {"weight": weight})
+        frames["test_rows"] = pd.DataFrame({"id": self.test_ids})
+        for name, frame in frames.items():
+            with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
+                pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
+        about = {"id_name": self.id_name, "task": asdict(task), "notes": self.notes, "frames": list(frames)}
+        with write_atomically(Path(folder, "dataset.json")) as scratch:
+            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json()}))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Dataset":
+        try:
+            about = json.loads(Path(folder, "dataset.json").read_bytes())
+            tables = {name: pq.ParquetFile(Path(folder, f"{name}.parquet")).read() for name in about["frames"]}
+        except (OSError, ValueError) as error:
+            raise StackerError(
+                f"The data saved in {folder} is damaged: {error}. Delete that folder and read the files again."
+            ) from error
+        n_rows = tables["train_rows"].num_rows
+        frames = {
+            name: to_frame(dict(zip(t.column_names, t.columns, strict=True)), n_rows) for name, t in tables.items()
+        }
+        task = Task(about["task"]["kind"], tuple(about["task"]["classes"]), tuple(about["task"]["names"]))
+        rows = frames["train_rows"]
+        values = np.array(rows.filter(like="target"), order="C")
+        target = Target(task, values, np.array(rows["weight"]) if "weight" in rows else None)
+        ids = [np.array(frames[name]["id"].tolist(), dtype=str) for name in ("train_rows", "test_rows")]
+        return cls(
+            **{name: frames.get(name) for name in _FRAMES},
+            train_ids=ids[0],
+            test_ids=ids[1],
+            id_name=about["id_name"],
+            target=target,
+            schema=Schema.from_json(about["schema"]),
+            notes=about["notes"],
+        )
+
+    @cached_property
+    def _layout(self) -> Layout:
+        if self.sample is None:
+            return Layout(self.id_name or "id", self.target.task.names)
+        return submission.find_layout(self.target.task, list(self.sample.columns), self.id_name)
+
+    def _layout_for(self, form: str) -> Layout:
+        task = self.target.task
+        if self.sample is None and task.kind == "multiclass" and form == "probabilities":
+            prefix = f"{task.names[0]}_" if self._layout.id in map(str, task.classes) else ""
+            return replace(self._layout, outputs=tuple(f"{prefix}{label}" for label in task.classes), by_class=True)
+        return self._layout
+
+    def _sample_order(self) -> np.ndarray:
+        if self.sample is None:
+            return np.arange(len(self.test_ids))
+        return submission.sample_order(self.sample, self._layout, self.test_ids, self.id_name is not None)
+
+
+def read_frame(source: Source, encoding: str = "utf-8", text: Collection[str] = ()) -> pd.DataFrame:
+    """Any table with its columns typed. Those named in `text`, and codes such as `007`, stay as they were written."""
+    sheet = read_sheet(source, encoding)
+    verbatim, columns = match_names(text, sheet.columns).values(), {}
+    for name, cells in sheet.columns.items():
+        if is_saved_index(name, cells) and np.all(np.diff(as_text(cells).cast(pa.float64())) == 1):
+            continue
+        is_code = is_text(cells) and count(matching(cells, r"^\s*(0\d+|\d{19,})\s*$")) > 0
+        columns[name] = as_text(cells) if name in verbatim or is_code else infer_field(sheet, name, [])[1]
+    return to_frame(columns, sheet.n_rows)
+
+
+def _read_sheets(
+    train: Source, test: Source | None, sample: Source | None, encoding: str, id_name: str | None
+) -> tuple[Sheet, Sheet, Sheet | None]:
+    """Without saved row numbers, and with test's columns spelled as in train. No test is a test of no rows."""
+
+    def read(source: Source, role: str) -> Sheet:
+        sheet = read_sheet(source, encoding, role)
+        if not sheet.n_rows and role != "test":
+            raise StackerError(f"There are no rows in {sheet.label}. It should hold a header and rows.")
+        return sheet.keep(n for n, cells in sheet.columns.items() if n == id_name or not is_saved_index(n, cells))
+
+    fit = read(train, "train")
+    new = Sheet("test", {name: cells[:0] for name, cells in fit.columns.items()}, 0)
+    if test is not None:
+        new = read(test, "test").spelled_as(fit.columns)
+    return fit, new, None if sample is None else read(sample, "the sample submission")
+
+
+def _split_columns(train: Sheet, test: Sheet, taken: set[str | None], notes: list[str]) -> tuple[list[str], list[str]]:
+    """The columns with no other role that both have, and those that only train has."""
+    shared = [name for name in train.columns if name not in taken and name in test.columns]
+    train_only = [name for name in train.columns if name not in taken and name not in test.columns]
+    test_only = [name for name in test.columns if name not in taken and name not in train.columns]
+    for names, sheet in ((train_only, train), (test_only, test)):
+        if names:
+            notes.append(f"Only in {sheet.label}, and so not used as features: {listed(names)}.")
+    return shared, train_only

@@ -1,0 +1,122 @@
+"""Delimited text as columns of strings. CleverCSV finds the delimiter and Arrow reads the cells."""
+
+import csv
+import io
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from stacker.core import StackerError
+from stacker.data import limits
+
+_DELIMITERS = [",", ";", "\t", "|"]
+_HEAD_BYTES = 1 << 22
+_HEAD_ROWS = 40
+
+
+def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
+    """The header, the columns (empty cells are null) and the delimiter."""
+    content = _as_utf8(content, encoding, where)
+    lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
+    delimiter = _delimiter(lines)
+    header, n_lines, width = _header(lines, delimiter, where)
+    limits.check_shape(0, width, where)
+    body = pa.py_buffer(content)[len("".join(lines[:n_lines]).encode()) :]
+    if not any(line.strip() for line in lines[n_lines:]):
+        return header, [pa.chunked_array([], pa.string()) for _ in header], delimiter
+    names = [*header, *[""] * width][:width]
+    return names, _cells(body, delimiter, width, where), delimiter
+
+
+def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
+    fix = "Save it as UTF-8 CSV, or name its encoding, as in encoding='cp1252' or encoding='utf-16'."
+    try:
+        text = content.decode(encoding)
+    except UnicodeError as error:
+        raise StackerError(f"{where} is not {encoding.upper()} text ({error}). {fix}") from error
+    except LookupError as error:
+        raise StackerError(f"There is no encoding {encoding!r}. Use a name such as 'utf-8' or 'cp1252'.") from error
+    if "\0" in text[:4]:
+        raise StackerError(f"{where} is not {encoding.upper()} text. {fix}")
+    return text.removeprefix("\ufeff").encode()
+
+
+def _delimiter(lines: list[str]) -> str:
+    filled = list(islice(filter(str.strip, lines), _HEAD_ROWS))
+    # Only a mark that many lines hold can be the delimiter, and a lone candidate needs no further look.
+    marks = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in filled) >= len(filled)]
+    if len(marks) < 2 or not filled:
+        return marks[0] if marks else ","
+    from clevercsv import Detector
+
+    dialect = Detector().detect("".join(filled)[:50_000].replace("\0", ""), delimiters=marks)
+    return str(dialect.delimiter if dialect and dialect.delimiter else marks[0])
+
+
+def _header(lines: list[str], delimiter: str, where: str) -> tuple[list[str], int, int]:
+    """The first row that names most of the columns, the line it ends on, and the width of the rows below."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows: list[tuple[list[str], int]] = []
+    try:
+        for row in islice((row for row in reader if "".join(row).strip()), _HEAD_ROWS):
+            rows.append(([cell.strip() for cell in row], reader.line_num))
+    except csv.Error as error:
+        if not rows:
+            raise StackerError(f"{where} is not a table: {error}. Save it as CSV or Parquet.") from error
+    if not rows:
+        raise StackerError(f"{where} is empty. It should hold a header and rows.")
+    width = Counter(len(row) for row, _ in reversed(rows)).most_common(1)[0][0]
+    used = len({i for row, _ in rows if len(row) == width for i, cell in enumerate(row) if cell})
+    for position, (row, n_lines) in enumerate(rows):
+        if _is_header(row, used):
+            if any(row[width:]) or (len(row) < used and position + 1 < len(rows)):
+                raise StackerError(
+                    f"Line {n_lines} of {where}, its header, has {len(row)} cells and the rows below have {width}. "
+                    "Give every column one name, and delete whatever stands above the header."
+                )
+            return row, n_lines, width
+    raise StackerError(f"{where} has no header. Put the columns' names in its first row.")
+
+
+def _is_header(row: list[str], used: int) -> bool:
+    """A title fills few cells. A header fills nearly all: an index saved with the table may lack a name."""
+    if row[0].startswith(("# ", "sep=")) and len(row) != used:
+        return False
+    named = sum(map(bool, row)) + (not row[0])
+    return named >= used or (named > 2 and 2 * named > used)
+
+
+def _cells(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[pa.ChunkedArray]:
+    ragged: list[Any] = []
+
+    def on_ragged_row(row: Any) -> str:
+        if not row.text.replace(delimiter, "").strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(i) for i in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            body,
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged_row),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise StackerError(f"Cannot read {where}: {error}. Check its quotes.") from error
+        row = ragged[0]
+        raise StackerError(
+            f"Row {row.number} of {where} has {row.actual_columns} cells, not {width}: {row.text[:80]!r}. "
+            f"Complete or delete it, and quote cells that hold {delimiter!r}."
+        ) from error
+    return list(table.columns)

@@ -1,0 +1,149 @@
+"""The type of one column: inferred from train, then applied to any other rows."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stacker.core import StackerError
+from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, distinct, is_text, without
+from stacker.data.dates import day_comes_first, looks_like_dates, parse_dates
+from stacker.data.numbers import decimal_mark, parse_numbers
+from stacker.data.sheet import Sheet, listed
+
+# "labels" are plain strings; "categorical" is a column that came with pandas' category dtype.
+Type = Literal["bool", "int64", "float64", "date", "labels", "categorical", "empty"]
+NUMBERS = ("bool", "int64", "float64")
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column's type, and how train spelled its numbers or dates."""
+
+    name: str
+    type: Type
+    decimal: str = "."
+    day_first: bool | None = None
+
+    def convert(self, sheet: Sheet, notes: list[str]) -> Cells:
+        """The sheet's column of this name, in this type. Whole numbers widen to floats where they must."""
+        cells, where = sheet.columns[self.name], sheet.where(self.name)
+        if self.type == "empty":
+            return pa.nulls(len(cells), pa.float64())
+        if self.type in ("labels", "categorical"):
+            return as_text(cells) if self.type == "labels" else _categorical(cells)
+        if _type_of(cells) in (("date",) if self.type == "date" else NUMBERS):
+            return self._finish(cells, where, notes)
+        text = cells if is_text(cells) else as_text(cells)
+        if self.type == "date":
+            text = as_text(text)
+            parsed = parse_dates(text, day_comes_first(text, self.day_first, where))
+        else:
+            parsed = parse_numbers(text, sheet.decimal or self.decimal, where)
+        strays = find_strays(text, parsed)
+        if len(pc.unique(strays)) > 1 and len(strays) > 0.1 * len(text):
+            raise StackerError(
+                f"{where} holds {listed(pc.unique(strays)[:3].to_pylist())}, where train has "
+                f"{'dates' if self.type == 'date' else 'numbers'}. Write the column the same way in both."
+            )
+        _note_gaps(text, parsed, where, notes)
+        return self._finish(parsed, where, notes)
+
+    def _finish(self, cells: Cells, where: str, notes: list[str]) -> Cells:
+        if self.type == "date":
+            return cells
+        if pa.types.is_floating(cells.type) and not pc.all(finite := pc.is_finite(cells), min_count=0).as_py():
+            if infinite := pc.sum(pc.is_inf(cells)).as_py():
+                notes.append(f"{where} has {infinite:,} infinite values; they count as missing.")
+            cells = pc.if_else(finite, cells, pa.scalar(None, pa.float64()))
+        floats = cells.cast(pa.float64(), safe=False)
+        if self.type == "float64" or cells.null_count:
+            return floats
+        narrow = cells.cast(self.type, safe=False)
+        return narrow if narrow.cast(pa.float64(), safe=False).equals(floats) else floats
+
+
+def infer_field(sheet: Sheet, name: str, notes: list[str]) -> tuple[Field, Cells]:
+    """The column's field, and its cells in that type."""
+    cells, where = sheet.columns[name], sheet.where(name)
+    field = Field(name, "empty", sheet.decimal or ".")
+    if pa.types.is_dictionary(cells.type):
+        return replace(field, type="categorical"), _categorical(cells)
+    if is_text(cells):
+        parsed, day_first = _parse(cells, sheet.decimal, where)
+        if parsed is None:
+            cells = as_text(cells)
+        else:
+            _note_gaps(cells, parsed, where, notes)
+            cells, field = parsed, replace(field, day_first=day_first)
+    if _type_of(cells) in NUMBERS:
+        cells = replace(field, type=_type_of(cells))._finish(cells, where, notes)
+        if _rounding_merges(sheet.columns[name], cells):
+            cells = as_text(sheet.columns[name])
+    if not count(cells):
+        return field, pa.nulls(len(cells), pa.float64())
+    return replace(field, type=_type_of(cells)), cells
+
+
+def find_strays(text: Cells, parsed: Cells) -> Cells:
+    """The cells that were not read and that do not stand for "no value"."""
+    return without(_unread(text, parsed), MISSING, PLACEHOLDERS)
+
+
+def _unread(text: Cells, parsed: Cells) -> Cells:
+    return as_text(text.filter(pc.is_null(parsed)) if parsed.null_count > text.null_count else text[:0])
+
+
+def _type_of(cells: Cells) -> Type:
+    types: dict[pa.DataType, Type] = {
+        pa.bool_(): "bool",
+        pa.int64(): "int64",
+        pa.float64(): "float64",
+        pa.timestamp("us"): "date",
+    }
+    return types.get(cells.type, "labels")
+
+
+def _categorical(cells: Cells) -> pa.Array:
+    text = as_text(cells)
+    values, positions = distinct(text)
+    levels = values.sort()
+    return pa.DictionaryArray.from_arrays(pc.index_in(values, levels).take(positions), levels)
+
+
+def _parse(text: Cells, decimal: str | None, where: str) -> tuple[Cells | None, bool | None]:
+    """The cells as numbers or dates if that is what they are, with the dates' order. A sample is tried first."""
+    step = max(1, len(text) // 1000)
+    probe = without(as_text(pc.unique(text.take(pa.array(range(0, len(text), step), pa.int64())))), MISSING)
+    if 5 * count(parse_numbers(probe, decimal or decimal_mark(probe) or ".", where)) >= len(probe):
+        numbers = parse_numbers(text, decimal, where)
+        if _nearly_all(text, numbers):
+            return numbers, None
+    if not len(probe) or looks_like_dates(without(probe, PLACEHOLDERS)):
+        text = as_text(text)
+        if any(_nearly_all(text, parse_dates(text, order)) for order in (True, False)):
+            day_first = day_comes_first(text, None, where)
+            return parse_dates(text, day_first), day_first
+    return None, None
+
+
+def _nearly_all(text: Cells, parsed: Cells) -> bool:
+    """Whether the strays are a few slips, or a few words such as "unknown" among many different values."""
+    strays, n_read = find_strays(text, parsed), count(parsed)
+    if len(strays) <= max(0.02 * n_read, n_read >= 5):
+        return n_read > 0
+    return len(pc.unique(strays)) <= 3 and len(pc.unique(parsed)) > 20
+
+
+def _note_gaps(text: Cells, parsed: Cells, where: str, notes: list[str]) -> None:
+    if len(gaps := without(_unread(text, parsed), MISSING)):
+        notes.append(f"{where} has {listed(pc.unique(gaps).to_pylist(), 3)} in {len(gaps):,} rows, read as missing.")
+
+
+def _rounding_merges(written: Cells, numbers: Cells) -> bool:
+    """Whether these are long codes, such as 19-digit user ids, of which floats would make different ones equal."""
+    floats = numbers.cast(pa.float64(), safe=False)
+    if (pc.max(pc.abs(floats)).as_py() or 0) < 2**53:
+        return False
+    return bool(pc.count_distinct(floats).as_py() < pc.count_distinct(written.filter(pc.is_valid(floats))).as_py())

@@ -1,0 +1,25 @@
+"""Finding the classes in the names of a sample submission's columns."""
+
+import re
+from collections.abc import Sequence
+
+from stacker.data.sheet import name_key
+
+
+def class_columns(classes: Sequence[object], names: Sequence[str]) -> list[str] | None:
+    """Each class's column: its label, bare or with the prefix or suffix that all share. `None` if one lacks it."""
+    for key in (str, _loose):
+        columns, labels = {key(name): name for name in names}, [key(str(label)) for label in classes]
+        around = [(column[:i], column[i + len(labels[0]) :]) for column in columns for i in _places(labels[0], column)]
+        for prefix, suffix in sorted(around, key=lambda pair: len(pair[0] + pair[1])):
+            if all(prefix + label + suffix in columns for label in labels) and len(set(labels)) == len(labels):
+                return [columns[prefix + label + suffix] for label in labels]
+    return None
+
+
+def _loose(name: str) -> str:
+    return name_key(name).removesuffix(".0")
+
+
+def _places(label: str, name: str) -> list[int]:
+    return [match.start() for match in re.finditer(f"(?={re.escape(label)})", name)]

@@ -1,0 +1,143 @@
+"""One schema, learnt from train, types every frame and encodes it as numbers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stacker.core import Column, StackerError, Table, log
+from stacker.data.cells import Cells, count, distinct, matching, to_floats, to_frame
+from stacker.data.fields import Field
+from stacker.data.parts import Part, date_parts, text_parts
+from stacker.data.sheet import Sheet, listed, read_sheet
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How one column of the frame becomes columns of the table: itself, then its parts."""
+
+    field: Field
+    kind: Literal["number", "date", "category", "text"] = "number"
+    levels: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
+
+    @classmethod
+    def learn(cls, field: Field, cells: Cells) -> "Feature":
+        if field.type == "date":
+            return cls(field, "date", parts=date_parts(distinct(cells)[0]))
+        if field.type not in ("labels", "categorical"):
+            return cls(field)
+        values, positions = distinct(_canonical(cells))
+        parts = text_parts(values, positions)
+        if field.type == "categorical" or not _is_free_text(values, count(cells)):
+            return cls(field, "category", tuple(values.sort().to_pylist()), parts)
+        # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
+        repeated = np.bincount(positions.drop_null().to_numpy()) > 1
+        return cls(field, "text", tuple(values.filter(repeated).sort().to_pylist()), parts)
+
+    def encode(self, cells: Cells) -> Iterator[np.ndarray]:
+        if self.kind == "number":
+            yield to_floats(cells)
+            return
+        if self.kind == "date":
+            values, positions = distinct(cells)
+            yield to_floats(cells.cast(pa.int64())) / _MICROSECONDS_A_DAY
+        else:
+            values, positions = distinct(_canonical(cells))
+            yield to_floats(pc.index_in(values, pa.array(self.levels, pa.string())).take(positions))
+        for part in self.parts:
+            yield to_floats(part.cut(values).take(positions))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The feature columns, in order. A row's encoding depends on that row and the schema alone."""
+
+    features: tuple[Feature, ...]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of the frame."""
+        return [feature.field.name for feature in self.features]
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns of the table. A part's name gains a prime if a column has it already."""
+        columns, used = [], set(self.names)
+        for feature in self.features:
+            source = feature.field.name
+            levels = max(1, len(feature.levels)) if feature.kind in ("category", "text") else 0
+            columns.append(Column(source, feature.kind, levels))
+            for part in feature.parts:
+                name = f"{source}.{part.name}"
+                while name in used:
+                    name += "'"
+                used.add(name)
+                columns.append(Column(name, "category" if part.levels else "number", len(part.levels or ()), source))
+        return tuple(columns)
+
+    def convert(self, sheet: Sheet, notes: list[str]) -> dict[str, Cells]:
+        """The sheet's feature columns, typed like train's."""
+        sheet = sheet.spelled_as(self.names)
+        if missing := [name for name in self.names if name not in sheet.columns]:
+            raise StackerError(
+                f"The feature columns {listed(missing)} are not in {sheet.label}. Add them, empty if need be."
+            )
+        return {feature.field.name: feature.field.convert(sheet, notes) for feature in self.features}
+
+    def encode(self, frame: pd.DataFrame) -> Table:
+        """The frame as models see it. It may be raw or already typed; columns that are no features are ignored."""
+        notes: list[str] = []
+        columns = self.convert(read_sheet(frame, role="the rows"), notes)
+        for note in notes:
+            log.warning(note)
+        values = np.empty((len(self.columns), len(frame)))
+        encoded = (array for feature in self.features for array in feature.encode(columns[feature.field.name]))
+        for position, array in enumerate(encoded):
+            values[position] = array
+        return Table(_transposed(values), self.columns, original=to_frame(columns, len(frame)))
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(feature) for feature in self.features]
+
+    @classmethod
+    def from_json(cls, features: Sequence[Mapping[str, Any]]) -> "Schema":
+        def part(name: str, pattern: str | None, levels: list[str] | None) -> Part:
+            return Part(name, pattern, None if levels is None else tuple(levels))
+
+        return cls(
+            tuple(
+                Feature(Field(**f["field"]), f["kind"], tuple(f["levels"]), tuple(part(**p) for p in f["parts"]))
+                for f in features
+            )
+        )
+
+
+def _canonical(cells: Cells) -> Cells:
+    """Strings in which an accented letter has one spelling, whichever system wrote it."""
+    text = cells.cast(pa.string())
+    return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFD")
+
+
+def _is_free_text(values: pa.Array, n_rows: int) -> bool:
+    """Phrases that seldom repeat, or sentences."""
+    if len(values) < 20:
+        return False
+    words = pc.mean(pc.count_substring(values, " ")).as_py() + 1
+    has_letters = 2 * count(matching(values[:1000], r"\pL\pL")) > min(len(values), 1000)
+    return has_letters and bool(words >= 8 or (words >= 3 and len(values) >= 0.3 * n_rows))
+
+
+def _transposed(values: np.ndarray) -> np.ndarray:
+    """A row-major transpose, made in blocks that stay in the cache."""
+    rows = np.empty(values.shape[::-1])
+    for start in range(0, len(rows), 1024):
+        rows[start : start + 1024] = values[:, start : start + 1024].T
+    return rows

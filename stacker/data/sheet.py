@@ -1,0 +1,130 @@
+"""A file or a frame as named columns whose text is still as it was written."""
+
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stacker.core import StackerError, suggest
+from stacker.data import limits
+from stacker.data.cells import Cells, as_text, count, from_series, matching
+from stacker.data.delimited import read_delimited
+from stacker.data.files import File, read_bytes
+from stacker.data.numbers import decimal_mark
+
+Source = pd.DataFrame | File | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`label` names the source in messages. `decimal` is a file's decimal mark, where its cells tell it."""
+
+    label: str
+    columns: dict[str, Cells]
+    n_rows: int
+    decimal: str | None = None
+
+    def where(self, name: str) -> str:
+        return f"Column {name!r} of {self.label}"
+
+    def find(self, name: object) -> str | None:
+        return match_names([str(name)], self.columns).get(str(name))
+
+    def need(self, name: object, role: str) -> str:
+        """The column that the user means by `name`."""
+        if (found := self.find(name)) is None:
+            raise StackerError(f"There is no {role} column {name!r} in {self.label}. {suggest(name, self.columns)}")
+        return found
+
+    def spelled_as(self, names: Iterable[str]) -> "Sheet":
+        """With the columns that differ from these names only in case or spacing renamed to them."""
+        renamed = {found: name for name, found in match_names(names, self.columns).items()}
+        return replace(self, columns={renamed.get(name, name): cells for name, cells in self.columns.items()})
+
+    def keep(self, names: Iterable[str]) -> "Sheet":
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_]+", "", name.casefold())
+
+
+def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
+    """Each wanted name's column: the same name, or else the only one that differs in just case or spacing."""
+    wanted, present = list(wanted), set(present)
+    found = {name: name for name in wanted if name in present}
+    missing, spare = [name for name in wanted if name not in found], present.difference(found)
+    uses = Counter(name_key(name) for name in [*missing, *spare]) if missing else Counter()
+    by_key = {name_key(name): name for name in spare}
+    return found | {name: by_key[key] for name in missing if (key := name_key(name)) in by_key and uses[key] == 2}
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    names = list(names)
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def is_saved_index(name: str, cells: Cells) -> bool:
+    """Whether this is the unnamed column of row numbers that pandas and R write."""
+    if not re.fullmatch(r"Unnamed: \d+(\.\d+)?", name):
+        return False
+    return count(matching(as_text(cells), r"^\d+$")) == len(cells)
+
+
+def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table") -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, role)
+    if not isinstance(source, File | str | os.PathLike):
+        raise StackerError(f"Give {role} as a pandas DataFrame or a path, not as {type(source).__name__}.")
+    file = source if isinstance(source, File) else File(Path(source).expanduser())
+    content = read_bytes(file)
+    if content.startswith(b"PAR1") and not content[4:5].isalnum() and content[4:5] not in b",;\t\r\n":
+        return _from_frame(_read_parquet(content, file), file.name)
+    names, columns, delimiter = read_delimited(content, encoding, str(file))
+    sheet = _sheet(file.name, names, _without_blank_rows(columns))
+    head = pa.chunked_array([chunk for cells in columns for chunk in cells[:200].chunks], pa.string())
+    return replace(sheet, decimal=decimal_mark(head) or ("." if delimiter == "," else None))
+
+
+def _read_parquet(content: bytes, file: File) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(io.BytesIO(content))
+    except (pa.ArrowException, OSError) as error:
+        raise StackerError(f"Cannot read {file}: {error} Download or write it again.") from error
+
+
+def _from_frame(frame: pd.DataFrame, label: str) -> Sheet:
+    limits.check_shape(*frame.shape, label)
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(level=named)
+    names = [str(name) for name in frame.columns]
+    return replace(_sheet(label, names, [from_series(series) for _, series in frame.items()]), n_rows=len(frame))
+
+
+def _sheet(label: str, names: Sequence[str], columns: Sequence[Cells]) -> Sheet:
+    n_rows = len(columns[0]) if columns else 0
+    limits.check_shape(n_rows, len(columns), label)
+    named = [(name or f"Unnamed: {i}", cells) for i, (name, cells) in enumerate(zip(names, columns, strict=True))]
+    named = [(name, cells) for name, cells in named if not name.startswith("Unnamed: ") or count(as_text(cells))]
+    if twice := [name for name, uses in Counter(name for name, _ in named).items() if uses > 1]:
+        raise StackerError(f"Several columns of {label} are named {listed(twice)}. Rename or delete the extra ones.")
+    return Sheet(label, dict(named), n_rows)
+
+
+def _without_blank_rows(columns: list[Cells]) -> list[Cells]:
+    blank = np.arange(len(columns[0]))
+    for cells in columns:
+        blank = blank[np.asarray(pc.is_null(as_text(cells.take(blank))))]
+        if not len(blank):
+            return columns
+    kept = np.ones(len(columns[0]), dtype=bool)
+    kept[blank] = False
+    return [cells.filter(kept) for cells in columns]

@@ -1,0 +1,156 @@
+"""The target's values and the task that they pose."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, cast, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stacker.core import StackerError, Target, Task, suggest
+from stacker.core.task import Kind
+from stacker.data import limits
+from stacker.data.cells import Cells, as_text, count, is_text, matching, to_floats
+from stacker.data.fields import find_strays
+from stacker.data.labels import class_columns
+from stacker.data.numbers import parse_numbers
+from stacker.data.sheet import Sheet, listed
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+# With nothing else to go by, whole numbers with at most this many values are classes.
+_FEW = 20
+
+
+def read_target(
+    train: Sheet, names: Sequence[str], sample: Sheet | None, task: str | None, kinds: Collection[Kind] | None
+) -> tuple[Target, str]:
+    """The target, and a sentence on the task. `task` is forced; `kinds` are those that the metric can serve."""
+    if task is not None and task not in KINDS:
+        raise StackerError(f"There is no task {task!r}. {suggest(task, KINDS)}")
+    columns = [_read_column(train, name, task) for name in names]
+    levels = [pc.unique(cells).sort() for cells in columns]
+    for name, values in zip(names, levels, strict=True):
+        if len(values) < 2 and (len(names) == 1 or all(len(other) < 2 for other in levels)):
+            raise StackerError(
+                f"{train.where(name)}, the target, has only one value or class, {values[0].as_py()!r}, so there is "
+                "nothing to learn. Check the rows, or name another column with --target, or target= in Python."
+            )
+    possible = _possible_kinds(levels, names)
+    if task is not None and task not in possible:
+        raise StackerError(
+            f"The task cannot be {task}: the target {listed(names)} holds {listed(levels[0][:3].to_pylist())} among "
+            f"{len(levels[0]):,} values. Use the task {' or '.join(possible)}, or another target."
+        )
+    allowed = [cast(Kind, task)] if task else [kind for kind in possible if kind in (kinds or KINDS)] or possible
+    kind, reason = _choose(allowed, levels[0], sample, ordinal=bool(kinds) and set(kinds or ()) != set(KINDS))
+    if kind == "regression":
+        values = np.column_stack([to_floats(cells) for cells in columns])
+        return Target(Task(kind, (), tuple(names)), values), f"Task: regression on {listed(names)}{reason}."
+    classes = _shared_classes(levels)
+    _check_classes(classes, train.n_rows, train.where(names[0]), forced=task is not None)
+    values = np.column_stack([to_floats(pc.index_in(cells.cast(classes.type), classes)) for cells in columns])
+    labels = tuple(classes.to_pylist())
+    about = f"{len(labels)} classes" if kind == "multiclass" else f"{labels[1]!r} as the positive class"
+    return Target(Task(kind, labels, tuple(names)), values), f"Task: {kind} on {listed(names)}, with {about}{reason}."
+
+
+def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
+    """Booleans, whole numbers, floats or labels, none of them missing."""
+    cells, where = train.columns[name], train.where(name)
+    if str(cells.type) not in ("bool", "int64", "double"):
+        cells = _parse(as_text(cells), train.decimal, where, task)
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_finite(cells), cells, pa.scalar(None, pa.float64()))
+    if cells.null_count:
+        row = pc.index(pc.is_null(cells), True).as_py()
+        written = as_text(train.columns[name])[row].as_py() or ""
+        raise StackerError(
+            f"{where}, the target, is missing, infinite or no number in {cells.null_count:,} rows; the first is row "
+            f"{row + 1}, which holds {written!r}. Delete or correct those rows."
+            + (" If that is a class, set the task to multiclass." if written else "")
+        )
+    if pa.types.is_floating(cells.type) and pc.max(pc.abs(cells)).as_py() < 2**53 and _is_whole(cells):
+        return cells.cast(pa.int64())
+    return cells
+
+
+def _parse(text: Cells, decimal: str | None, where: str, task: str | None) -> Cells:
+    """Numbers, unless the cells are labels: words, codes such as 007, or numbers mixed with words."""
+    numbers = parse_numbers(text, decimal, where)
+    if task == "regression":
+        return numbers if count(numbers) else text
+    n_values = pc.count_distinct(numbers).as_py()
+    if count(numbers) < count(text):
+        few_words = pc.count_distinct(find_strays(text, numbers)).as_py() < n_values / _FEW
+        return numbers if task is None and few_words and n_values > 1 else text
+    is_code = n_values <= limits.MAX_CLASSES and count(matching(text, r"^0\d+$|^\d{19,}$")) > 0
+    return text if is_code else numbers
+
+
+def _possible_kinds(levels: list[pa.Array], names: Sequence[str]) -> list[Kind]:
+    numeric: list[Kind] = [] if any(map(is_text, levels)) else ["regression"]
+    if len(levels) == 1:
+        return ["binary", "multiclass", *numeric] if len(levels[0]) == 2 else ["multiclass", *numeric]
+    if len({is_text(values) for values in levels}) == 1 and len(_shared_classes(levels)) == 2:
+        return ["multilabel", *numeric]
+    if not numeric:
+        raise StackerError(
+            f"The targets {listed(names)} are neither all numbers nor all the same two labels. Predict one at a time."
+        )
+    return numeric
+
+
+def _shared_classes(levels: list[pa.Array]) -> pa.Array:
+    if len({values.type for values in levels}) > 1:
+        levels = [values.cast(pa.float64(), safe=False) for values in levels]
+    return pc.unique(pa.concat_arrays(levels)).sort()
+
+
+def _choose(allowed: list[Kind], levels: pa.Array, sample: Sheet | None, ordinal: bool) -> tuple[Kind, str]:
+    """The kind, and why if the values alone do not settle it. An `ordinal` metric serves classes and numbers."""
+    if allowed[0] != "multiclass" or "regression" not in allowed:
+        return allowed[0], ""
+    other = "; set the task to choose otherwise"
+    if ordinal:
+        return "regression", f", since the metric orders the values{other}"
+    if (
+        sample is not None
+        and len(levels) <= len(sample.columns)
+        and class_columns(levels.to_pylist(), [*sample.columns])
+    ):
+        return "multiclass", ", since the sample has a column for each"
+    if not _is_whole(levels):
+        return "regression", ""
+    if sample is not None and not _is_whole(_numbers(sample)):
+        return "regression", f", since the sample holds fractions{other}"
+    if len(levels) <= _FEW:
+        return "multiclass", f", since it holds few whole numbers{other}"
+    return "regression", f", since it holds {len(levels):,} different numbers{other}"
+
+
+def _numbers(sample: Sheet) -> Cells:
+    """The first of the values in the sample's last column."""
+    return parse_numbers(as_text([*sample.columns.values()][-1][:1000]), sample.decimal or ".", sample.label)
+
+
+def _is_whole(cells: Cells) -> bool:
+    values = to_floats(cells.drop_null())
+    return bool((values == np.floor(values)).all())
+
+
+def _check_classes(classes: pa.Array, n_rows: int, where: str, forced: bool) -> None:
+    fix = "If it is a quantity, write it as numbers and use a regression metric such as rmse."
+    limits.check_count(len(classes), limits.MAX_CLASSES, "classes", f"{where}, the target,", fix)
+    limits.check_memory(8 * n_rows * len(classes), f"Predicting {len(classes):,} classes", limits.free_memory())
+    if forced:
+        return
+    if len(classes) > max(_FEW, n_rows / 2):
+        raise StackerError(f"{where}, the target, has {len(classes):,} classes in only {n_rows:,} rows. {fix}")
+    spelled: dict[str, Any] = {}
+    for label in classes.to_pylist() if is_text(classes) else ():
+        if (first := spelled.setdefault(label.casefold(), label)) != label:
+            raise StackerError(
+                f"{where}, the target, holds both {first!r} and {label!r}. "
+                "Spell them alike, or set the task if they are different classes."
+            )
