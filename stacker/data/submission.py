@@ -102,6 +102,7 @@ def fill_outputs(
 ) -> dict[str, np.ndarray]:
     """The value columns by name. `labels` are the classes as the submission spells them."""
     check_form(task, layout, form)
+    form = "values" if task.is_regression else form
     width = {"labels": len(task.names), "top_k": answer.shape[1]}.get(form, task.n_outputs)
     if answer.shape[1] != width:
         raise StackerError(f"The predictions have {answer.shape[1]} columns, and the task needs {width}.")
