@@ -1,0 +1,51 @@
+"""Ways to combine members' predictions. Arithmetic on arrays: no files, no tracking."""
+
+from stacker.blends.base import Blend, Validated
+from stacker.blends.calibrate import Calibrate
+from stacker.blends.crossfit import CrossFit, Fitted, cross_fit
+from stacker.blends.greedy import Greedy
+from stacker.blends.linear import FWLS, Gated, Linear
+from stacker.blends.simple import Algebraic, Best, Mean, MinVariance
+from stacker.blends.stacking import AnyBlend
+from stacker.blends.unlabelled import from_scores, stack_densities
+from stacker.blends.votes import BKS, DecisionTemplate, Vote
+
+BY_NAME: dict[str, type[Blend]] = {
+    "linear": Linear,
+    "greedy": Greedy,
+    "fwls": FWLS,
+    "gated": Gated,
+    "any": AnyBlend,
+    "best": Best,
+    "mean": Mean,
+    "vote": Vote,
+    "algebraic": Algebraic,
+    "min_variance": MinVariance,
+    "bks": BKS,
+    "decision_template": DecisionTemplate,
+    "calibrate": Calibrate,
+}
+
+__all__ = [
+    "BKS",
+    "BY_NAME",
+    "FWLS",
+    "Algebraic",
+    "AnyBlend",
+    "Best",
+    "Blend",
+    "Calibrate",
+    "CrossFit",
+    "DecisionTemplate",
+    "Fitted",
+    "Gated",
+    "Greedy",
+    "Linear",
+    "Mean",
+    "MinVariance",
+    "Validated",
+    "Vote",
+    "cross_fit",
+    "from_scores",
+    "stack_densities",
+]

@@ -1,0 +1,52 @@
+"""Calibration, as a blend of one member, so that it is cross-fitted like any other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.blends.base import Blend
+from stacker.blends.linear import Linear
+from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule, as_valid
+from stacker.core import StackerError, Task
+
+
+@dataclass(frozen=True)
+class Calibrate(Blend):
+    """By a temperature and intercepts ("platt"; a line, for regression) or a rising curve an output ("isotonic")."""
+
+    method: str = "platt"
+
+    def __post_init__(self) -> None:
+        self._one_of("method", ("platt", "isotonic"))
+
+    def check(self, task: Task, n_members: int) -> None:
+        if n_members != 1:
+            raise StackerError(
+                f"Calibrate takes one member, not {n_members}. Name one, or use Linear, which calibrates."
+            )
+
+    def prepare(self, problem: Problem) -> Fitter:
+        if self.method == "platt":
+            return Linear(penalty=1.0).prepare(problem)
+        from sklearn.isotonic import IsotonicRegression
+
+        def fit(cells: Cells) -> Rule:
+            target = problem.target.take(rows := problem.rows(cells))
+            # No run of rows proves a chance of exactly 0 or 1.
+            least = 1 / (len(rows) + 2)
+            bounds = {} if problem.task.is_regression else {"y_min": least, "y_max": 1 - least}
+            outputs = zip(problem.inputs.member(0, rows).T.astype(np.float64), target.matrix.T, strict=True)
+            curves = [IsotonicRegression(**bounds).fit(x, y, sample_weight=target.weight) for x, y in outputs]
+            return _Curves(problem.task, [(curve.X_thresholds_, curve.y_thresholds_) for curve in curves])
+
+        return fit
+
+
+@dataclass(frozen=True, eq=False)
+class _Curves(Rule):
+    task: Task
+    curves: list[tuple[np.ndarray, np.ndarray]]
+
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        outputs = zip(inputs.member(0, rows).T, self.curves, strict=True)
+        return as_valid(self.task, np.column_stack([np.interp(values, *curve) for values, curve in outputs]))

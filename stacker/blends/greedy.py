@@ -1,0 +1,150 @@
+"""Forward selection with replacement on the competition's metric (Caruana and others, 2004)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
+
+import numpy as np
+
+from stacker.blends.base import Blend
+from stacker.blends.errors import differences, error_sums
+from stacker.blends.problem import Cells, Fitter, Problem, Rule, Weighted, as_valid, thin
+from stacker.core import Target
+
+# The members are first ranked on at most this many predictions each.
+_GLANCE = 2**14
+_CACHED_BYTES = 2**29
+
+
+@dataclass(frozen=True)
+class Greedy(Blend):
+    """Each step adds the member that most improves the metric; the best step's blend is kept.
+
+    bags : with more than one, the mean of that many selections, each from a random half of the members
+    negative : whether a step may also subtract a member
+    shortlist : how many moves a step tries on the metric itself; by default 6 to 12, fewer on more rows. Half are
+        the best by a quadratic stand-in for the metric, half the best when last tried. Squared error needs none.
+    """
+
+    steps: int = 25
+    bags: int = 1
+    negative: bool = False
+    shortlist: int | None = None
+
+    by_column: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "bags", *(["shortlist"] if self.shortlist is not None else [])):
+            self._within(name, 1)
+
+    def prepare(self, problem: Problem) -> Fitter:
+        count, name = problem.n_members, None if problem.metric.function else problem.metric.name
+        is_squared = name in ("rmse", "rmsle", "r2", "brier") and len(problem.task.names) == 1
+        likelihood = name == "logloss" and not self.negative
+        sums = error_sums(problem, _likelihood_errors if name == "logloss" else differences)
+
+        def fit(cells: Cells) -> Rule:
+            gram, rng = sums(cells), np.random.default_rng(problem.context.seed)
+            judge = None if is_squared else _Judge(problem, problem.rows(cells), likelihood, self.negative)
+            bags = [np.sort(rng.permutation(count)[: -(-count // min(self.bags, 2))]) for _ in range(self.bags)]
+            return Weighted(problem.task, np.mean([self._climb(gram, judge, bag) for bag in bags], axis=0))
+
+        return fit
+
+    def _climb(self, gram: np.ndarray, judge: "_Judge | None", bag: np.ndarray) -> np.ndarray:
+        members = np.tile(bag, 1 + self.negative)
+        signs, squares = np.repeat([1, -1][: 1 + self.negative], len(bag)), gram.diagonal()[members]
+        counts, best, least = np.zeros(len(gram)), np.zeros(len(gram)), np.inf
+        climb = judge and _Climb(judge, members, signs, self.shortlist or int(np.clip(2**17 // judge.size, 6, 12)))
+        for _ in range(self.steps):
+            totals, pull = counts.sum() + signs, gram @ counts
+            squared = (counts @ pull + 2 * signs * pull[members] + squares) / np.maximum(totals, 1) ** 2
+            squared[totals < 1] = np.inf
+            move, loss = climb.step(squared, totals) if climb else (squared.argmin(), squared.min())
+            counts[members[move]] += signs[move]
+            if loss < least or not best.any():
+                best, least = counts / counts.sum(), loss - 1e-12 * abs(loss) if np.isfinite(loss) else loss
+        return best
+
+
+def _chance_of_truth(block: np.ndarray, target: Target) -> np.ndarray:
+    """From `(..., n_outputs, n_rows)` probabilities, those given to what happened: all that log loss reads."""
+    if target.task.kind == "multiclass":
+        return block[..., target.codes, np.arange(len(target))][..., None, :]
+    chances = block + (target.values.T - 1).astype(block.dtype)
+    return np.abs(chances, out=chances)
+
+
+def _likelihood_errors(block: np.ndarray, target: Target) -> np.ndarray:
+    """Errors whose square is log loss to second order about the plain mean."""
+    chances = _chance_of_truth(block, target)
+    chances /= chances.mean(axis=0) + 1e-12
+    chances -= 2
+    return chances
+
+
+class _Judge:
+    """The metric on one fit's rows, as a loss. A decision rule is fitted once, on the plain mean."""
+
+    def __init__(self, problem: Problem, rows: np.ndarray, likelihood: bool, clip: bool) -> None:
+        self._problem, self._likelihood, self._clip = problem, likelihood, clip
+        self._rows, self._target = rows, problem.target.take(rows)
+        self.size = len(rows) * (len(problem.task.names) if likelihood else problem.task.n_outputs)
+        self.member = lru_cache(max(1, _CACHED_BYTES // (4 * self.size)))(self._member)
+        self._decision = None
+        if problem.metric.form == "labels":
+            mean = Weighted(problem.task, np.full(problem.n_members, 1 / problem.n_members))
+            self._decision = problem.metric.fit_decision(self._target, mean.predict_all(problem.inputs, rows))
+        self.loss = self._loss_on(self._target)
+        few = thin(rows, max(2000, _GLANCE * len(rows) // self.size))
+        target = problem.target.take(few)
+        self.alone = np.array([*map(self._loss_on(target), self._read(problem.inputs.block(few), target))])
+
+    def _read(self, block: np.ndarray, target: Target) -> np.ndarray:
+        """`(..., n_rows, n_outputs)` from `(..., n_outputs, n_rows)`."""
+        block = _chance_of_truth(block, target) if self._likelihood else block
+        return np.ascontiguousarray(block.swapaxes(-1, -2), None if target.task.is_regression else np.float32)
+
+    def _member(self, position: int) -> np.ndarray:
+        return self._read(self._problem.inputs.member(position, self._rows).T, self._target)
+
+    def _loss_on(self, target: Target) -> Callable[[np.ndarray], float]:
+        metric, weight = self._problem.metric, target.weight
+        shares = 1 / len(target) if weight is None else (weight / (weight.sum() or 1))[:, None]
+
+        def likelihood(chances: np.ndarray) -> float:
+            logs = np.log(np.maximum(chances, 1e-15))
+            return -float(logs.sum(dtype=np.float64) * shares if weight is None else (logs * shares).sum())
+
+        def loss(blended: np.ndarray) -> float:
+            score = metric.score(target, as_valid(target.task, blended) if self._clip else blended, self._decision)
+            return np.inf if np.isnan(score) else -score if metric.greater_is_better else score
+
+        return likelihood if self._likelihood else loss
+
+
+class _Climb:
+    """One selection's running sum, and what each move cost when it was last tried."""
+
+    def __init__(self, judge: _Judge, members: np.ndarray, signs: np.ndarray, width: int) -> None:
+        self._judge, self._members, self._signs, self._width = judge, members.tolist(), signs, width
+        alone = np.nan_to_num(judge.alone[members], posinf=0)
+        self._costs = alone - alone.min()
+        self._sum: np.ndarray | float = 0.0
+        self._loss: float | None = None
+
+    def _after(self, move: int) -> np.ndarray:
+        return (np.add if self._signs[move] > 0 else np.subtract)(self._sum, self._judge.member(self._members[move]))
+
+    def step(self, squared: np.ndarray, totals: np.ndarray) -> tuple[int, float]:
+        """Make the best move on the shortlist. Ties go to the lower `squared`, the stand-in's loss."""
+        order = np.argsort(squared, kind="stable")[: np.count_nonzero(totals > 0)]
+        first, rest = order[: (self._width + 1) // 2], order[(self._width + 1) // 2 :]
+        moves = [*first, *rest[np.sort(np.argsort(self._costs[rest], kind="stable")[: self._width // 2])]]
+        losses = np.array([self._judge.loss(self._after(move) * float(1 / totals[move])) for move in moves])
+        if self._loss is not None and np.isfinite(self._loss):
+            self._costs[moves] = (losses - self._loss) * totals[moves]
+        move = moves[losses.argmin()]
+        self._sum, self._loss = self._after(move), losses.min()
+        return move, losses.min()

@@ -1,0 +1,101 @@
+"""Squared loss from sums. The rows are read once, and the rows x (members x terms) matrix is never built."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from stacker.blends.meta import Terms
+from stacker.blends.problem import Cells, Problem
+from stacker.blends.quadratic import Quadratic
+
+
+def typical(problem: Problem) -> tuple[float, float]:
+    """The centre and spread of a typical member."""
+    survey = problem.survey[:, 0].astype(np.float64)
+    return float(np.median(survey.mean(axis=1))), float(np.median(survey.std(axis=1))) or 1.0
+
+
+class Squares:
+    """For each cell, the sums of products of (each member's error, one, the target) x terms.
+
+    Errors are small beside the predictions, so float32 products keep the differences between members. Blocks are
+    added up in float64.
+    """
+
+    def __init__(self, problem: Problem, terms: Terms, cells: Cells, keep: bool) -> None:
+        self._problem, self._terms = problem, terms
+        self.centre, self.scale = typical(problem)
+        if keep and problem.sums is not None:
+            grams = self._update()
+        else:
+            grams = [self._gram(problem.cells[cell], None) for cell in cells]
+        self._errors = {cell: np.einsum("tt->t", gram[:-2, 0, :-2, 0]) for cell, gram in zip(cells, grams, strict=True)}
+        self._losses = dict(zip(cells, map(_loss, grams), strict=True))
+
+    def unit(self, cells: Cells) -> float:
+        least = np.sum([self._errors[cell] for cell in cells], axis=0).min()
+        return max(least / sum(len(self._problem.cells[cell]) for cell in cells), 1e-12)
+
+    def expand(self, cell: int, point: np.ndarray) -> Quadratic:
+        return self._losses[cell]
+
+    def probe(self, cells: Cells, point: np.ndarray) -> None:
+        return None
+
+    def _gram(self, cell: np.ndarray, new: list[int] | None) -> np.ndarray:
+        """`(columns, terms, columns, terms)`, or its part for the `new` members."""
+        problem, width, depth = self._problem, self._problem.n_members + 2, len(self._terms.names)
+        gram = np.zeros(((width if new is None else len(new)) * depth, width * depth))
+        for rows in problem.inputs.chunks(cell):
+            block, y = problem.inputs.block(rows)[:, 0], problem.target.values[rows, 0]
+            columns = np.empty((width, 1, len(rows)), np.float32)
+            np.subtract(block, y.astype(block.dtype), out=columns[:-2, 0])
+            columns[-2, 0], columns[-1, 0] = self.scale, y - self.centre
+            factors = self._terms(problem.inputs, rows) * (np.sqrt(problem.weight(rows)) / self.scale)
+            products = columns * factors.astype(np.float32)
+            flat = products.reshape(-1, len(rows))
+            gram += (flat if new is None else products[new].reshape(-1, len(rows))) @ flat.T
+        return gram.reshape(-1, depth, width, depth)
+
+    def _update(self) -> list[np.ndarray]:
+        """Every cell's sums, computing only what `problem.sums` lacks, and leaving them there."""
+        problem, sums = self._problem, self._problem.sums
+        assert sums is not None
+        rows, slot = problem.rows(range(len(problem.cells))), _digest([np.array(problem.task.names)])[:8]
+        factors = (self._terms(problem.inputs, chunk) for chunk in np.array_split(rows, len(rows) // 2**16 + 1))
+        setup = _digest([*problem.cells, problem.target.values[rows], problem.weight(rows)]) + _digest(factors)
+        keys = [_digest([problem.inputs.member(t, rows)]) for t in range(problem.n_members)] + [setup, "target"]
+        known = sums[f"{slot}_keys"].tolist() if f"{slot}_keys" in sums else []
+        if setup in known:
+            self.centre, self.scale = sums[f"{slot}_frame"].tolist()
+            new, old = (
+                [t for t, key in enumerate(keys) if key not in known],
+                [known.index(k) if k in known else 0 for k in keys],
+            )
+            grams = sums[f"{slot}_grams"].take(old, axis=1).take(old, axis=3)
+            for gram, cell in zip(grams, problem.cells if new else [], strict=False):
+                gram[new] = fresh = self._gram(cell, new)
+                gram[:, :, new] = fresh.transpose(2, 3, 0, 1)
+        else:
+            grams = np.array([self._gram(cell, None) for cell in problem.cells])
+        frame = np.array([self.centre, self.scale])
+        sums.update({f"{slot}_keys": np.array(keys), f"{slot}_frame": frame, f"{slot}_grams": grams})
+        return list(grams)
+
+
+def _digest(arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _loss(gram: np.ndarray) -> Quadratic:
+    """Half the squared error, by adding the target back to each member's error."""
+    gram = gram.copy()
+    np.einsum("ijij->ij", gram)[...] *= 1 + 1e-6  # Outweighs float32's rounding, so the sums stay positive definite.
+    gram[:-2] += gram[-1]
+    gram[:, :, :-2] += gram[:, :, -1:]
+    size = (len(gram) - 1) * gram.shape[1]
+    return Quadratic(gram[-1, 0, -1, 0] / 2, -gram[-1, 0, :-1].ravel(), gram[:-1, :, :-1].reshape(size, size))

@@ -1,0 +1,75 @@
+"""Stacking proper: any model, trained on the members' predictions."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stacker.blends.base import Blend
+from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule
+from stacker.core import Part, Predictor, StackerError, Table
+
+
+@dataclass(frozen=True)
+class AnyBlend(Blend):
+    """`model` is one of `stacker.models` or a scikit-learn estimator. Boosting rounds are chosen inside each fit.
+
+    passthrough : the original columns that the model also gets: `True` for all, or their names
+    """
+
+    model: Any
+    passthrough: bool | Sequence[str] = False
+
+    by_column: ClassVar[bool] = False
+
+    def prepare(self, problem: Problem) -> Fitter:
+        from stacker.models import as_model
+
+        model, table, context = as_model(self.model), problem.inputs.table, problem.context
+        named = [self.passthrough] if isinstance(self.passthrough, str) else self.passthrough
+        columns = (None if named else ()) if isinstance(named, bool) else tuple(named)
+        columns = tuple(table.names) if columns is None and table is not None else columns
+        seconds = context.seconds_left / problem.n_fits
+
+        def fit(cells: Cells) -> Rule:
+            rows = problem.rows(cells)
+            deadline = None if context.deadline is None else time.time() + seconds
+            granted = replace(context, deadline=deadline, absolute=problem.metric.absolute)
+            done = model.fit([Part(_features(problem.inputs, rows, columns), problem.target.take(rows))], granted)
+            cut_short.append(done.cut_short)
+            return _Stacked(done.predictors[0], columns, done.rounds, any(cut_short))
+
+        cut_short: list[bool] = []
+        return fit
+
+
+def _features(inputs: Inputs, rows: np.ndarray, columns: tuple[str, ...] | None) -> Table:
+    """The original columns, then each member's outputs; with the groups and times that inner folds respect."""
+    _, count, outputs = inputs.shape
+    values = inputs.block(rows).reshape(-1, len(rows)).T
+    names = [f"member {t}" + f" output {k}" * (outputs > 1) for t in range(count) for k in range(outputs)]
+    if inputs.table is None:
+        if columns != ():
+            raise StackerError("AnyBlend's passthrough on arrays needs the columns' values. Pass them as meta=.")
+        return Table.of_numbers(values, names)
+    table = inputs.table.take(rows)
+    if columns:
+        return table.select(columns).append(values, names)
+    return replace(Table.of_numbers(values, names), groups=table.groups, times=table.times)
+
+
+@dataclass(frozen=True, eq=False)
+class _Stacked(Rule):
+    predictor: Predictor
+    columns: tuple[str, ...] | None
+    rounds: int | None
+    cut_short: bool
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {"rounds": self.rounds, "cut_short": self.cut_short}
+
+    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+        return self.predictor.predict(_features(inputs, rows, self.columns))
