@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stacker.core.errors import StackerError
+
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[Path]:
@@ -19,3 +21,12 @@ def write_atomically(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a path that cannot be written, before any work is spent on its content."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise StackerError(
+            f"{path} cannot be written: it is a folder, or its place is closed to you. Name another file."
+        )

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from stacker.core.errors import StackerError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Table:
 
     values: np.ndarray
     columns: tuple[Column, ...]
-    original: pd.DataFrame | None = None
+    original: "pd.DataFrame | None" = None
     rows: np.ndarray | None = None
     sparse: Any = None
     groups: np.ndarray | None = None
@@ -62,8 +64,10 @@ class Table:
         return [column.name for column in self.columns]
 
     @property
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """A fresh copy of the original columns, followed by those that feature steps added."""
+        import pandas as pd
+
         if self.original is None:
             return pd.DataFrame(self.values, columns=self.names, copy=True)
         frame = (self.original if self.rows is None else self.original.take(self.rows)).reset_index(drop=True)

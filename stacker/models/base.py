@@ -20,7 +20,7 @@ class Learner:
         for name in params:
             if not self.open and name not in self.defaults:
                 raise StackerError(f"{self.family} has no parameter {name!r}. {suggest(name, self.defaults)}")
-        self._params = dict(sorted(params.items()))
+        self.given = dict(sorted(params.items()))
 
     @property
     def family(self) -> str:
@@ -28,15 +28,15 @@ class Learner:
 
     @property
     def params(self) -> dict[str, Any]:
-        return {**self.defaults, **self._params}
+        return {**self.defaults, **self.given}
 
     def with_params(self, **params: Any) -> Self:
         changed = copy(self)
-        Learner.__init__(changed, **{**self._params, **params})
+        Learner.__init__(changed, **{**self.given, **params})
         return changed
 
     def __repr__(self) -> str:
-        return f"{self.family}({', '.join(f'{name}={value!r}' for name, value in self._params.items())})"
+        return f"{self.family}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
 
 
 class PerFold(Learner):

@@ -1,0 +1,3 @@
+from stacker.cli import main
+
+main()

@@ -1,0 +1,81 @@
+"""A candidate as recipes see it."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import StackerError
+from stacker.inference import Stack
+from stacker.store import Record
+
+if TYPE_CHECKING:
+    from stacker.competition.competition import Competition
+
+
+def _public(predictions: np.ndarray) -> np.ndarray:
+    return np.array(predictions[:, 0] if predictions.shape[1] == 1 else predictions)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Candidate:
+    """Anything that predicts. Its arrays are in the target's units or probabilities, and 1-D for one output."""
+
+    name: str
+    record: Record
+    competition: "Competition"
+
+    @property
+    def score(self) -> float:
+        """Over all OOF rows; NaN if it failed."""
+        return math.nan if self.record.score is None else self.record.score
+
+    @property
+    def fold_scores(self) -> list[float]:
+        return [math.nan if score is None else score for score in self.record.fold_scores]
+
+    @property
+    def oof(self) -> np.ndarray:
+        """NaN for rows that no fold holds out."""
+        return _public(self.predictions("oof"))
+
+    @property
+    def test(self) -> np.ndarray:
+        return _public(self.predictions("test"))
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """A linear blend's members x terms."""
+        if (weights := self.record.weights) is None:
+            raise AttributeError(f"{self.name!r} is a {self.record.family}, which has no weights.")
+        return pd.DataFrame(weights["values"], index=weights["members"], columns=weights["terms"])
+
+    def _key(self) -> str:
+        if self.record.error:
+            raise StackerError(f"{self.name!r} failed, so it has no predictions. {self.record.error}")
+        return self.record.key
+
+    def predictions(self, part: Literal["oof", "test"]) -> np.ndarray:
+        """`(n_rows, n_outputs)`, read-only."""
+        return self.competition.store.predictions(self._key(), part)
+
+    def stack(self) -> Stack:
+        """The fitted models under it. This unpickles them."""
+        return Stack.load(self.competition.store, self._key(), self.competition.metric)
+
+    def predict(self, frame: Any) -> np.ndarray:
+        """Predictions like `test`, for the rows of a frame or file."""
+        return _public(self.stack().predict(self.competition.dataset.read_rows(frame)[1]))
+
+    def __repr__(self) -> str:
+        result = (
+            f"failed: {self.record.error}" if self.record.error else f"{self.competition.metric.name} {self.score:.5f}"
+        )
+        return f"<Candidate {self.name!r}: {self.record.family}, {result}>"
+
+    def _repr_html_(self) -> str:
+        from stacker import report
+
+        return report.candidate_html(self.name, self.record, self.competition.store)

@@ -1,0 +1,59 @@
+"""A candidate and everything under it, loaded to predict new rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import StackerError, Table
+from stacker.inference.nodes import BlendNode, ModelNode, unpack
+from stacker.metrics import Metric
+from stacker.store import Store
+
+
+@dataclass(frozen=True)
+class Stack:
+    """`nodes` are in working order, members first. Members without weight are `None` in `members`, and not loaded."""
+
+    nodes: dict[str, ModelNode | BlendNode]
+    members: dict[str, list[str | None]]
+    metric: Metric
+
+    @classmethod
+    def load(cls, store: Store, key: str, metric: Metric) -> "Stack":
+        stack = cls({}, {}, metric)
+        stack._load(store, key)
+        return stack
+
+    def _load(self, store: Store, key: str) -> None:
+        if key in self.nodes:
+            return
+        record, packed = store.record(key), store.predictor(key)
+        if record is None or packed is None:
+            name = next((name for name, label in store.labels().items() if label.key == key), key)
+            if record and record.kind == "import":
+                raise StackerError(
+                    f"{name!r} was imported as predictions, so it cannot predict new rows. Blend without it."
+                )
+            raise StackerError(f"The fitted models of {name!r} were pruned or damaged. Train it again.")
+        node = unpack(packed)
+        if isinstance(node, BlendNode):
+            keys = list(record.members.values())
+            self.members[key] = [member if i in node.fitted.used else None for i, member in enumerate(keys)]
+            for member in filter(None, [*self.members[key], *node.needs]):
+                self._load(store, member)
+        self.nodes[key] = node
+
+    def predict(self, frame: pd.DataFrame) -> np.ndarray:
+        """`(n_rows, n_outputs)` in the target's units."""
+        done: dict[str, np.ndarray] = {}
+        tables: dict[str, Table] = {}
+        for key, node in self.nodes.items():
+            if (schema := repr(node.schema)) not in tables:
+                tables[schema] = node.schema.encode(frame)
+            if isinstance(node, ModelNode):
+                done[key] = self.metric.from_space(node.predict(tables[schema]))
+            else:
+                members = [done[member] if member else None for member in self.members[key]]
+                done[key] = node.predict(tables[schema], members, [done[needed] for needed in node.needs])
+        return done[key]

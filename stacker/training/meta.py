@@ -1,0 +1,93 @@
+"""A blend's meta-features, from columns, candidates and in-fold steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.core import FeatureStep, StackerError, Table, Transform
+from stacker.training.problem import Problem
+
+_MOST_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """A candidate used as a meta-feature."""
+
+    name: str
+    key: str
+
+
+@dataclass(frozen=True)
+class _FromColumn:
+    """A number as it is; a category as indicators of its commonest levels."""
+
+    name: str
+    levels: np.ndarray | None
+
+    def __call__(self, table: Table) -> np.ndarray:
+        column = table.values[:, [table.position(self.name)]]
+        return column if self.levels is None else (column == self.levels).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class _FromStep:
+    """For new rows, the mean over the folds' fitted steps."""
+
+    transforms: list[Transform]
+
+    def __call__(self, table: Table) -> np.ndarray:
+        return np.mean([transform(table).values[:, len(table.columns) :] for transform in self.transforms], axis=0)
+
+
+@dataclass(frozen=True)
+class MetaFeatures:
+    """Makes the meta-features of new rows, given the predictions of the pinned candidates."""
+
+    makers: list[_FromColumn | _FromStep]
+    names: list[str]
+
+    def __call__(self, table: Table, pinned: list[np.ndarray]) -> Table:
+        return Table.of_numbers(np.hstack([*(make(table) for make in self.makers), *pinned]), self.names)
+
+
+def _column(problem: Problem, name: str) -> tuple[_FromColumn, np.ndarray, list[str]]:
+    position = problem.train.position(name)
+    if not problem.train.columns[position].is_coded:
+        maker, names = _FromColumn(name, None), [name]
+    else:
+        levels, counts = np.unique(problem.train.values[:, position], return_counts=True)
+        common = levels[np.argsort(-counts, kind="stable")][: min(_MOST_LEVELS, max(1, len(levels) - 1))]
+        maker = _FromColumn(name, common)
+        rows = [np.argmax(problem.train.values[:, position] == level) for level in common]
+        frame = problem.train.take(np.array(rows)).frame
+        names = [f"{name}={label}" for label in (frame[name] if name in frame else common)]
+    return maker, maker(problem.train), names
+
+
+def _step(problem: Problem, step: FeatureStep, seed: int) -> tuple[_FromStep, np.ndarray, list[str]]:
+    """Each row's values come from the step as fitted without that row's fold, like an OOF prediction."""
+    train, width = problem.train, len(problem.train.columns)
+    transforms, names, values = [], None, np.empty(0)
+    for fit, held in problem.splits.pairs:
+        transforms.append(step.fit_step(train.take(fit), problem.fit_target.take(fit), seed)[1])
+        table = transforms[-1](train.take(held))
+        if names is None:
+            names, values = table.names[width:], np.full((len(train), len(table.names[width:])), np.nan)
+        if not names or table.names[width:] != names:
+            raise StackerError(f"As a meta-feature, {step!r} must add the same columns in each fold. Name its columns.")
+        values[held] = table.values[:, width:]
+    return _FromStep(transforms), values, names or []
+
+
+def resolve(
+    problem: Problem, sources: Sequence[str | FeatureStep], pinned: dict[str, np.ndarray], seed: int
+) -> tuple[MetaFeatures, Table]:
+    """The maker for new rows, and the training rows' meta-features. `pinned` holds OOF predictions by name."""
+    made = [_column(problem, s) if isinstance(s, str) else _step(problem, s, seed) for s in sources]
+    names = [name for _, _, some in made for name in some]
+    for name, oof in pinned.items():
+        names += [name] if oof.shape[1] == 1 else [f"{name}[{k}]" for k in range(oof.shape[1])]
+    values = np.hstack([*(values for _, values, _ in made), *pinned.values()])
+    return MetaFeatures([maker for maker, _, _ in made], names), Table.of_numbers(values, names)

@@ -1,0 +1,43 @@
+"""What to train."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stacker.core import FeatureStep, Model
+from stacker.features import Drop, Select, as_step
+from stacker.models import as_model
+from stacker.store.fingerprint import fingerprint, versions
+from stacker.training.problem import Problem
+
+# Only the learner that needs one of these is retrained when it changes.
+_OWN_LIBRARY = {"catboost": "CatBoost", "torch": "Network"}
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """`refit` is the share of the test prediction that comes from one more model, fitted on all rows."""
+
+    model: Model
+    features: tuple[FeatureStep, ...] = ()
+    seed: int = 0
+    refit: float = 0.0
+
+    @classmethod
+    def of(cls, model: Any, features: Any = (), seed: int = 0, refit: float = 0.0) -> "Spec":
+        steps = features if isinstance(features, Sequence) and not isinstance(features, str) else [features]
+        return cls(as_model(model), tuple(map(as_step, steps)), seed, float(refit))
+
+    def columns(self, problem: Problem) -> dict[str, list[str]]:
+        """The digests of the original columns that it can see."""
+        if not self.features or not isinstance(first := self.features[0], Select | Drop):
+            return problem.columns
+        used = {
+            column.source or column.name for column in first(problem.train.take(problem.splits.covered[:1])).columns
+        }
+        return {name: digests for name, digests in problem.columns.items() if name in used}
+
+    def key(self, problem: Problem, device: str) -> str:
+        """The rows, target, folds and metric are not in it: they pick the store."""
+        libraries = {k: v for k, v in versions().items() if _OWN_LIBRARY.get(k) in (None, self.model.family)}
+        return fingerprint(self, self.columns(problem), libraries, device)
