@@ -68,12 +68,13 @@ class Squares:
         keys = [_digest([problem.inputs.member(t, rows)]) for t in range(problem.n_members)] + [setup, "target"]
         known = sums[f"{slot}_keys"].tolist() if f"{slot}_keys" in sums else []
         if setup in known:
-            self.centre, self.scale = sums[f"{slot}_frame"].tolist()
-            new, old = (
-                [t for t, key in enumerate(keys) if key not in known],
-                [known.index(k) if k in known else 0 for k in keys],
-            )
-            grams = sums[f"{slot}_grams"].take(old, axis=1).take(old, axis=3)
+            # Moves the kept columns to their new places, and to the present centre and scale.
+            centre, scale = sums[f"{slot}_frame"]
+            places = np.eye(len(known) + 1, len(known))[[known.index(key) if key in known else -1 for key in keys]]
+            places *= scale / self.scale
+            places[-2:, -2] = 1, (centre - self.centre) / self.scale
+            grams = np.einsum("ak,ckjli,bl->cajbi", places, sums[f"{slot}_grams"], places, optimize=True)
+            new = [t for t, key in enumerate(keys) if key not in known]
             for gram, cell in zip(grams, problem.cells if new else [], strict=False):
                 gram[new] = fresh = self._gram(cell, new)
                 gram[:, :, new] = fresh.transpose(2, 3, 0, 1)
