@@ -18,7 +18,9 @@ PLACEHOLDERS = pa.array(["?", "-", "--", ".", "#n/a", "#div/0!", "#value!", "#nu
 def from_series(series: pd.Series) -> Cells:
     """Strings, categories of strings, booleans, int64, float64 or timestamps in UTC."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return pc.dictionary_encode(as_text(from_series(series.astype(object))))
+        codes = series.cat.codes.to_numpy()
+        labels = as_text(from_series(series.cat.categories.to_series()))
+        return pc.dictionary_encode(labels.take(pa.array(codes, mask=codes < 0)))
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     if series.dtype.kind == "m":
@@ -57,6 +59,10 @@ def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type))
 
 
+def is_numeric(cells: Cells) -> bool:
+    return cells.type in (pa.bool_(), pa.int64(), pa.float64())
+
+
 def as_text(cells: Cells) -> Cells:
     """Each cell as a file would spell it, trimmed; blank cells are null."""
     if pa.types.is_boolean(cells.type):
@@ -64,6 +70,9 @@ def as_text(cells: Cells) -> Cells:
     if pa.types.is_floating(cells.type):
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
         cells = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), cells.cast(pa.string()))
+    if pa.types.is_timestamp(cells.type):
+        at_midnight = pc.all(pc.equal(pc.floor_temporal(cells, unit="day"), cells)).as_py()
+        return pc.replace_substring_regex(cells.cast(pa.string()), " .*" if at_midnight else r"\.0+$", "")
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     return pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
 

@@ -50,12 +50,8 @@ def duplicate_notes(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
         if not len(rows):
             return []
     in_train = pd.Series(hashes[rows < len(train)])
-    notes = []
-    if n := int(in_train.duplicated().sum()):
-        notes.append(
-            f"{n:,} training rows ({n / len(train):.1%}) duplicate another's features. "
-            "If they are copies, drop them or fold by group; otherwise the CV score flatters."
-        )
-    if n := int(pd.Series(hashes[rows >= len(train)]).isin(in_train).sum()):
-        notes.append(f"{n:,} test rows ({n / len(test):.1%}) duplicate a training row's features.")
-    return notes
+    n_train, n_test = in_train.duplicated().sum(), pd.Series(hashes[rows >= len(train)]).isin(in_train).sum()
+    if not n_train + n_test:
+        return []
+    advice = " If they are copies, drop them or fold by group." if n_train >= 0.01 * len(train) else ""
+    return [f"Duplicate rows: {n_train:,} in train and {n_test:,} in test have a training row's features.{advice}"]

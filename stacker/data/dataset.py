@@ -162,10 +162,14 @@ class Dataset:
             raise StackerError(
                 f"The data saved in {folder} is damaged: {error}. Delete that folder and read the files again."
             ) from error
-        n_rows = tables["train_rows"].num_rows
-        frames = {
-            name: to_frame(dict(zip(t.column_names, t.columns, strict=True)), n_rows) for name, t in tables.items()
-        }
+        schema, frames = Schema.from_json(about["schema"]), {}
+        for name, table in tables.items():
+            sheet = Sheet(name, dict(zip(table.column_names, table.columns, strict=True)), table.num_rows)
+            columns = sheet.columns
+            if name in ("train", "test"):
+                # Parquet forgets categories that no row uses.
+                columns = schema.convert(sheet, [])
+            frames[name] = to_frame(columns, tables["train_rows"].num_rows)
         task = Task(about["task"]["kind"], tuple(about["task"]["classes"]), tuple(about["task"]["names"]))
         rows = frames["train_rows"]
         values = np.array(rows.filter(like="target"), order="C")
@@ -177,7 +181,7 @@ class Dataset:
             test_ids=ids[1],
             id_name=about["id_name"],
             target=target,
-            schema=Schema.from_json(about["schema"]),
+            schema=schema,
             notes=about["notes"],
         )
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import islice
 from typing import Any
@@ -15,6 +16,8 @@ from stacker.data import limits
 _DELIMITERS = [",", ";", "\t", "|"]
 _HEAD_BYTES = 1 << 22
 _HEAD_ROWS = 40
+_NUMBER = re.compile(r"-?\d[\d.,]*([eE][-+]?\d+)?")
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
 def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
@@ -28,7 +31,12 @@ def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str]
     if not any(line.strip() for line in lines[n_lines:]):
         return header, [pa.chunked_array([], pa.string()) for _ in header], delimiter
     names = [*header, *[""] * width][:width]
-    return names, _cells(body, delimiter, width, where), delimiter
+    columns = _cells(body, delimiter, width, where)
+    # Arrow takes everything after a quote that never closes as the last cell.
+    last = "".join(filter(None, columns[-1][-1:].to_pylist()))
+    if "\n" in last and not content[-1000:].rstrip().endswith(b'"'):
+        raise StackerError(f"A quote opens in row {len(columns[0])} of {where} and never closes. Close or delete it.")
+    return names, columns, delimiter
 
 
 def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
@@ -77,8 +85,11 @@ def _header(lines: list[str], delimiter: str, where: str) -> tuple[list[str], in
                     f"Line {n_lines} of {where}, its header, has {len(row)} cells and the rows below have {width}. "
                     "Give every column one name, and delete whatever stands above the header."
                 )
+            # Whole numbers are pandas' default names; other numbers, or numbers below a title, are data.
+            if all(map(_NUMBER.fullmatch, row)) and (position or not all(map(_WHOLE.fullmatch, row))):
+                break
             return row, n_lines, width
-    raise StackerError(f"{where} has no header. Put the columns' names in its first row.")
+    raise StackerError(f"{where} has no header that names each column. Put the names in its first row.")
 
 
 def _is_header(row: list[str], used: int) -> bool:

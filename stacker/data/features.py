@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
 from stacker.data import limits
 from stacker.data.cells import Cells, count, to_frame
-from stacker.data.fields import NUMBERS, infer_field
+from stacker.data.fields import infer_field
 from stacker.data.schema import Feature, Schema
 from stacker.data.sheet import Sheet, listed
 
@@ -36,10 +35,8 @@ def type_features(
         else:
             in_train[name] = feature.field.convert(train, notes)
         in_test[name] = feature.field.convert(test, notes)
-        if feature.field.type in NUMBERS and in_test[name].type != in_train[name].type:
-            feature = replace(feature, field=replace(feature.field, type="float64"))
-            for typed in (in_train, in_test):
-                typed[name] = typed[name].cast(pa.float64(), safe=False)
+        if (field := feature.field.widened(in_test[name])) != feature.field:
+            feature, in_train[name] = replace(feature, field=field), field.convert(train, [])
         features.append(feature)
     schema = Schema(tuple(features))
     limits.check_count(len(schema.columns), limits.MAX_COLUMNS, "encoded columns", train.label, "Use fewer columns.")

@@ -7,24 +7,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, distinct, is_text, without
+from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, distinct, is_numeric, is_text, without
 from stacker.data.dates import day_comes_first, looks_like_dates, parse_dates
 from stacker.data.numbers import decimal_mark, parse_numbers
-from stacker.data.sheet import Sheet, listed
+from stacker.data.sheet import Sheet, listed, rows
 
 # "labels" are plain strings; "categorical" is a column that came with pandas' category dtype.
 Type = Literal["bool", "int64", "float64", "date", "labels", "categorical", "empty"]
-NUMBERS = ("bool", "int64", "float64")
 
 
 @dataclass(frozen=True)
 class Field:
-    """A column's type, and how train spelled its numbers or dates."""
+    """A column's type, how train spelled its numbers or dates, and the order of a categorical's categories."""
 
     name: str
     type: Type
     decimal: str = "."
     day_first: bool | None = None
+    categories: tuple[str, ...] = ()
 
     def convert(self, sheet: Sheet, notes: list[str]) -> Cells:
         """The sheet's column of this name, in this type. Whole numbers widen to floats where they must."""
@@ -32,8 +32,8 @@ class Field:
         if self.type == "empty":
             return pa.nulls(len(cells), pa.float64())
         if self.type in ("labels", "categorical"):
-            return as_text(cells) if self.type == "labels" else _categorical(cells)
-        if _type_of(cells) in (("date",) if self.type == "date" else NUMBERS):
+            return as_text(cells) if self.type == "labels" else _categorical(cells, self.categories)
+        if pa.types.is_timestamp(cells.type) if self.type == "date" else is_numeric(cells):
             return self._finish(cells, where, notes)
         text = cells if is_text(cells) else as_text(cells)
         if self.type == "date":
@@ -50,12 +50,20 @@ class Field:
         _note_gaps(text, parsed, where, notes)
         return self._finish(parsed, where, notes)
 
+    def widened(self, cells: Cells) -> "Field":
+        """The field whose one dtype holds train's cells and these, which `convert` gave."""
+        if self.type == "categorical":
+            return replace(self, categories=tuple(cells.dictionary.to_pylist()))
+        return (
+            replace(self, type="float64") if self.type in ("bool", "int64") and _type_of(cells) != self.type else self
+        )
+
     def _finish(self, cells: Cells, where: str, notes: list[str]) -> Cells:
         if self.type == "date":
             return cells
         if pa.types.is_floating(cells.type) and not pc.all(finite := pc.is_finite(cells), min_count=0).as_py():
             if infinite := pc.sum(pc.is_inf(cells)).as_py():
-                notes.append(f"{where} has {infinite:,} infinite values; they count as missing.")
+                notes.append(f"{where} is infinite in {rows(infinite)}, read as missing.")
             cells = pc.if_else(finite, cells, pa.scalar(None, pa.float64()))
         floats = cells.cast(pa.float64(), safe=False)
         if self.type == "float64" or cells.null_count:
@@ -69,7 +77,8 @@ def infer_field(sheet: Sheet, name: str, notes: list[str]) -> tuple[Field, Cells
     cells, where = sheet.columns[name], sheet.where(name)
     field = Field(name, "empty", sheet.decimal or ".")
     if pa.types.is_dictionary(cells.type):
-        return replace(field, type="categorical"), _categorical(cells)
+        cells = _categorical(cells, ())
+        return replace(field, type="categorical", categories=tuple(cells.dictionary.to_pylist())), cells
     if is_text(cells):
         parsed, day_first = _parse(cells, sheet.decimal, where)
         if parsed is None:
@@ -77,7 +86,7 @@ def infer_field(sheet: Sheet, name: str, notes: list[str]) -> tuple[Field, Cells
         else:
             _note_gaps(cells, parsed, where, notes)
             cells, field = parsed, replace(field, day_first=day_first)
-    if _type_of(cells) in NUMBERS:
+    if is_numeric(cells):
         cells = replace(field, type=_type_of(cells))._finish(cells, where, notes)
         if _rounding_merges(sheet.columns[name], cells):
             cells = as_text(sheet.columns[name])
@@ -105,10 +114,10 @@ def _type_of(cells: Cells) -> Type:
     return types.get(cells.type, "labels")
 
 
-def _categorical(cells: Cells) -> pa.Array:
-    text = as_text(cells)
-    values, positions = distinct(text)
-    levels = values.sort()
+def _categorical(cells: Cells, known: tuple[str, ...]) -> pa.Array:
+    """New categories follow the known ones, whose codes so stay the same in every frame."""
+    values, positions = distinct(as_text(cells))
+    levels = pc.unique(pa.concat_arrays([pa.array(known, pa.string()), values.sort()]))
     return pa.DictionaryArray.from_arrays(pc.index_in(values, levels).take(positions), levels)
 
 
@@ -138,7 +147,7 @@ def _nearly_all(text: Cells, parsed: Cells) -> bool:
 
 def _note_gaps(text: Cells, parsed: Cells, where: str, notes: list[str]) -> None:
     if len(gaps := without(_unread(text, parsed), MISSING)):
-        notes.append(f"{where} has {listed(pc.unique(gaps).to_pylist(), 3)} in {len(gaps):,} rows, read as missing.")
+        notes.append(f"{where} has {listed(pc.unique(gaps).to_pylist(), 3)} in {rows(len(gaps))}, read as missing.")
 
 
 def _rounding_merges(written: Cells, numbers: Cells) -> bool:

@@ -84,7 +84,7 @@ def read_bytes(file: File) -> bytes:
 
 def _unpacked(file: File, stream: Any) -> Any:
     if file.member:
-        stream = zipfile.ZipFile(stream).open(file.member)
+        stream = zipfile.Path(stream, file.member).open("rb")
     suffix = Path(file.name).suffix.lower()
     if suffix == ".zip":
         archive = zipfile.ZipFile(stream)

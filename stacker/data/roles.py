@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stacker.core import StackerError
 from stacker.data import limits
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, from_series, to_floats, without
+from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, from_series, is_numeric, to_floats, without
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
 from stacker.data.sheet import Sheet, listed, match_names, name_key
@@ -30,11 +30,14 @@ def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, ta
     if sample is not None:
         asked = list(sample.columns)
         # The sample's first column is its id, unless it stands alone.
-        named = match_names(asked[len(asked) > 1 :], lacking or train.columns).values()
-        if chosen := [name for name in train.columns if name in named and name not in taken]:
+        values = asked[len(asked) > 1 :]
+        named = set(match_names(values, [name for name in train.columns if name not in taken]).values())
+        if chosen := [name for name in lacking if name in named]:
             return chosen
         if len(chosen := [name for name in lacking if _names_columns(train.columns[name], asked)]) == 1:
             return chosen
+        if len(named) == len(values):
+            return [name for name in train.columns if name in named]
     if len(lacking) == 1:
         return lacking
     cause = f"{listed(lacking)} are all missing from" if lacking else f"every column of {train.label} is also in"
@@ -65,8 +68,7 @@ def read_ids(sheet: Sheet, name: str | None, unique: bool = True) -> np.ndarray:
     """The ids as they were written; row numbers if the sheet has no such column."""
     if name is None or name not in sheet.columns:
         return np.arange(sheet.n_rows).astype(f"U{len(str(sheet.n_rows))}")
-    cells = sheet.columns[name]
-    text = as_text(cells)
+    text = as_text(sheet.columns[name])
     if text.null_count:
         row = pc.index(pc.is_null(text), True).as_py() + 1
         raise StackerError(f"{sheet.where(name)}, the id, is empty in row {row}. Give that row an id, or delete it.")
@@ -77,8 +79,6 @@ def read_ids(sheet: Sheet, name: str | None, unique: bool = True) -> np.ndarray:
             f"{sheet.where(name)} has duplicate ids: {listed(twice, 3)}. "
             "Delete the repeated rows, or name another column with --id, or id= in Python."
         )
-    if str(cells.type).startswith("timestamp"):
-        return cells.to_pandas().astype(str).to_numpy(dtype=str)
     return np.asarray(text.to_numpy(zero_copy_only=False), dtype=str)
 
 
@@ -89,7 +89,7 @@ def read_weights(train: Sheet, weight: Any) -> np.ndarray | None:
     if not isinstance(weight, str) and np.shape(weight) != (train.n_rows,):
         raise StackerError(f"The weights have shape {np.shape(weight)}. Give one for each of {train.n_rows:,} rows.")
     cells = train.columns[weight] if isinstance(weight, str) else from_series(pd.Series(np.asarray(weight)))
-    if str(cells.type) not in ("bool", "int64", "double"):
+    if not is_numeric(cells):
         cells = parse_numbers(as_text(cells), train.decimal, "The weight")
     values = to_floats(cells).copy()
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):

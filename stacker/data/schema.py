@@ -112,18 +112,17 @@ class Schema:
         def part(name: str, pattern: str | None, levels: list[str] | None) -> Part:
             return Part(name, pattern, None if levels is None else tuple(levels))
 
-        return cls(
-            tuple(
-                Feature(Field(**f["field"]), f["kind"], tuple(f["levels"]), tuple(part(**p) for p in f["parts"]))
-                for f in features
-            )
-        )
+        def feature(field: dict[str, Any], kind: Any, levels: list[str], parts: list[dict[str, Any]]) -> Feature:
+            typed = Field(**field | {"categories": tuple(field["categories"])})
+            return Feature(typed, kind, tuple(levels), tuple(part(**each) for each in parts))
+
+        return cls(tuple(feature(**each) for each in features))
 
 
 def _canonical(cells: Cells) -> Cells:
-    """Strings in which an accented letter has one spelling, whichever system wrote it."""
+    """Strings in which an accented letter or a space has one spelling, whichever system wrote it."""
     text = cells.cast(pa.string())
-    return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFD")
+    return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFKD")
 
 
 def _is_free_text(values: pa.Array, n_rows: int) -> bool:

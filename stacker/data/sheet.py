@@ -72,9 +72,13 @@ def listed(names: Iterable[object], most: int = 6) -> str:
     return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def rows(n: int) -> str:
+    return "1 row" if n == 1 else f"{n:,} rows"
+
+
 def is_saved_index(name: str, cells: Cells) -> bool:
     """Whether this is the unnamed column of row numbers that pandas and R write."""
-    if not re.fullmatch(r"Unnamed: \d+(\.\d+)?", name):
+    if not name.startswith("Unnamed: "):
         return False
     return count(matching(as_text(cells), r"^\d+$")) == len(cells)
 
@@ -90,6 +94,7 @@ def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table")
         return _from_frame(_read_parquet(content, file), file.name)
     names, columns, delimiter = read_delimited(content, encoding, str(file))
     sheet = _sheet(file.name, names, _without_blank_rows(columns))
+    _refuse_totals(sheet)
     head = pa.chunked_array([chunk for cells in columns for chunk in cells[:200].chunks], pa.string())
     return replace(sheet, decimal=decimal_mark(head) or ("." if delimiter == "," else None))
 
@@ -112,11 +117,23 @@ def _from_frame(frame: pd.DataFrame, label: str) -> Sheet:
 def _sheet(label: str, names: Sequence[str], columns: Sequence[Cells]) -> Sheet:
     n_rows = len(columns[0]) if columns else 0
     limits.check_shape(n_rows, len(columns), label)
-    named = [(name or f"Unnamed: {i}", cells) for i, (name, cells) in enumerate(zip(names, columns, strict=True))]
+    # Numbered afresh, since a table saved twice with its index has a blank name beside "Unnamed: 0".
+    names = [f"Unnamed: {i}" if re.fullmatch(r"(Unnamed: [\d.]+)?", name) else name for i, name in enumerate(names)]
+    named = list(zip(names, columns, strict=True))
     named = [(name, cells) for name, cells in named if not name.startswith("Unnamed: ") or count(as_text(cells))]
     if twice := [name for name, uses in Counter(name for name, _ in named).items() if uses > 1]:
         raise StackerError(f"Several columns of {label} are named {listed(twice)}. Rename or delete the extra ones.")
     return Sheet(label, dict(named), n_rows)
+
+
+def _refuse_totals(sheet: Sheet) -> None:
+    """A spreadsheet's closing row of sums would pass for a row of data."""
+    first = next(iter(sheet.columns.values()), pa.array([], pa.string()))
+    total = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
+    if count(matching(first[-1:], total)) and count(matching(first, total)) == 1:
+        raise StackerError(
+            f"The last row of {sheet.label} starts with {first[-1].as_py()!r}. Delete the row of totals."
+        )
 
 
 def _without_blank_rows(columns: list[Cells]) -> list[Cells]:

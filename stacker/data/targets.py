@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from stacker.core import StackerError, Target, Task, suggest
 from stacker.core.task import Kind
 from stacker.data import limits
-from stacker.data.cells import Cells, as_text, count, is_text, matching, to_floats
+from stacker.data.cells import Cells, as_text, count, is_numeric, is_text, matching, to_floats
 from stacker.data.fields import find_strays
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
-from stacker.data.sheet import Sheet, listed
+from stacker.data.sheet import Sheet, listed, name_key, rows
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -48,6 +48,8 @@ def read_target(
         values = np.column_stack([to_floats(cells) for cells in columns])
         return Target(Task(kind, (), tuple(names)), values), f"Task: regression on {listed(names)}{reason}."
     classes = _shared_classes(levels)
+    if kind == "binary" and sample is not None and _asks_for(classes[0].as_py(), names[0], sample):
+        classes = classes[::-1]
     _check_classes(classes, train.n_rows, train.where(names[0]), forced=task is not None)
     values = np.column_stack([to_floats(pc.index_in(cells.cast(classes.type), classes)) for cells in columns])
     labels = tuple(classes.to_pylist())
@@ -58,7 +60,7 @@ def read_target(
 def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
     """Booleans, whole numbers, floats or labels, none of them missing."""
     cells, where = train.columns[name], train.where(name)
-    if str(cells.type) not in ("bool", "int64", "double"):
+    if not is_numeric(cells):
         cells = _parse(as_text(cells), train.decimal, where, task)
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_finite(cells), cells, pa.scalar(None, pa.float64()))
@@ -66,7 +68,7 @@ def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
         row = pc.index(pc.is_null(cells), True).as_py()
         written = as_text(train.columns[name])[row].as_py() or ""
         raise StackerError(
-            f"{where}, the target, is missing, infinite or no number in {cells.null_count:,} rows; the first is row "
+            f"{where}, the target, is missing, infinite or no number in {rows(cells.null_count)}; the first is row "
             f"{row + 1}, which holds {written!r}. Delete or correct those rows."
             + (" If that is a class, set the task to multiclass." if written else "")
         )
@@ -82,8 +84,9 @@ def _parse(text: Cells, decimal: str | None, where: str, task: str | None) -> Ce
         return numbers if count(numbers) else text
     n_values = pc.count_distinct(numbers).as_py()
     if count(numbers) < count(text):
-        few_words = pc.count_distinct(find_strays(text, numbers)).as_py() < n_values / _FEW
-        return numbers if task is None and few_words and n_values > 1 else text
+        words = find_strays(text, numbers)
+        slips = len(words) <= max(1, 0.02 * len(text)) or (len(words) < count(numbers) and n_values > _FEW)
+        return numbers if task is None and slips and n_values > 1 else text
     is_code = n_values <= limits.MAX_CLASSES and count(matching(text, r"^0\d+$|^\d{19,}$")) > 0
     return text if is_code else numbers
 
@@ -103,8 +106,15 @@ def _possible_kinds(levels: list[pa.Array], names: Sequence[str]) -> list[Kind]:
 
 def _shared_classes(levels: list[pa.Array]) -> pa.Array:
     if len({values.type for values in levels}) > 1:
-        levels = [values.cast(pa.float64(), safe=False) for values in levels]
+        common = pa.int64() if all(map(_is_whole, levels)) else pa.float64()
+        levels = [values.cast(common, safe=False) for values in levels]
     return pc.unique(pa.concat_arrays(levels)).sort()
+
+
+def _asks_for(label: object, target: str, sample: Sheet) -> bool:
+    """Whether the sample's one value column is named after this class, which is then the positive one."""
+    last = name_key(list(sample.columns)[-1])
+    return len(sample.columns) == 2 and last in (name_key(str(label)), name_key(f"{target}{label}"))
 
 
 def _choose(allowed: list[Kind], levels: pa.Array, sample: Sheet | None, ordinal: bool) -> tuple[Kind, str]:
