@@ -87,7 +87,9 @@ def read_meta(meta: Any, n_rows: int) -> Table | None:
 
 def read_folds(folds: Any, n_rows: int) -> Splits:
     """From a number of shuffled folds, or from each row's fold."""
-    ids = np.random.default_rng(0).permutation(n_rows) % max(folds, 1) if np.isscalar(folds) else np.asarray(folds)
+    ids = np.asarray(folds)
+    if isinstance(folds, int | np.integer):
+        ids = np.random.default_rng(0).permutation(n_rows) % max(int(folds), 1)
     if ids.shape != (n_rows,) or len(found := pd.unique(ids)) < 2 or pd.isna(found).any():
         raise StackerError(f"folds must be a number of 2 or more, or a fold for each of the {n_rows} rows.")
     pairs = tuple((np.flatnonzero(ids != fold), np.flatnonzero(ids == fold)) for fold in np.sort(found))

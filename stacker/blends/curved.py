@@ -94,7 +94,7 @@ class Curved:
 
     def probe(self, cells: Cells, point: np.ndarray) -> tuple[float, np.ndarray]:
         found = [self._visit(cell, block, point) for cell in cells for block in self._blocks[cell]]
-        return sum(each[0] for each in found), np.sum([each[1] for each in found], axis=0, dtype=np.float64)
+        return sum(each[0] for each in found), np.array([each[1] for each in found], np.float64).sum(axis=0)
 
     def expand(self, cell: int, point: np.ndarray) -> Quadratic:
         """Every fold starts from the same point, so a cell's first expansion is kept."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -20,9 +19,6 @@ class Quadratic:
         pull = curve @ point
         return cls(value - (gradient - pull / 2) @ point, gradient - pull, curve)
 
-    def __add__(self, other: "Quadratic") -> "Quadratic":
-        return Quadratic(self.level + other.level, self.slope + other.slope, self.curve + other.curve)
-
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """The values at `(..., size)` points."""
         return self.level + ((self.slope + points @ self.curve / 2) * points).sum(axis=-1)
@@ -33,7 +29,13 @@ class Quadratic:
 
 
 def total(parts: Iterable[Quadratic]) -> Quadratic:
-    return reduce(Quadratic.__add__, parts)
+    first, *rest = parts
+    level, slope, curve = first.level, first.slope.copy(), first.curve.copy()
+    for part in rest:
+        level += part.level
+        slope += part.slope
+        curve += part.curve
+    return Quadratic(level, slope, curve)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +57,9 @@ def minimise(curves: np.ndarray, slopes: np.ndarray, bounds: Bounds, guess: np.n
     reducing their number, one changes at a time, which always ends.
     """
     if not (bounds.signed.any() or bounds.zero.any()):
-        return np.linalg.solve(curves, -slopes[..., None])[..., 0]
+        return _solve(curves, -slopes[..., None])[..., 0]
     n, size = slopes.shape
-    free = np.tile(((guess > 0) | ~bounds.signed) & ~bounds.zero, (n, 1))
+    free = ((np.broadcast_to(guess, slopes.shape) > 0) | ~bounds.signed) & ~bounds.zero
     points, fewest, patience, todo = np.zeros((n, size)), np.full(n, size + 1), np.zeros(n), np.arange(n)
     noise = 1e-9 * np.sqrt(np.einsum("nii->ni", curves))
     for _ in range(50 * size):
@@ -78,8 +80,18 @@ def _solve_free(
     """The minima over the free variables, and the Lagrangian's gradients there."""
     system = curves * (free[:, :, None] & free[:, None])
     np.einsum("nii->ni", system)[...] += ~free
-    solved = np.linalg.solve(system, np.stack([-slopes * free, summed & free], axis=-1))
+    solved = _solve(system, np.stack([-slopes * free, summed & free], axis=-1))
     points, direction = solved[..., 0], solved[..., 1]
     multiplier = ((points @ summed - 1) / (direction @ summed))[:, None] if summed.any() else 0
     points = points - multiplier * direction
     return points, (curves @ points[..., None])[..., 0] + slopes + multiplier * summed
+
+
+def _solve(systems: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Cholesky halves the work, which repays importing SciPy only for a wide problem."""
+    if systems.shape[-1] < 120:
+        return np.linalg.solve(systems, sides)
+    from scipy.linalg.lapack import dposv
+
+    found = (dposv(system.T, side, lower=True) for system, side in zip(systems, sides, strict=True))
+    return np.array([np.linalg.solve(systems[i], sides[i]) if failed else x for i, (_, x, failed) in enumerate(found)])

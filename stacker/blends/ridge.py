@@ -7,12 +7,13 @@ prior precision and means the same on any scale and any number of rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
+from stacker.blends.curved import Curved
 from stacker.blends.problem import Cells
 from stacker.blends.quadratic import Bounds, Quadratic, minimise, total
+from stacker.blends.squares import Squares
 from stacker.core import Task
 
 # Powers of ten to try: for the members' weights, and for the meta-features' terms.
@@ -21,20 +22,9 @@ _TERM_POWERS = np.linspace(0.5, 5.5, 6)
 _PILOT = (10.0, 1000.0)
 
 
-class Design(Protocol):
-    """A loss as a function of the variables. Members are read as `(margin - centre) / scale`."""
-
-    centre: float
-    scale: float
-
-    def unit(self, cells: Cells) -> float:
-        """How much of the summed loss on these cells makes one nat."""
-
-    def expand(self, cell: int, point: np.ndarray) -> Quadratic:
-        """The cell's loss to second order."""
-
-    def probe(self, cells: Cells, point: np.ndarray) -> tuple[float, np.ndarray] | None:
-        """The loss and its gradient; `None` if the loss is quadratic, so that expansions are exact."""
+# A loss as a function of the variables. Each reads the members as `(margin - centre) / scale`, gives a cell's loss to
+# second order (`expand`), and says how much of the summed loss makes one nat (`unit`).
+Design = Squares | Curved
 
 
 @dataclass(frozen=True)
@@ -54,8 +44,9 @@ class Ridge:
         parts = [design.expand(cell, point) for cell in cells]
         penalties = _PILOT if self.penalty is None else (self.penalty, self.penalty)
         if self.penalty is None and len(cells) > 1:
-            point = self._descend(design, cells, total(parts), self._prior(unit, *penalties), point, 0.5 * unit)
-            parts = [design.expand(cell, point) for cell in cells]
+            if isinstance(design, Curved):
+                point = self._descend(design, cells, total(parts), self._prior(unit, *penalties), point, 0.5 * unit)
+                parts = [design.expand(cell, point) for cell in cells]
             penalties = self._choose(parts, sizes, unit, point)
         point = self._descend(design, cells, total(parts), self._prior(unit, *penalties), point, 0.005 * unit)
         return point.reshape(-1, self.n_terms), penalties
@@ -90,14 +81,13 @@ class Ridge:
         """Newton's method from `point`, where `loss` was expanded. A Hessian is kept while it predicts well."""
         bounds = self._bounds
         for _ in range(100):
-            model = loss + prior
+            model = total([loss, prior])
             goal = minimise(model.curve[None], model.slope[None], bounds, point)[0]
-            if (expected := (before := model(point)) - model(goal)) < tolerance:
+            if isinstance(design, Squares) or (expected := (before := model(point)) - model(goal)) < tolerance:
                 return goal
             for halvings in range(40):
                 trial = point + (goal - point) / 2**halvings
-                if (found := design.probe(cells, trial)) is None:
-                    return goal
+                found = design.probe(cells, trial)
                 if (gained := before - found[0] - prior(trial)) > 0:
                     break
             else:
@@ -135,14 +125,17 @@ class _Search:
         size, count = len(self.guess), len(self.parts)
         groups = np.array_split(np.arange(count), min(4, count))[::-1][: max(1, 400 // size)]
         rests = [total(part for i, part in enumerate(self.parts) if i not in group) for group in groups]
-        curves, slopes = np.empty((len(rests), len(powers), size, size)), np.empty((len(rests), len(powers), size))
         rest_curves, rest_slopes = np.array([rest.curve for rest in rests]), np.array([rest.slope for rest in rests])
-        for i, pull in enumerate(map(prior, 10**powers)):
-            np.add(rest_curves, pull.curve, out=curves[:, i])
-            np.add(rest_slopes, pull.slope, out=slopes[:, i])
-        points = minimise(curves.reshape(-1, size, size), slopes.reshape(-1, size), self.bounds, self.guess)
-        pairs = zip(groups, points.reshape(slopes.shape), strict=True)
-        losses = np.sum([self.parts[i](path) for group, path in pairs for i in group], axis=0) / unit
+        losses, guess = np.full(len(powers), np.inf), self.guess
+        # From the strongest penalty down, each solution starting the next, until the held-out loss is clearly worse.
+        for i in reversed(range(len(powers))):
+            pull = prior(10 ** powers[i])
+            guess = minimise(rest_curves + pull.curve, rest_slopes + pull.slope, self.bounds, guess)
+            losses[i] = (
+                sum(self.parts[j](point) for group, point in zip(groups, guess, strict=True) for j in group) / unit
+            )
+            if losses[i] > losses.min() + 7:
+                break
         if task.is_regression:  # The unit is the best member's noise, and the blend's may be far less.
             losses /= np.clip(2 * losses.min() / sum(self.sizes[i] for group in groups for i in group), 1e-9, 1)
         return float(10 ** np.average(powers, weights=np.exp(losses.min() - losses)))

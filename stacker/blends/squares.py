@@ -1,9 +1,11 @@
 """Squared loss from sums. The rows are read once, and the rows x (members x terms) matrix is never built."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stacker.blends.meta import Terms
 from stacker.blends.problem import Cells, Problem
@@ -40,23 +42,41 @@ class Squares:
     def expand(self, cell: int, point: np.ndarray) -> Quadratic:
         return self._losses[cell]
 
-    def probe(self, cells: Cells, point: np.ndarray) -> None:
-        return None
-
     def _gram(self, cell: np.ndarray, new: list[int] | None) -> np.ndarray:
         """`(columns, terms, columns, terms)`, or its part for the `new` members."""
         problem, width, depth = self._problem, self._problem.n_members + 2, len(self._terms.names)
-        gram = np.zeros(((width if new is None else len(new)) * depth, width * depth))
+        if new is None and (depth < 8 or width < 32):
+            flats = ((columns[:, None] * factors).reshape(width * depth, -1) for columns, factors in self._read(cell))
+            return _add_up(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
+        # The sums are symmetric in the columns and, apart from that, in the terms: a quarter of them is enough.
+        left, right = np.triu_indices(depth)
+        spans = [(t, t + 1) for t in range(width)] if new is None else [(t, width) for t in new]
+
+        def of_rows(rows: np.ndarray) -> np.ndarray:
+            sums = np.zeros((len(spans), width, len(left)))
+            for columns, factors in self._read(rows):
+                pairs = (factors[left] * factors[right]).T.copy()
+                for row, (t, end) in zip(sums, spans, strict=True):
+                    row[:end] += (columns[:end] * columns[t]) @ pairs
+            return sums
+
+        with threadpool_limits(1), ThreadPoolExecutor(problem.context.threads) as pool:
+            sums = _add_up(pool.map(of_rows, np.array_split(cell, len(cell) // 2**14 + 1)))
+        if new is None:
+            sums += sums.swapaxes(0, 1) * (1 - np.eye(width))[..., None]
+        pair = np.empty((depth, depth), np.intp)
+        pair[left, right] = pair[right, left] = np.arange(len(left))
+        return np.ascontiguousarray(sums[..., pair].swapaxes(1, 2))
+
+    def _read(self, cell: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of the columns, and of the terms times the root of the weights."""
+        problem = self._problem
         for rows in problem.inputs.chunks(cell):
             block, y = problem.inputs.block(rows)[:, 0], problem.target.values[rows, 0]
-            columns = np.empty((width, 1, len(rows)), np.float32)
-            np.subtract(block, y.astype(block.dtype), out=columns[:-2, 0])
-            columns[-2, 0], columns[-1, 0] = self.scale, y - self.centre
-            factors = self._terms(problem.inputs, rows) * (np.sqrt(problem.weight(rows)) / self.scale)
-            products = columns * factors.astype(np.float32)
-            flat = products.reshape(-1, len(rows))
-            gram += (flat if new is None else products[new].reshape(-1, len(rows))) @ flat.T
-        return gram.reshape(-1, depth, width, depth)
+            columns = np.empty((problem.n_members + 2, len(rows)), np.float32)
+            columns[:-2] = (block - y.astype(block.dtype)) / self.scale
+            columns[-2], columns[-1] = 1, (y - self.centre) / self.scale
+            yield columns, (self._terms(problem.inputs, rows) * np.sqrt(problem.weight(rows))).astype(np.float32)
 
     def _update(self) -> list[np.ndarray]:
         """Every cell's sums, computing only what `problem.sums` lacks, and leaving them there."""
@@ -83,6 +103,13 @@ class Squares:
         frame = np.array([self.centre, self.scale])
         sums.update({f"{slot}_keys": np.array(keys), f"{slot}_frame": frame, f"{slot}_grams": grams})
         return list(grams)
+
+
+def _add_up(parts: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(parts).astype(np.float64)
+    for part in parts:
+        total += part
+    return total
 
 
 def _digest(arrays: Iterable[np.ndarray]) -> str:

@@ -122,5 +122,5 @@ def cross_score(metric: Metric, target: Target, oof: np.ndarray, splits: Splits)
     folds = [held for _, held in splits.blend_pairs]
     answers = [metric.decide(target.task, oof[held], rule(fit)) for fit, held in splits.blend_pairs]
     scores = [metric.score_answers(target.take(held), said) for held, said in zip(folds, answers, strict=True)]
-    pooled = metric.score_answers(target.take(np.concatenate(folds)), np.concatenate(answers))
-    return Scores(pooled, [score if np.isfinite(score) else None for score in scores], rule(splits.covered))
+    pooled = metric.score_answers(target.take(covered := np.concatenate(folds)), np.concatenate(answers))
+    return Scores(pooled, [score if np.isfinite(score) else None for score in scores], rule(np.sort(covered)))
