@@ -2,12 +2,13 @@
 
 from stacker.core.errors import StackerError, log, require, suggest
 from stacker.core.files import write_atomically
-from stacker.core.protocols import Context, FeatureStep, Fit, Model, Part, Predictor, Transform
+from stacker.core.protocols import ALL_ROWS, Context, FeatureStep, Fit, Model, Part, Predictor, Setting, Transform
 from stacker.core.splits import Pair, Splits
 from stacker.core.table import Column, Table
 from stacker.core.task import Target, Task
 
 __all__ = [
+    "ALL_ROWS",
     "Column",
     "Context",
     "FeatureStep",
@@ -16,6 +17,7 @@ __all__ = [
     "Pair",
     "Part",
     "Predictor",
+    "Setting",
     "Splits",
     "StackerError",
     "Table",

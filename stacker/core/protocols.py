@@ -7,18 +7,57 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from stacker.core.splits import Splits
 from stacker.core.table import Table
 from stacker.core.task import Target
+
+# The fold number of a fit on all rows.
+ALL_ROWS = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One fold as a model sees it. The held rows serve only to choose the round shared by all folds."""
+    """One fold as a model sees it. The held rows serve only to choose the round shared by all folds.
+
+    A wrapper gets the rows before any feature step, with the `fold`'s number and the `steps` still to be fitted.
+    """
 
     table: Table
     target: Target
     held: Table | None = None
     held_target: Target | None = None
+    fold: int = ALL_ROWS
+    steps: "tuple[FeatureStep, ...]" = ()
+
+
+class Setting(Protocol):
+    """The competition around a fit, for wrappers that bring in other rows or other candidates."""
+
+    @property
+    def train(self) -> Table: ...
+
+    @property
+    def test(self) -> Table: ...
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def splits(self) -> Splits: ...
+
+    @property
+    def metric(self) -> Any: ...
+
+    @property
+    def schema(self) -> Any: ...
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """Each original column's digests."""
+
+    @property
+    def identity(self) -> str:
+        """A digest of the folds and of the target that models are fitted to."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +77,7 @@ class Context:
     rounds: int | None = None
     absolute: bool = False
     n_predicted: int = 0
+    setting: Setting | None = None
 
     @property
     def seconds_left(self) -> float:
@@ -51,13 +91,17 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class Fit:
-    """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points."""
+    """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points.
+
+    `details` are figures for the record, each a mean over the parts.
+    """
 
     predictors: list[Predictor]
     rounds: int | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)
     cut_short: bool = False
     importance: dict[str, float] = field(default_factory=dict)
+    details: dict[str, float] = field(default_factory=dict)
 
 
 @runtime_checkable

@@ -29,3 +29,11 @@ class Splits:
     def covered(self) -> np.ndarray:
         """The positions of the rows that get an OOF prediction. Every score is over these rows."""
         return np.unique(np.concatenate([held for _, held in self.pairs]))
+
+    def gather(self, held: dict[int, np.ndarray]) -> np.ndarray:
+        """Each fold's values for its held rows, as one `(n_rows, width)` array: the mean of repeats, NaN if none."""
+        total, times = np.zeros((self.n_rows, next(iter(held.values())).shape[1])), np.zeros((self.n_rows, 1))
+        for fold in sorted(held):
+            total[self.pairs[fold][1]] += held[fold]
+            times[self.pairs[fold][1]] += 1
+        return total / np.where(times > 0, times, np.nan)

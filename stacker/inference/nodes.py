@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 import pyarrow
 
-from stacker.core import Predictor, Table, Transform
+from stacker.core import ALL_ROWS, Table
 from stacker.data import Schema
 
 
@@ -23,35 +23,31 @@ def unpack(packed: bytes) -> Any:
 
 
 @dataclass(frozen=True)
-class FoldModel:
-    """One fold's feature steps and learner."""
-
-    transform: Transform
-    predictor: Predictor
-
-    def predict(self, table: Table) -> np.ndarray:
-        """In blocks, since feature steps can make a table many times wider."""
-        blocks = np.array_split(np.arange(len(table)), 1 + len(table) // 100_000)
-        return np.vstack([self.predictor.predict(self.transform(table.take(rows))) for rows in blocks])
-
-
-@dataclass(frozen=True)
 class ModelNode:
-    """The weighted mean of packed `FoldModel`s, in the metric's space."""
+    """The weighted mean of packed predictors, in the metric's space. `numbers` are the folds they were fitted in."""
 
     schema: Schema
     folds: list[bytes]
     shares: list[float]
+    numbers: list[int]
 
     def predict(self, table: Table) -> np.ndarray:
-        return np.sum(
-            [share * unpack(fold).predict(table) for fold, share in zip(self.folds, self.shares, strict=True)], axis=0
-        )
+        total = np.zeros(1)
+        for fold, share in zip(self.folds, self.shares, strict=True):
+            total = total + share * unpack(fold).predict(table).astype(np.float64)
+        return total
+
+    def of_fold(self, number: int) -> "ModelNode":
+        """The part of it that never saw this fold's held-out rows. It has no `folds` if only a refit was kept."""
+        if number == ALL_ROWS:
+            return self
+        folds = [fold for fold, own in zip(self.folds, self.numbers, strict=True) if own == number]
+        return ModelNode(self.schema, folds, [1 / len(folds) for _ in folds], [number] * len(folds))
 
 
 @dataclass(frozen=True)
 class BlendNode:
-    """A fitted blend. `meta` makes its meta-features from the table and the predictions of the candidates in `needs`."""
+    """A fitted blend. `meta` makes its meta-features from the table and the predictions of `needs`."""
 
     schema: Schema
     fitted: Any

@@ -1,5 +1,6 @@
-"""One small adapter for each learner."""
+"""One small adapter for each learner, and the techniques that wrap them."""
 
+from stacker.models.averaged import Bagged, Seeds
 from stacker.models.catboost import CatBoost
 from stacker.models.estimator import Estimator, Function, as_model
 from stacker.models.forests import ExtraTrees, RandomForest
@@ -8,19 +9,27 @@ from stacker.models.lightgbm import LightGBM
 from stacker.models.linear import Linear
 from stacker.models.neighbours import KNN
 from stacker.models.network import Network
+from stacker.models.rows import ExtraRows, WithoutOutliers
+from stacker.models.taught import FromMargins, PseudoLabels
 from stacker.models.xgboost import XGBoost
 
 __all__ = [
     "KNN",
+    "Bagged",
     "CatBoost",
     "Estimator",
+    "ExtraRows",
     "ExtraTrees",
+    "FromMargins",
     "Function",
     "Kernel",
     "LightGBM",
     "Linear",
     "Network",
+    "PseudoLabels",
     "RandomForest",
+    "Seeds",
+    "WithoutOutliers",
     "XGBoost",
     "as_model",
 ]

@@ -18,6 +18,9 @@ class Pinned:
     name: str
     key: str
 
+    def __repr__(self) -> str:
+        return f"{self.name}@{self.key[:6]}"
+
 
 @dataclass(frozen=True)
 class _FromColumn:
@@ -33,7 +36,7 @@ class _FromColumn:
 
 @dataclass(frozen=True)
 class _FromStep:
-    """For new rows, the mean over the folds' fitted steps."""
+    """For new rows, the mean over these folds' fitted steps."""
 
     transforms: list[Transform]
 
@@ -53,32 +56,32 @@ class MetaFeatures:
 
 
 def _column(problem: Problem, name: str) -> tuple[_FromColumn, np.ndarray, list[str]]:
-    position = problem.train.position(name)
-    if not problem.train.columns[position].is_coded:
+    train = problem.train
+    if not train.columns[position := train.position(name)].is_coded:
         maker, names = _FromColumn(name, None), [name]
     else:
-        levels, counts = np.unique(problem.train.values[:, position], return_counts=True)
-        common = levels[np.argsort(-counts, kind="stable")][: min(_MOST_LEVELS, max(1, len(levels) - 1))]
-        maker = _FromColumn(name, common)
-        rows = [np.argmax(problem.train.values[:, position] == level) for level in common]
-        frame = problem.train.take(np.array(rows)).frame
-        names = [f"{name}={label}" for label in (frame[name] if name in frame else common)]
-    return maker, maker(problem.train), names
+        levels, rows, counts = np.unique(train.values[:, position], return_index=True, return_counts=True)
+        order = [i for i in np.argsort(-counts, kind="stable") if not np.isnan(levels[i])]
+        common = np.array(order[: min(_MOST_LEVELS, max(1, len(levels) - 1))], dtype=np.intp)
+        maker = _FromColumn(name, levels[common])
+        names = [f"{name}={label}" for label in train.take(rows[common]).frame.get(name, levels[common])]
+    return maker, maker(train), names
 
 
 def _step(problem: Problem, step: FeatureStep, seed: int) -> tuple[_FromStep, np.ndarray, list[str]]:
     """Each row's values come from the step as fitted without that row's fold, like an OOF prediction."""
-    train, width = problem.train, len(problem.train.columns)
-    transforms, names, values = [], None, np.empty(0)
-    for fit, held in problem.splits.pairs:
-        transforms.append(step.fit_step(train.take(fit), problem.fit_target.take(fit), seed)[1])
+    train, target, width = problem.train, problem.fit_target, len(problem.train.columns)
+    transforms, names, held_values = [], None, {}
+    for fold, (fit, held) in enumerate(problem.splits.pairs):
+        transforms.append(step.fit_step(train.take(fit), target.take(fit), seed)[1])
         table = transforms[-1](train.take(held))
-        if names is None:
-            names, values = table.names[width:], np.full((len(train), len(table.names[width:])), np.nan)
+        names = names or table.names[width:]
         if not names or table.names[width:] != names:
             raise StackerError(f"As a meta-feature, {step!r} must add the same columns in each fold. Name its columns.")
-        values[held] = table.values[:, width:]
-    return _FromStep(transforms), values, names or []
+        held_values[fold] = table.values[:, width:].copy()
+    # Early time folds know too little of what new rows will be like.
+    kept = transforms[-1:] if problem.splits.ordered else transforms
+    return _FromStep(kept), problem.splits.gather(held_values), names or []
 
 
 def resolve(

@@ -34,6 +34,10 @@ class Problem:
         frames = [pd.DataFrame() if t.original is None else t.original for t in (self.train, self.test)]
         return {name: [fingerprint(frame[name]) for frame in frames] for name in frames[0]}
 
+    @cached_property
+    def identity(self) -> str:
+        return fingerprint(self.splits.pairs, self.fit_target.values)
+
     def outcome(self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | None = None) -> Outcome:
         """Round predictions as they will be stored, and score exactly those."""
         # Float32 would blur a target whose spread is tiny beside its size.

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
-from stacker.core import FeatureStep, Model
+import numpy as np
+
+from stacker.core import FeatureStep, Model, StackerError
 from stacker.features import Drop, Select, as_step
 from stacker.models import as_model
+from stacker.models.wrapper import Wrapper
 from stacker.store.fingerprint import fingerprint, versions
 from stacker.training.problem import Problem
 
@@ -25,11 +29,20 @@ class Spec:
 
     @classmethod
     def of(cls, model: Any, features: Any = (), seed: int = 0, refit: float = 0.0) -> "Spec":
+        if not isinstance(refit, Real | np.bool_) or not 0 <= float(refit) <= 1:
+            raise StackerError(f"refit must be True, False or a share between 0 and 1, not {refit!r}.")
         steps = features if isinstance(features, Sequence) and not isinstance(features, str) else [features]
         return cls(as_model(model), tuple(map(as_step, steps)), seed, float(refit))
 
+    @property
+    def layers(self) -> list[Any]:
+        """The model's wrappers from the outside in, then its learner."""
+        return self.model.layers if isinstance(self.model, Wrapper) else [self.model]
+
     def columns(self, problem: Problem) -> dict[str, list[str]]:
         """The digests of the original columns that it can see."""
+        if any(wrapper.reads_columns for wrapper in self.layers[:-1]):
+            return problem.columns
         if not self.features or not isinstance(first := self.features[0], Select | Drop):
             return problem.columns
         used = {
@@ -39,5 +52,7 @@ class Spec:
 
     def key(self, problem: Problem, device: str) -> str:
         """The rows, target, folds and metric are not in it: they pick the store."""
-        libraries = {k: v for k, v in versions().items() if _OWN_LIBRARY.get(k) in (None, self.model.family)}
+        libraries = versions()
+        if not isinstance(self.model, Wrapper):
+            libraries = {k: v for k, v in libraries.items() if _OWN_LIBRARY.get(k) in (None, self.model.family)}
         return fingerprint(self, self.columns(problem), libraries, device)

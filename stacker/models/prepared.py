@@ -1,0 +1,97 @@
+"""Between a fold's rows and a learner: the feature steps, and an origin for a target that lies far from zero."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stacker.core import Context, Model, Part, Predictor, Table, Target, Transform
+from stacker.features import fit_steps
+from stacker.models.estimator import Function
+
+
+@dataclass(frozen=True)
+class Parts(Sequence[Part]):
+    """Builds each part on request, so that only one fold's rows need be in memory."""
+
+    size: int
+    build: Callable[[int], Part]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.build(range(self.size)[index])
+
+
+@dataclass(frozen=True)
+class FoldModel:
+    """One fold's feature steps and learner."""
+
+    transform: Transform
+    predictor: Predictor
+
+    def predict(self, table: Table) -> np.ndarray:
+        """In blocks, since feature steps can make a table many times wider."""
+        blocks = np.array_split(np.arange(len(table)), 1 + len(table) // 100_000)
+        return np.vstack([self.predictor.predict(self.transform(table.take(rows))) for rows in blocks])
+
+
+class Prepared:
+    """A learner, fitted after each part's steps. `fit.predictors` take rows as they were before those steps."""
+
+    def __init__(self, learner: Model, parts: Sequence[Part], context: Context) -> None:
+        self._held: dict[int, Table] = {}
+        transforms: dict[int, Transform] = {}
+        origins: dict[int, np.ndarray] = {}
+
+        def build(index: int) -> Part:
+            part = parts[index]
+            table, transforms[index] = fit_steps(part.steps, part.table, part.target, context.seed)
+            if part.held is not None:
+                self._held[index] = transforms[index](part.held)
+            ready = Part(table, part.target, self._held.get(index), part.held_target)
+            # A user's function may predict without looking at the target, so it gets the target as it is.
+            if isinstance(learner, Function) or not (origin := _origin(part.target)).any():
+                return ready
+            origins[index] = origin
+            return _measured_from(origin, ready)
+
+        fit = learner.fit(Parts(len(parts), build), replace(context, setting=None))
+        self._fitted = [_Shifted(p, origins[i]) if i in origins else p for i, p in enumerate(fit.predictors)]
+        self.fit = replace(fit, predictors=[FoldModel(transforms[i], p) for i, p in enumerate(self._fitted)])
+
+    def predict_held(self, index: int) -> np.ndarray:
+        """Once for each part, from the features that were made for fitting."""
+        return self._fitted[index].predict(self._held.pop(index))
+
+
+def _origin(target: Target) -> np.ndarray:
+    """Zero, unless float32 would blur a column; then just below its values, since some losses need them positive."""
+    if not target.task.is_regression:
+        return np.zeros(1)
+    least, spread = target.values.min(axis=0), target.values.std(axis=0)
+    return np.where((np.abs(target.mean) > 1e3 * spread) & (np.ptp(target.values, axis=0) > 0), least - spread, 0.0)
+
+
+def _lowered(table: Table, origin: np.ndarray) -> Table:
+    return table if table.margin is None else replace(table, margin=table.margin - origin)
+
+
+def _measured_from(origin: np.ndarray, part: Part) -> Part:
+    def side(table: Table, target: Target) -> tuple[Table, Target]:
+        return _lowered(table, origin), replace(target, values=target.values - origin)
+
+    if part.held is None or part.held_target is None:
+        return Part(*side(part.table, part.target))
+    return Part(*side(part.table, part.target), *side(part.held, part.held_target))
+
+
+@dataclass(frozen=True)
+class _Shifted:
+    predictor: Predictor
+    origin: np.ndarray
+
+    def predict(self, table: Table) -> np.ndarray:
+        return self.predictor.predict(_lowered(table, self.origin)) + self.origin
