@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 # What stands for "no value" among numbers and dates, in lower case. Among labels these are labels.
 MISSING = pa.array(["na", "n/a", "nan", "nat", "null", "none", "<na>"])

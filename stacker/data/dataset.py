@@ -194,7 +194,7 @@ class Dataset:
     def _layout_for(self, form: str) -> Layout:
         task = self.target.task
         if self.sample is None and task.kind == "multiclass" and form == "probabilities":
-            prefix = f"{task.names[0]}_" if self._layout.id in map(str, task.classes) else ""
+            prefix = f"{task.names[0]}_" if self._layout.id in set(map(str, task.classes)) else ""
             return replace(self._layout, outputs=tuple(f"{prefix}{label}" for label in task.classes), by_class=True)
         return self._layout
 

@@ -1,7 +1,7 @@
 """One schema, learnt from train, types every frame and encodes it as numbers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -113,7 +113,7 @@ class Schema:
             return Part(name, pattern, None if levels is None else tuple(levels))
 
         def feature(field: dict[str, Any], kind: Any, levels: list[str], parts: list[dict[str, Any]]) -> Feature:
-            typed = Field(**field | {"categories": tuple(field["categories"])})
+            typed = replace(Field(**field), categories=tuple(field["categories"]))
             return Feature(typed, kind, tuple(levels), tuple(part(**each) for each in parts))
 
         return cls(tuple(feature(**each) for each in features))

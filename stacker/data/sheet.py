@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from stacker.data.delimited import read_delimited
 from stacker.data.files import File, read_bytes
 from stacker.data.numbers import decimal_mark
 
-Source = pd.DataFrame | File | str | os.PathLike[str]
+Source: TypeAlias = pd.DataFrame | File | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ def _read_parquet(content: bytes, file: File) -> pd.DataFrame:
 
 
 def _from_frame(frame: pd.DataFrame, label: str) -> Sheet:
-    limits.check_shape(*frame.shape, label)
+    limits.check_shape(len(frame), frame.shape[1], label)
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=named)
     names = [str(name) for name in frame.columns]
