@@ -1,43 +1,28 @@
 """Content keys: a digest of data, specs and the user's code that is the same in every process."""
 
 import hashlib
-import inspect
-import site
 import sys
-import sysconfig
 import uuid
-from functools import cache
-from importlib import metadata
-from pathlib import Path
+from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
-_PACKAGE = Path(__file__).parent.parent
-_DECIDING = ("core", "data", "metrics", "features", "models", "blends", "training", "inference")
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "torch")
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), str(_PACKAGE))
+from stacker.store.code import reduce_cache
+from stacker.store.origins import is_users, release, versions
+from stacker.store.reach import Partly, contents, enclosed, is_importable, is_users_module, names_in, reach
 
+__all__ = ["fingerprint", "versions"]
 
-@cache
-def versions() -> dict[str, str]:
-    """Of Python, of the learners that are installed, and a digest of the part of stacker that decides results."""
-    source = b"".join(file.read_bytes() for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))
-    found = {"python": "{}.{}".format(*sys.version_info), "stacker": hashlib.sha256(source).hexdigest()[:12]}
-    for name in _LIBRARIES:
-        found |= {name: package.version for package in metadata.distributions(name=name)}
-    return found
-
-
-def is_users(module_name: str | None) -> bool:
-    """Whether a module is the user's own (a script, a notebook or a helper) rather than an installed library."""
-    module = sys.modules.get(module_name or "")
-    if module is None or module_name == "__main__":
-        return True
-    file = getattr(module, "__file__", None)
-    return file is not None and not file.startswith(_INSTALLED)
+# What Python notes on a class by itself. A dataclass's defaults are in its `__init__`.
+_BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__"}
+_BOOKKEEPING |= {"__slotnames__", "__annotations__", "_abc_impl", "__dataclass_fields__", "__dataclass_params__"}
+# With these, code can reach what its text does not name.
+_DYNAMIC = {"eval", "exec", "globals", "__import__", "import_module"}
+_CODE = ("code", "consts", "names", "varnames", "freevars", "exceptiontable", "flags", "argcount", "kwonlyargcount")
 
 
 def fingerprint(*things: Any) -> str:
@@ -50,98 +35,112 @@ def fingerprint(*things: Any) -> str:
     return walk.hash.hexdigest()[:20]
 
 
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
-
-
 class _Walk:
+    """Equal data digest alike whether or not they are one object. Code is walked once, wherever it recurs."""
+
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
         self.open: list[int] = []
+        self.seen: dict[int, tuple[int, Any]] = {}
 
     def _text(self, *parts: object) -> None:
         self.hash.update(repr(parts).encode())
 
     def add(self, thing: Any) -> None:
         if thing is None or type(thing) in (bool, int, float, complex, str, bytes):
-            return self._text(thing)
-        if id(thing) in self.open:
-            return self._text("cycle", self.open.index(id(thing)))
-        self.open.append(id(thing))
-        self._text(type(thing).__name__)
-        self._add_inside(thing)
-        self.open.pop()
+            self._text(thing)
+        elif id(thing) in self.seen:
+            self._text("seen", self.seen[id(thing)][0])
+        elif id(thing) in self.open:
+            self._text("cycle", self.open.index(id(thing)))
+        elif isinstance(thing, type | FunctionType | ModuleType) or is_users_module(thing):
+            self.seen[id(thing)] = len(self.seen), thing
+            self._code(thing)
+        else:
+            self.open.append(id(thing))
+            self._data(thing)
+            self.open.pop()
 
-    def _add_inside(self, thing: Any) -> None:
-        if type(thing) in (list, tuple):
-            self._text(len(thing))
-            for item in thing:
-                self.add(item)
-        elif type(thing) is dict:
-            self.add(list(thing.items()))
-        elif type(thing) in (set, frozenset):
-            self.add(sorted(thing, key=repr))
-        elif isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+    def _each(self, kind: str, things: Any) -> None:
+        self._text(kind, len(things))
+        for thing in things:
+            self.add(thing)
+
+    def _data(self, thing: Any) -> None:
+        kind = type(thing)
+        if kind in (list, tuple):
+            self._each(kind.__name__, thing)
+        elif kind is dict:
+            self._each("dict", thing.items())
+        elif kind in (set, frozenset):
+            self._each("set", sorted(thing, key=fingerprint))
+        elif kind in (np.ndarray, np.memmap) and thing.dtype.kind in "biuf":
             self._text(thing.dtype.str, thing.shape)
             self.hash.update(np.ascontiguousarray(thing).data)
-        elif isinstance(thing, pd.DataFrame):
-            self.add([thing.index, *thing.items()])
-        elif isinstance(thing, pd.Series | pd.Index):
-            rows = pd.util.hash_pandas_object(thing, index=isinstance(thing, pd.Series))
-            self.add([thing.dtype.kind, rows.to_numpy()])
-        elif isinstance(thing, CodeType):
-            self.add([thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames, thing.co_exceptiontable])
-        elif isinstance(thing, ModuleType):
-            self._module(thing)
-        elif isinstance(thing, type | FunctionType) and not is_users(thing.__module__):
-            self._library_object(thing)
-        elif isinstance(thing, FunctionType):
-            self._function(thing)
-        elif isinstance(thing, type):
-            hidden = (
-                "__dict__",
-                "__weakref__",
-                "__module__",
-                "__doc__",
-                "__firstlineno__",
-                "__slotnames__",
-                "_abc_impl",
-            )
-            body = {k: v for k, v in vars(thing).items() if k not in hidden and not k.startswith("__dataclass")}
-            self.add([thing.__name__, thing.__bases__, body])
-        elif isinstance(thing, property):
-            self.add([thing.fget, thing.fset])
-        elif isinstance(thing, staticmethod | classmethod):
-            self.add(thing.__func__)
-        elif type(thing).__name__ == "RequestMethod":
-            self.add(vars(thing))
+        elif kind is pd.DataFrame:
+            self._each("frame", [thing.index, *((name, _values(column)) for name, column in thing.items())])
+        elif kind is pd.Series:
+            self._each("series", [thing.name, thing.index, _values(thing)])
+        elif isinstance(thing, pd.Index):
+            self._each("index", [list(thing.names), _values(thing)])
+        elif kind is CodeType:
+            self._each("code", [getattr(thing, f"co_{name}") for name in _CODE])
+        elif kind is Partly:
+            self._text("module")
         else:
             self._reduced(thing)
 
-    def _library_object(self, thing: Any) -> None:
-        self._text(thing.__module__, thing.__qualname__)
-        self._module(sys.modules[thing.__module__.partition(".")[0]])
-        if "<locals>" in thing.__qualname__ and isinstance(thing, FunctionType):
-            self.add([cell.cell_contents for cell in thing.__closure__ or ()])
-
-    def _module(self, module: ModuleType) -> None:
-        if is_users(module.__name__):
-            self.add({name: value for name, value in vars(module).items() if not name.startswith("__")})
-        else:
-            self._text(module.__name__, vars(module).get("__version__"))
-
-    def _function(self, function: FunctionType) -> None:
-        scope, names = function.__globals__, sorted(_names_in(function.__code__))
-        self.add([function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])
-        self.add([cell.cell_contents for cell in function.__closure__ or ()])
-        self.add({name: scope[name] for name in names if name in scope})
-
     def _reduced(self, thing: Any) -> None:
         """Any other object is what pickling would rebuild it from."""
-        recipe = thing.__reduce__() if isinstance(thing, np.ufunc) else thing.__reduce_ex__(4)
-        if isinstance(recipe, str):
-            self.add([recipe, getattr(thing, "__module__", None), getattr(thing, "__wrapped__", None)])
+        reducer = cloudpickle.Pickler.dispatch_table.get(type(thing))
+        recipe = reduce_cache(thing) or (reducer(thing) if reducer else thing.__reduce_ex__(4))
+        if not isinstance(recipe, str):
+            self._each("object", [list(part) if isinstance(part, Iterator) else part for part in recipe])
+        elif is_users(module := getattr(thing, "__module__", None) or type(thing).__module__):
+            raise TypeError(f"{recipe} is compiled, or known only by its name")
         else:
-            self.add(
-                [list(part) if inspect.isgenerator(part) or hasattr(part, "__next__") else part for part in recipe]
-            )
+            self._library(module, recipe)
+
+    def _library(self, module: str, name: str = "") -> None:
+        """Stacker's own release is left out, so that names and stores outlive an upgrade; keys add `versions()`."""
+        top = module.partition(".")[0]
+        stated = None if top == "stacker" else getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
+        self._text(module, name, str(stated), release(top))
+
+    def _code(self, thing: Any) -> None:
+        if is_users_module(thing):
+            self._each("module", contents(thing).items())
+        elif isinstance(thing, ModuleType):
+            self._library(thing.__name__)
+        elif isinstance(thing, FunctionType) and not is_importable(thing):
+            self._function(thing)
+        elif isinstance(thing, type) and (is_users(thing.__module__) or "<locals>" in thing.__qualname__):
+            body = sorted((name, value) for name, value in vars(thing).items() if name not in _BOOKKEEPING)
+            self._each("class", [thing.__name__, type(thing), thing.__bases__, body])
+        else:
+            self._library(thing.__module__, thing.__qualname__)
+
+    def _function(self, function: FunctionType) -> None:
+        found, names = reach(function), names_in(function.__code__)
+        home = function.__globals__.get("__name__")
+        if not is_users(home):
+            self._library(str(home))
+        elif names.globals & _DYNAMIC or "import_module" in names.attributes:
+            raise TypeError(f"{function.__name__} looks its code up while it runs")
+        self._each("function", [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])
+        self.add([enclosed(function), [(name, value) for _, name, value in found.variables], found.imports])
+        self.add([release(top) for top in found.libraries])
+
+
+def _values(column: "pd.Series | pd.Index") -> Any:
+    """Text digests alike as `object` and as `str`, which releases of pandas differ in."""
+    if isinstance(column, pd.RangeIndex):
+        return range(column.start, column.stop, column.step)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _values(column.dtype.categories), column.dtype.ordered, pd.Categorical(column).codes
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return column.to_numpy()
+    if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) not in ("string", "empty"):
+        return column.tolist()
+    kind = "text" if column.dtype.kind == "O" else str(column.dtype)
+    return kind, pd.util.hash_pandas_object(column, index=False).to_numpy()

@@ -1,8 +1,8 @@
 """What the store keeps about a candidate. Every field is plain JSON."""
 
 import time
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +44,8 @@ class Record:
     # Blends: the members' keys by the names they had then.
     members: dict[str, str] = field(default_factory=dict)
     weights: Weights | None = None
+    # The keys of the candidates that it needs to predict new rows; `None` for all its members.
+    needs: list[str] | None = None
     # Imports. A flagged candidate stays out of automatic blends.
     folds: Literal["verified", "declared", "unknown", "foreign"] = "verified"
     flags: list[str] = field(default_factory=list)
@@ -66,9 +68,21 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor."""
+    """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor.
+
+    `spec` is what to train, pickled, to get pruned models back.
+    """
 
     record: Record
     oof: "np.ndarray | None" = None
     test: "np.ndarray | None" = None
     predictor: bytes | None = None
+    spec: bytes | None = None
+
+
+Saved = TypeVar("Saved", Record, Label)
+
+
+def from_json(kind: type[Saved], saved: dict[str, Any]) -> Saved:
+    """Fields that another release of stacker added are left out, and those it lacked take their defaults."""
+    return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})

@@ -1,19 +1,32 @@
-"""One competition's candidates on disk."""
+"""One competition's candidates."""
 
 import hashlib
+import io
+import re
+import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
-from filelock import FileLock
 
-from stacker.core import StackerError, write_atomically
-from stacker.store.documents import read_json, write_json
-from stacker.store.records import Label, Outcome, Record
+from stacker.core import StackerError, log
+from stacker.store.documents import read_sealed, read_twin, seal, write_twin
+from stacker.store.records import Label, Outcome, Record, from_json
+from stacker.store.shelves import Content, Folder, Memory, Shelf
+
+T = TypeVar("T")
+
+_PREDICTOR, _SPEC = "predictor.pkl", "spec.pkl"
+
+
+class _Entry(NamedTuple):
+    stamp: Hashable
+    record: Record | None
+    checksums: dict[str, int]
 
 
 class Store:
@@ -22,104 +35,250 @@ class Store:
     A candidate's `record.json` is written last and holds its files' checksums, so a candidate is whole or absent.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, shelf: Shelf | None = None) -> None:
         self.folder = folder
         self.key = folder.name
         self.workspace = folder.parent.parent
+        self.on_disk = shelf is None
+        self._shelf = shelf or Folder(folder)
+        self._entries: dict[str, _Entry] = {}
+        self._warned = False
+
+    @classmethod
+    def in_memory(cls, about: dict[str, Any] | None = None, key: str = "memory") -> Self:
+        """A store that never touches the disk."""
+        store = cls(Path(key), Memory())
+        store.describe(about or {})
+        return store
 
     @property
     def about(self) -> dict[str, Any]:
         """`name`, `metric`, `greater_is_better`, `task`, `n_rows`, `n_folds`, and the digests `data` and `folds`."""
-        return dict(read_json(self.folder / "about.json", {}))
+        return read_twin(self._shelf, "about.json") or {}
 
-    def _file(self, key: str, name: str) -> Path:
-        return self.folder / "candidates" / key / name
+    def describe(self, about: dict[str, Any]) -> None:
+        """Say what the store is about. What was said before stands."""
+        with self._shelf.locked():
+            write_twin(self._shelf, "about.json", about | self.about)
 
-    def put(self, outcome: Outcome) -> None:
-        key, checksums = outcome.record.key, {}
-        for name, array in (("oof.npy", outcome.oof), ("test.npy", outcome.test)):
-            if array is not None:
-                with write_atomically(self._file(key, name)) as scratch:
-                    np.save(scratch, array)
-                    checksums[name] = zlib.crc32(scratch.read_bytes())
-        if outcome.predictor is not None:
-            with write_atomically(self._file(key, "predictor.pkl")) as scratch:
-                scratch.write_bytes(outcome.predictor)
-            checksums["predictor.pkl"] = zlib.crc32(outcome.predictor)
-        write_json(self._file(key, "record.json"), {"record": asdict(outcome.record), "checksums": checksums})
+    def put(self, outcome: Outcome, name: str | None = None) -> Record:
+        """Keep an outcome and return its record, or the earlier one if another process has done the same work."""
+        key = outcome.record.key
+        files = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
+        files |= {_PREDICTOR: outcome.predictor, _SPEC: outcome.spec}
+        with self._shelf.locked():
+            if (earlier := self.finished(key)) and not self.is_pruned(key):
+                return earlier
+            checksums = {}
+            for file, content in files.items():
+                if content is not None:
+                    self._shelf.write(_path(key, file), content)
+                    checksums[file] = zlib.crc32(content)
+            document = {"record": vars(outcome.record), "checksums": checksums, "name": name}
+            self._shelf.write(_path(key, "record.json"), seal(document))
+            self._entries.pop(key, None)
+        return outcome.record
+
+    def _entry(self, key: str) -> _Entry:
+        stamp = self._shelf.stamp(file := _path(key, "record.json"))
+        if key not in self._entries or self._entries[key].stamp != stamp:
+            if (document := read_sealed(self._shelf, file)) is None:
+                self._entries[key] = _Entry(stamp, None, {})
+            else:
+                self._entries[key] = _Entry(stamp, from_json(Record, document["record"]), document["checksums"])
+        return self._entries[key]
 
     def record(self, key: str) -> Record | None:
         """Reads metadata only."""
-        try:
-            return Record(**read_json(self._file(key, "record.json"))["record"])
-        except (TypeError, KeyError):
-            return None
+        return self._entry(key).record
 
-    def _read(self, key: str, name: str) -> bytes | None:
+    def _read(self, key: str, file: str) -> Content | None:
         """The file's content, if it is what was written."""
-        file = self._file(key, name)
-        content = file.read_bytes() if file.exists() else b""
-        written = read_json(self._file(key, "record.json"), {}).get("checksums", {}).get(name)
-        return content if content and zlib.crc32(content) == written else None
+        written, content = self._entry(key).checksums.get(file), self._shelf.read(_path(key, file))
+        return content if content is not None and zlib.crc32(content) == written else None
 
     def finished(self, key: str) -> Record | None:
         """The record, if the work succeeded and its files are intact. A pruned predictor is no damage."""
-        record = self.record(key)
-        names = ["oof.npy", "test.npy", *(["predictor.pkl"] if self._file(key, "predictor.pkl").exists() else [])]
-        return record if record and all(self._read(key, name) for name in names) else None
+        _, record, checksums = self._entry(key)
+        files = (file for file in checksums if file != _PREDICTOR or not self.is_pruned(key))
+        return record if checksums and all(self._read(key, file) is not None for file in files) else None
 
     def predictions(self, key: str, part: Literal["oof", "test"]) -> np.ndarray:
-        """Memory-mapped `(n_rows, n_outputs)`. Rows that no fold holds out are NaN."""
-        if self._read(key, f"{part}.npy") is None:
+        """Read-only `(n_rows, n_outputs)`, memory-mapped if large. Rows that no fold holds out are NaN."""
+        if (content := self._read(key, f"{part}.npy")) is None:
             raise StackerError(
-                f"{self._file(key, part)}.npy is damaged or missing. Rerun what made it to train it again."
+                f"The predictions of {self.name_of(key)!r} are damaged or missing "
+                f"({self.folder / _path(key, part)}.npy). Rerun what made it, to train it again."
             )
-        return np.asarray(np.load(self._file(key, f"{part}.npy"), mmap_mode="r"))
+        return _from_npy(content)
 
     def predictor(self, key: str) -> bytes | None:
-        return self._read(key, "predictor.pkl")
+        content = self._read(key, _PREDICTOR)
+        return None if content is None else bytes(content)
+
+    def spec(self, key: str) -> bytes | None:
+        content = self._read(key, _SPEC)
+        return None if content is None else bytes(content)
+
+    def under(self, keys: Iterable[str]) -> list[str]:
+        """These keys, and all that their candidates need to predict new rows."""
+        found = list(dict.fromkeys(keys))
+        for key in found:
+            if record := self.record(key):
+                needs = record.members.values() if record.needs is None else record.needs
+                found += [need for need in dict.fromkeys(needs) if need not in found]
+        return found
+
+    def prune(self, keys: Iterable[str]) -> int:
+        """Delete the fold models that these candidates do not need, and return the bytes freed. Predictions stay."""
+        freed = 0
+        with self._shelf.locked():
+            for key in set(self._shelf.listing("candidates")) - set(self.under(keys)):
+                if (record := self.record(key)) is None or record.kind == "model":
+                    freed += len(self._shelf.read(_path(key, _PREDICTOR)) or b"")
+                    self._shelf.remove(_path(key, _PREDICTOR))
+        return freed
+
+    def is_pruned(self, key: str) -> bool:
+        _, record, checksums = self._entry(key)
+        had_models = record is not None and record.kind == "model" and _PREDICTOR in checksums
+        return had_models and self._shelf.stamp(_path(key, _PREDICTOR)) is None
 
     def labels(self) -> dict[str, Label]:
         """By name, in the order they were first given."""
-        return {name: Label(**label) for name, label in read_json(self.folder / "names.json", {}).items()}
+        written = self._shelf.stamp("spare/names.json") or self._shelf.stamp("names.json")
+        if (saved := read_twin(self._shelf, "names.json")) is None and written:
+            return self._first_names()
+        return {name: from_json(Label, label) for name, label in (saved or {}).items()}
+
+    def _first_names(self) -> dict[str, Label]:
+        """The labels as far as the records know them."""
+        self._warn(
+            f"{self.folder / 'names.json'} and its spare copy are damaged. "
+            "Candidates have their first names again; tags and public scores are lost."
+        )
+        labels: dict[str, Label] = {}
+        records = filter(None, map(self.record, self._shelf.listing("candidates")))
+        for record in sorted(records, key=lambda record: record.created):
+            _point(labels, read_sealed(self._shelf, _path(record.key, "record.json"))["name"] or record.key, record.key)
+        return labels
+
+    def _warn(self, message: str) -> None:
+        if not self._warned:
+            log.warning("%s", message)
+        self._warned = True
 
     @contextmanager
     def relabel(self) -> Iterator[dict[str, Label]]:
         """Edit the labels, one process at a time."""
-        with FileLock(self.folder / "names.lock"):
-            before = self.labels()
-            yield (labels := dict(before))
-            if labels != before:
-                write_json(self.folder / "names.json", {name: asdict(label) for name, label in labels.items()})
+        with self._shelf.locked():
+            yield (labels := self.labels())
+            write_twin(self._shelf, "names.json", {name: vars(label) for name, label in labels.items()})
 
     def name(self, name: str, key: str) -> None:
         """Point a name at a key. What it pointed at stays, archived as `name@key`."""
         with self.relabel() as labels:
-            old = labels.get(name)
-            if old and old.key == key:
-                return
-            if old:
-                labels[f"{name}@{old.key[:6]}"] = replace(old, archived=True)
-            labels[name] = replace(labels.pop(f"{name}@{key[:6]}", Label(key)), archived=False)
+            _point(labels, name, key)
+
+    def name_of(self, key: str) -> str:
+        """For messages."""
+        return next((name for name, label in self.labels().items() if label.key == key), key)
 
     def entries(self) -> dict[str, tuple[Label, Record]]:
         """Every name's label and record, archived and failed ones too."""
         found = {name: (label, self.record(label.key)) for name, label in self.labels().items()}
+        if lost := [repr(name) for name, (label, record) in found.items() if record is None and not label.archived]:
+            self._warn(f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again.")
         return {name: (label, record) for name, (label, record) in found.items() if record}
+
+    def keep_submission(self, key: str, content: bytes, ending: str) -> None:
+        """Keep a copy of a candidate's submission file, whose name ends like `ending`."""
+        copy = f"submissions/{hashlib.sha256(content).hexdigest()[:12]}{re.sub(r'[^.A-Za-z0-9]', '', ending)[-20:]}"
+        with self.relabel() as labels:
+            self._shelf.write(copy, content)
+            for name, label in labels.items():
+                if label.key == key and copy not in label.submissions:
+                    labels[name] = replace(label, submissions=[*label.submissions, copy])
 
     def keep_recipe(self, text: str) -> str:
         """Keep the text of a script or command, and return the digest that records refer to it by."""
-        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        digest = hashlib.sha256(content := seal(text)).hexdigest()[:16]
         if self.recipe(digest) is None:
-            write_json(self.folder / "recipes" / f"{digest}.json", text)
+            self._shelf.write(f"recipes/{digest}.json", content)
         return digest
 
     def recipe(self, digest: str) -> str | None:
-        return read_json(self.folder / "recipes" / f"{digest}.json")
+        return read_sealed(self._shelf, f"recipes/{_word(digest)}.json")
 
     def note(self, topic: str) -> Any:
         """A small JSON document that another package keeps here, or `None`."""
-        return read_json(self.folder / "notes" / f"{topic}.json")
+        return read_twin(self._shelf, f"notes/{_word(topic)}.json")
 
     def keep_note(self, topic: str, content: Any) -> None:
-        write_json(self.folder / "notes" / f"{topic}.json", content)
+        write_twin(self._shelf, f"notes/{_word(topic)}.json", content)
+
+    def keep_files(self, topic: str, version: str, write: Callable[[Path], None]) -> None:
+        """Have `write` fill a folder, unless an intact copy of this version is there. In memory nothing is kept."""
+        if not self.on_disk:
+            return
+        home = self.folder / _word(topic)
+        with self._shelf.locked():
+            kept, folder = self.note(f"files-{topic}"), home / _word(version)
+            if kept != {"version": version, "checksums": _checksums(folder)}:
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                write(folder)
+                self.keep_note(f"files-{topic}", {"version": version, "checksums": _checksums(folder)})
+            for other in set(home.iterdir()) - {folder}:
+                shutil.rmtree(other, ignore_errors=True)
+
+    def read_files(self, topic: str, read: Callable[[Path], T]) -> T | None:
+        """What `read` makes of the folder that `keep_files` filled; `None` if there never was one."""
+        if (kept := self.note(f"files-{topic}")) is None:
+            return None
+        folder = self.folder / topic / _word(kept["version"])
+        if _checksums(folder) != kept["checksums"]:
+            raise StackerError(
+                f"The copy of the {topic} in {folder} is damaged. Run the competition again with the same files "
+                "and folds: that repairs it, and finished candidates are kept."
+            )
+        return read(folder)
+
+
+def _word(text: str) -> str:
+    """Only digests and fixed words become parts of paths, even in a workspace that somebody else wrote."""
+    if not re.fullmatch(r"[\w-]+", text):
+        raise StackerError(f"{text!r} is no key of a store. Name a workspace that stacker wrote.")
+    return text
+
+
+def _path(key: str, file: str) -> str:
+    return f"candidates/{_word(key)}/{file}"
+
+
+def _point(labels: dict[str, Label], name: str, key: str) -> None:
+    old = labels.get(name)
+    if old and old.key == key:
+        return
+    if old:
+        labels[f"{name}@{old.key[:6]}"] = replace(old, archived=True)
+    labels[name] = replace(labels.pop(f"{name}@{key[:6]}", Label(key)), key=key, archived=False)
+
+
+def _checksums(path: Path) -> dict[str, int]:
+    folder = Folder(path)
+    return {name: zlib.crc32(folder.read(name) or b"") for name in folder.listing("")}
+
+
+def _as_npy(array: np.ndarray | None) -> bytes | None:
+    if array is None:
+        return None
+    np.lib.format.write_array(stream := io.BytesIO(), np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+    return stream.getvalue()
+
+
+def _from_npy(content: Content) -> np.ndarray:
+    """Without a copy."""
+    np.lib.format.read_magic(header := io.BytesIO(content[:1024]))
+    shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    return np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)

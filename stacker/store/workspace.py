@@ -1,11 +1,12 @@
-"""A folder of stores, one for each set of rows, target, folds and metric."""
+"""A folder of stores, one for each combination of rows, target, folds and metric."""
 
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from stacker.core import StackerError
-from stacker.store.documents import read_json, write_json
+from stacker.store.shelves import Folder
 from stacker.store.store import Store
 
 FORMAT = 1
@@ -16,35 +17,74 @@ class Workspace:
 
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = Path(root).resolve()
-        if self.root.exists() and not self.root.is_dir():
-            raise StackerError(f"The workspace {root} is a file. Name a folder.")
-        self._marker = self.root / "workspace.json"
-        if (found := read_json(self._marker, {}).get("format", FORMAT)) > FORMAT:
+        if any(path.is_file() for path in (self.root, *self.root.parents)):
+            raise StackerError(f"The workspace {root} is a file, or lies under one. Name a folder.")
+        found = self._marker().get("format", FORMAT)
+        if not isinstance(found, int) or found > FORMAT:
             raise StackerError(
                 f"The workspace {root} has format {found}, and this stacker reads format {FORMAT}. "
                 "Upgrade stacker, or name another workspace."
             )
 
+    @staticmethod
+    def in_memory() -> "Workspace":
+        """One that never touches the disk, and holds only the store opened last."""
+        return _Unsaved()
+
+    def _marker(self) -> dict[str, Any]:
+        """Plain JSON, so that every release can read the format. Empty if absent or damaged."""
+        try:
+            return dict(json.loads((self.root / "workspace.json").read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
+
     def store(self, key: str, about: dict[str, Any]) -> Store:
         """The store with this key, made if need be. It becomes the one that commands work on."""
         store = Store(self.root / "competitions" / key)
-        if not store.about:
-            write_json(store.folder / "about.json", about)
-        if read_json(self._marker) != (marker := {"format": FORMAT, "current": key}):
-            write_json(self._marker, marker)
+        store.describe(about)
+        with (shelf := Folder(self.root)).locked():
+            marker = {"format": FORMAT, "used": [*(other for other in self._used() if other != key), key]}
+            if self._marker() != marker:
+                shelf.write("workspace.json", json.dumps(marker).encode())
         return store
 
+    def _used(self) -> list[str]:
+        return list(self._marker().get("used", []))
+
     def stores(self) -> list[Store]:
-        """Oldest first."""
-        files = sorted(self.root.glob("competitions/*/about.json"), key=lambda file: file.stat().st_mtime)
-        return [Store(file.parent) for file in files]
+        """In the order they were last opened."""
+        places = {key: place for place, key in enumerate(self._used())}
+        stores = [store for store in map(Store, self.root.glob("competitions/*/")) if store.about]
+        return sorted(stores, key=lambda store: (places.get(store.key, -1), store.folder.stat().st_mtime))
 
     def current(self) -> Store:
         """The store that was opened last."""
-        if not (stores := self.stores()):
+        stores, used = self.stores(), self._used()
+        if not stores and not used:
             raise StackerError(
                 f"There is no competition in the workspace {self.root}. "
                 "Start one with `stacker run DIR`, or name another with --workspace."
             )
-        key = read_json(self._marker, {}).get("current")
-        return next((store for store in stores if store.key == key), stores[-1])
+        if used and not (stores and stores[-1].key == used[-1]):
+            raise StackerError(
+                f"The competition last used in {self.root} is damaged or was deleted. "
+                "Run it again: finished candidates that are still there are kept."
+            )
+        return stores[-1]
+
+
+class _Unsaved(Workspace):
+    def __init__(self) -> None:
+        self.root = Path("memory")
+        self._stores: list[Store] = []
+
+    def store(self, key: str, about: dict[str, Any]) -> Store:
+        if self._used() != [key]:
+            self._stores = [Store.in_memory(about, key)]
+        return self._stores[0]
+
+    def _used(self) -> list[str]:
+        return [store.key for store in self._stores]
+
+    def stores(self) -> list[Store]:
+        return list(self._stores)

@@ -1,8 +1,9 @@
 """Running jobs on workers and putting what comes back in the store."""
 
+import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Context, StackerError, log
+from stacker.inference.nodes import pack, unpack
 from stacker.store import Outcome, Record, Store
 from stacker.store.fingerprint import fingerprint, versions
+from stacker.training.limits import check_disk, check_memory
 from stacker.training.loop import ALL_ROWS, Piece, fit_piece, join
 from stacker.training.problem import Problem
 from stacker.training.spec import Spec
-from stacker.training.workers import Workers
+from stacker.training.workers import Lanes, Workers, cores_for, describe
 
 
 @dataclass(eq=False)
@@ -25,6 +28,7 @@ class Job:
     """A candidate in training. Once it is done, `record` says how it went.
 
     A job without a name is a trial run on the first fold: it only gives `record.score`, and nothing is stored.
+    `limit` is the `time.time()` at which it is killed.
     """
 
     name: str | None
@@ -34,7 +38,33 @@ class Job:
     futures: list[Future[Piece]] = field(default_factory=list)
     began: float = field(default_factory=time.time)
     limit: float = float("inf")
-    mistake: StackerError | None = None
+    exception: BaseException | None = None
+    # The spec as it was when the job started.
+    packed: bytes | None = None
+
+    @property
+    def mistake(self) -> StackerError | None:
+        return self.exception if isinstance(self.exception, StackerError) else None
+
+    @property
+    def failure(self) -> BaseException | None:
+        """The first exception of its pieces so far."""
+        return next((error for future in self.futures if future.done() and (error := future.exception())), None)
+
+    @property
+    def is_over(self) -> bool:
+        return all(future.done() for future in self.futures) or self.failure is not None or time.time() > self.limit
+
+
+def _share_out(folds: list[int], in_step: bool, threads: int, alone: bool) -> list[tuple[list[int], int]]:
+    """The folds and threads of each piece. If the job is alone, the folds left over share the cores that would idle."""
+    if in_step:
+        return [(folds, threads)]
+    lanes = min(threads, len(folds))
+    n_last = len(folds) % lanes if alone and len(folds) % lanes <= lanes // 2 else 0
+    first, last = folds[: len(folds) - n_last], folds[len(folds) - n_last :]
+    pieces = [(first[lane::lanes], threads // lanes) for lane in range(lanes)]
+    return pieces + [([fold], threads // n_last) for fold in last]
 
 
 @dataclass(eq=False)
@@ -47,11 +77,17 @@ class Session:
     seed: int = 0
     device: str = "cpu"
     changed: Callable[[], None] = lambda: None
+    _has_room: bool = field(default=False, init=False)
+
+    @property
+    def cores(self) -> int:
+        """For work in this process. The workers may be a whole cluster."""
+        return cores_for(self.workers.size)
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
         """A record's library versions, and the running script or else the command line."""
-        script = Path(getattr(sys.modules["__main__"], "__file__", ""))
+        script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
         is_recipe = script.suffix == ".py" and script.name != "__main__.py" and script.is_file()
         text = (
             script.read_text(encoding="utf-8", errors="replace") if is_recipe else " ".join(["stacker", *sys.argv[1:]])
@@ -59,8 +95,8 @@ class Session:
         return {"versions": versions(), "recipe": self.store.keep_recipe(text)}
 
     def keep(self, name: str, outcome: Outcome) -> Record:
-        self.store.put(replace(outcome, record=replace(outcome.record, created=time.time(), **self.provenance)))
-        return self.point(name, outcome.record)
+        record = replace(outcome.record, created=time.time(), **self.provenance)
+        return self.point(name, self.store.put(replace(outcome, record=record), name))
 
     def point(self, name: str, record: Record) -> Record:
         self.store.name(name, record.key)
@@ -70,34 +106,54 @@ class Session:
     def start(
         self, spec: Spec, name: str | None, threads: int = 1, deadline: float | None = None, study: str | None = None
     ) -> Job:
-        """Start training on `threads` cores. What the store already holds comes back as a job that is done."""
+        """Train on `threads` cores, once they are free. What the store holds comes back as a job that is done."""
+        return self._start(spec, name, Context(threads=threads, deadline=deadline), study)
+
+    def _start(self, spec: Spec, name: str | None, context: Context, study: str | None, alone: bool = False) -> Job:
         key = spec.key(self.problem, self.device)
         if name and (found := self.store.finished(key)):
             return Job(name, spec, self.point(name, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
-        job = Job(name, spec, replace(record, columns=spec.columns(self.problem), study=study), threads)
-        folds = [*range(len(self.problem.splits.pairs)), *([ALL_ROWS] if spec.refit else [])] if name else [0]
-        n_pieces = 1 if spec.model.in_step else min(threads, len(folds))
-        context = Context(threads=threads // n_pieces, deadline=deadline, device=self.device)
-        for first in range(n_pieces):
-            arguments = spec, folds[first::n_pieces], context
-            job.futures.append(self.workers.submit(fit_piece, self.problem, *arguments, threads=context.threads))
+        job = Job(name, spec, replace(record, columns=spec.columns(self.problem), study=study), context.threads)
+        try:
+            job.packed = pack(spec)
+        except (TypeError, pickle.PicklingError) as error:
+            raise StackerError(
+                f"{name or record.family} cannot be sent to a worker or stored: {error}. "
+                "Open files, connections and locks inside the function that uses them."
+            ) from error
+        self._submit(job, context, alone)
         return job
+
+    def _submit(self, job: Job, context: Context, alone: bool) -> None:
+        if not self._has_room and isinstance(self.workers, Lanes):
+            check_memory(self.problem, min(self.workers.size, len(self.problem.splits.pairs)))
+            self._has_room = True
+        check_disk(self.problem, self.store)
+        folds = [*range(len(self.problem.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
+        for some, threads in _share_out(folds, job.spec.model.in_step, context.threads, alone):
+            arguments = job.spec, some, replace(context, threads=threads, device=self.device)
+            job.futures.append(self.workers.submit(fit_piece, self.problem, *arguments, threads=threads))
 
     def wait(self, jobs: Sequence[Job]) -> list[Job]:
         """Wait until some of the jobs are done or past their limit, store those, and return them."""
-        while True:
-            now = time.time()
-            if done := [job for job in jobs if now > job.limit or all(future.done() for future in job.futures)]:
-                for job in done:
-                    self._collect(job)
-                return done
+        done = self._over(jobs)
+        for job in done:
+            self._collect(job)
+        return done
+
+    def _over(self, jobs: Sequence[Job]) -> list[Job]:
+        while jobs:
             running = [future for job in jobs for future in job.futures if not future.done()]
-            wait(running, min(60, *(job.limit - now for job in jobs)), FIRST_COMPLETED)
+            if done := [job for job in jobs if job.is_over]:
+                return done
+            wait(running, min(1, *(job.limit - time.time() for job in jobs)), FIRST_COMPLETED)
+        return []
 
     def stop(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            for future in job.futures:
+        """The last first, so that what waits does not start in the place of what is stopped."""
+        for job in reversed(jobs):
+            for future in reversed(job.futures):
                 self.workers.stop(future)
 
     def _collect(self, job: Job) -> None:
@@ -106,35 +162,76 @@ class Session:
         record = replace(job.record, seconds=time.time() - job.began)
         try:
             outcome = self._outcome(job, record)
-        except Exception as error:
-            job.mistake = error if isinstance(error, StackerError) else None
-            cause = f"{type(error).__name__}: {str(error).strip()}"
+        except (Exception, SystemExit) as error:
+            job.exception, cause = error, describe(error)
             outcome = Outcome(replace(record, key=fingerprint(record.key, cause), error=cause))
             log.warning("%s failed. %s", job.name or record.family, cause.splitlines()[0])
         job.futures = []
         job.record = self.keep(job.name, outcome) if job.name else outcome.record
 
     def _outcome(self, job: Job, record: Record) -> Outcome:
-        if not all(future.done() for future in job.futures):
+        if not all(future.done() for future in job.futures) or job.failure:
+            failure = job.failure or TimeoutError("it was still running when its time was up")
             self.stop([job])
-            raise TimeoutError("it was still running when its time was up")
+            raise failure
         pieces = [future.result() for future in job.futures]
-        record = replace(record, seconds=max(piece.seconds for piece in pieces))
+        seconds = [piece.seconds for piece in pieces]
+        record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
         if job.name is None:
             metric, target = self.problem.metric, self.problem.target.take(self.problem.splits.pairs[0][1])
             held = metric.from_space(np.asarray(pieces[0].held[0]))
             return Outcome(replace(record, score=metric.score(target, held, metric.fit_decision(target, held))))
         if any(piece.fit.cut_short for piece in pieces):
             record = replace(record, key=fingerprint(record.key, "cut short", job.began), cut_short=True)
-        return join(self.problem, job.spec, record, pieces)
+        return replace(join(self.problem, job.spec, record, pieces), spec=job.packed)
 
     def train(self, spec: Spec, name: str) -> Record:
         """Train one candidate on all workers. A learner's failure is recorded; a user's mistake is raised too."""
-        job = self.start(spec, name, self.workers.size)
+        return self.train_all({name: spec})[0].record
+
+    def train_all(self, specs: Mapping[str, Spec]) -> list[Job]:
+        """As `train`, for candidates by name. Each starts as soon as the one before leaves a core free."""
+        jobs: list[Job] = []
         try:
-            self.wait([job])
+            for place, (name, spec) in enumerate(specs.items(), 1):
+                jobs.append(self._start(spec, name, Context(threads=self.workers.size), None, place == len(specs)))
+            for job in jobs:
+                self._finish(job, jobs)
         finally:
-            self.stop([job])
+            self.stop(jobs)
+        return jobs
+
+    def _finish(self, job: Job, jobs: list[Job]) -> None:
+        """The others are stored as they end, so that an interruption loses none of them."""
+        while job.futures:
+            self.wait([other for other in jobs if other.futures])
         if job.mistake:
             raise job.mistake from None
-        return job.record
+
+    def restore(self, key: str) -> None:
+        """Train again the pruned models that a candidate needs. This unpickles what they were trained from."""
+        for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
+            name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
+            spec = packed and unpack(packed)
+            if record is None or not spec or spec.columns(self.problem) != record.columns:
+                raise StackerError(
+                    f"The models of {name!r} were pruned, and its data has changed since. Make it again."
+                )
+            log.info("Training %s again, since its models were pruned.", name)
+            self._refill(Job(name, spec, record, self.workers.size, packed=packed))
+
+    def _refill(self, job: Job) -> None:
+        """The record and predictions stay as they are, since blends rest on them."""
+        record, oof = job.record, self.store.predictions(job.record.key, "oof")
+        try:
+            self._submit(job, Context(threads=job.threads, rounds=record.rounds if record.cut_short else None), True)
+            again: Any = self._outcome(self._over([job])[0], record)
+        except Exception as error:
+            raise StackerError(f"The pruned models of {job.name!r} could not be trained. {describe(error)}") from error
+        finally:
+            self.stop([job])
+        if not np.allclose(again.oof, oof, rtol=0, atol=1e-3 * float(np.nanstd(oof)), equal_nan=True):
+            log.warning("The new models of %s differ from those that made its stored predictions.", job.name)
+        self.store.put(
+            replace(again, record=record, oof=oof, test=self.store.predictions(record.key, "test")), job.name
+        )

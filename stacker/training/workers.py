@@ -1,166 +1,122 @@
-"""Where jobs run: worker processes on this machine, each on its own so that a crash costs one job."""
+"""What a session asks of the place where jobs run, and the queue that this machine's workers share."""
 
-import atexit
-import os
-import shutil
-import signal
-import tempfile
 import threading
-import time
-import uuid
-import weakref
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from functools import cache, lru_cache
-from importlib import import_module
-from pathlib import Path
+from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Protocol
 
-import loky
-
 from stacker.core import StackerError
-
-_ENVIRONMENT = {
-    # Each job raises these to the threads it is granted.
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    # Reusing freed arrays saves the page faults of mapping them anew.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
+from stacker.training.devices import gpu_works
 
 
 class Workers(Protocol):
     size: int
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
-        """Run `function(shared, *arguments)`. `shared` is large, and travels to each worker once."""
+        """Run `function(shared, *arguments)` when `threads` cores are free.
+
+        `shared` is large, and travels to each worker once.
+        """
 
     def warm(self, *modules: str) -> None:
         """Start the workers importing, while the caller does something else."""
 
     def stop(self, future: Future[Any]) -> None:
-        """End a job now."""
+        """End a job now, whether it runs or waits."""
+
+    def has_gpu(self) -> bool: ...
 
 
-def local_workers(jobs: int | None = None) -> "LocalWorkers":
-    """The process's pool for this many cores; `None` or -1 for all that it may use."""
-    if jobs is not None and jobs < 1 and jobs != -1:
-        raise StackerError(f"jobs must be 1 or more, not {jobs}.")
-    cores = loky.cpu_count()
-    return _pool(cores if jobs in (None, -1) else min(jobs or 1, cores))
+class WorkerError(Exception):
+    """A job failed in another process. The message is the whole cause."""
 
 
-@cache
-def _pool(size: int) -> "LocalWorkers":
-    return LocalWorkers(size)
+def describe(error: BaseException) -> str:
+    if isinstance(error, WorkerError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"It ran out of memory. Use fewer jobs, rows or features. {error}".strip()
+    return f"{type(error).__name__}: {str(error).strip()}"
 
 
-class LocalWorkers:
-    """Processes start when first needed. Shared arrays are memory-mapped from one scratch file."""
+def cores_for(jobs: int | None) -> int:
+    """`None` or -1 asks for all the cores that this process may use."""
+    from loky import cpu_count
+
+    if jobs is not None and (not isinstance(jobs, Integral) or (jobs < 1 and jobs != -1)):
+        raise StackerError(f"jobs must be 1 or more, not {jobs!r}.")
+    return int(cpu_count() if jobs is None or jobs == -1 else min(jobs, cpu_count()))
+
+
+def settle(future: Future[Any], work: Callable[[], Any]) -> None:
+    """Give a future the result or the exception of `work`, unless it was stopped meanwhile."""
+    with suppress(InvalidStateError):
+        try:
+            result = work()
+        except (Exception, SystemExit) as error:
+            future.set_exception(error)
+        else:
+            future.set_result(result)
+
+
+def abandon(future: Future[Any]) -> bool:
+    """Fail a future, and say whether it was still open."""
+    with suppress(InvalidStateError):
+        future.set_exception(WorkerError("It was stopped."))
+        return True
+    return False
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`work` takes the number of the lane that it runs in."""
+
+    work: Callable[[int], Any]
+    threads: int
+    future: Future[Any]
+
+
+class Lanes:
+    """Starts tasks in order, each in the lowest free lane, with never more threads at work than `size`."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._executors: list[Any] = [None] * size
-        self._running: dict[Future[Any], int] = {}
-        self._files: weakref.WeakKeyDictionary[Any, Path] = weakref.WeakKeyDictionary()
-        self._scratch = Path(tempfile.gettempdir()) / f"stacker-{uuid.uuid4().hex}"
-        atexit.register(self.close)
+        self._lock = threading.RLock()
+        self._waiting: deque[Task] = deque()
+        self._running: dict[int, Task] = {}
 
-    def _executor(self, slot: int) -> Any:
-        if self._executors[slot] is None:
-            arguments = os.getpid(), self._scratch
-            self._executors[slot] = loky.ProcessPoolExecutor(
-                1, initializer=_begin, initargs=arguments, env=_ENVIRONMENT
-            )
-        return self._executors[slot]
+    def has_gpu(self) -> bool:
+        return gpu_works()
 
-    def warm(self, *modules: str) -> None:
-        for slot in range(self.size):
-            self._executor(slot).submit(_import, modules)
+    def _enqueue(self, task: Task) -> Future[Any]:
+        with self._lock:
+            self._waiting.append(task)
+            self._advance()
+        return task.future
 
-    def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
-        self._running = {future: slot for future, slot in self._running.items() if not future.done()}
-        slot = min(range(self.size), key=list(self._running.values()).count)
-        call = _call, function, self._share(shared), arguments, threads
-        try:
-            future = self._executor(slot).submit(*call)
-        except loky.BrokenProcessPool:
-            self._end(slot)
-            future = self._executor(slot).submit(*call)
-        self._running[future] = slot
-        return future
+    def _advance(self) -> None:
+        while self._waiting:
+            task, busy = self._waiting[0], sum(task.threads for task in self._running.values())
+            if task.future.done():
+                self._waiting.popleft()
+            elif busy and busy + task.threads > self.size:
+                return
+            else:
+                lane = min(set(range(self.size)) - set(self._running))
+                self._running[lane] = self._waiting.popleft()
+                threading.Thread(target=self._run, args=(lane, task), daemon=True).start()
 
-    def _share(self, shared: Any) -> Path:
-        import cloudpickle
+    def _run(self, lane: int, task: Task) -> None:
+        def work() -> Any:
+            try:
+                return task.work(lane)
+            finally:
+                with self._lock:
+                    del self._running[lane]
+                    self._advance()
 
-        if shared not in self._files:
-            self._scratch.mkdir(mode=0o700, exist_ok=True)
-            file, buffers = self._scratch / uuid.uuid4().hex, []
-            content = cloudpickle.dumps(shared, protocol=5, buffer_callback=buffers.append)
-            with file.open("wb") as stream:
-                spans = []
-                for buffer in buffers:
-                    spans.append((stream.tell(), stream.write(buffer.raw())))
-                    stream.write(bytes(64 - stream.tell() % 64))
-                start = stream.tell()
-                stream.write(cloudpickle.dumps((content, spans)) + start.to_bytes(8))
-            self._files[shared] = file
-            weakref.finalize(shared, file.unlink, missing_ok=True)
-        return self._files[shared]
-
-    def stop(self, future: Future[Any]) -> None:
-        if not future.done():
-            self._end(self._running.pop(future))
-
-    def _end(self, slot: int) -> None:
-        executor, self._executors[slot] = self._executors[slot], None
-        if executor is not None:
-            executor.shutdown(kill_workers=True)
-
-    def close(self) -> None:
-        for slot in range(self.size):
-            self._end(slot)
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
-
-def _begin(parent: int, scratch: Path) -> None:
-    """Ctrl-C is the parent's to handle, and a worker never outlives it."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-    # What a learner prints is progress, not a result.
-    with suppress(OSError):
-        os.dup2(2, 1)
-
-
-def _import(modules: tuple[str, ...]) -> None:
-    for module in modules:
-        import_module(module)
-
-
-@lru_cache(maxsize=2)
-def _load(file: Path) -> Any:
-    import mmap
-    import pickle
-
-    with file.open("rb") as stream:
-        view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
-    content, spans = pickle.loads(view[int.from_bytes(view[-8:]) : -8])
-    return pickle.loads(content, buffers=[view[start : start + size] for start, size in spans])
-
-
-def _call(function: Callable[..., Any], file: Path, arguments: tuple[Any, ...], threads: int) -> Any:
-    if threads == 1:
-        return function(_load(file), *arguments)
-    from threadpoolctl import threadpool_limits
-
-    _import(("scipy.linalg",))
-    with threadpool_limits(threads):
-        return function(_load(file), *arguments)
+        settle(task.future, work)

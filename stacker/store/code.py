@@ -1,0 +1,153 @@
+"""Pickling that carries the user's code by value, so that what runs later is exactly what was fingerprinted.
+
+cloudpickle does this for a script's own code only. It refers to helper modules by name, and loading one of its
+pickles rewrites the classes of the process that made it.
+"""
+
+import builtins
+import functools
+import io
+import pickle
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from stacker.store.origins import is_users
+from stacker.store.reach import (
+    Import,
+    Partly,
+    Scope,
+    Shipped,
+    contents,
+    enclosed,
+    is_importable,
+    is_users_module,
+    is_users_scope,
+    names_in,
+    reach,
+)
+
+_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
+
+
+def dumps(thing: Any, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
+    """Large arrays go to `buffers`, if given. Helpers that hold what cannot be pickled go by name, and have no key."""
+    for kind in (_Pickler, cloudpickle.Pickler):
+        stream, found = io.BytesIO(), list[pickle.PickleBuffer]()
+        try:
+            kind(stream, 5, None if buffers is None else found.append).dump(thing)
+            break
+        except (TypeError, pickle.PicklingError):
+            if kind is not _Pickler:
+                raise
+    if buffers is not None:
+        buffers += found
+    return stream.getvalue()
+
+
+def reduce_cache(thing: Any) -> tuple[Any, ...] | None:
+    """How to rebuild the standard library's caching decorators, empty, around the user's function."""
+    if isinstance(thing, functools.cached_property):
+        return type(thing), (thing.func,), {"attrname": thing.attrname}
+    if type(thing) is functools._lru_cache_wrapper and is_users(thing.__module__):
+        return _cached, (thing.__wrapped__, thing.cache_parameters())
+    return None
+
+
+def _cached(function: FunctionType, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Importer(dict[Import, Any]):
+    """The `__import__` of unpickled code. It gives the user's modules as they were pickled."""
+
+    def __call__(self, name: str, scope: Any = None, local: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        return self.get((name, tuple(fromlist or ()), level)) or __import__(name, scope, local, fromlist, level)
+
+
+class _Call:
+    """Unpickles as the result of a call; once, however often it occurs."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._stand_ins: dict[int, tuple[Any, _Call]] = {}
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType) and not is_importable(thing):
+            return self._function(thing)
+        if isinstance(thing, type) and is_users(thing.__module__):
+            # Without its tracking id, a class is loaded as a new class.
+            make, arguments, *rest = cloudpickle.cloudpickle._dynamic_class_reduce(thing)
+            return make, (*arguments[:-2], None, None), *rest
+        if isinstance(thing, Partly):
+            return Shipped, (self._scope(vars(thing.module)),)
+        if is_users_module(thing):
+            return Shipped, (self._scope(vars(thing)),), contents(thing)
+        return reduce_cache(thing) or super().reducer_override(thing)
+
+    def _stand_in(self, thing: Any, function: Any, *arguments: Any) -> _Call:
+        return self._stand_ins.setdefault(id(thing), (thing, _Call(function, *arguments)))[1]
+
+    def _scope(self, scope: Scope) -> _Call:
+        if not is_users_scope(scope):
+            return self._stand_in(scope, _library_scope, scope["__name__"])
+        return self._stand_in(scope, _new_scope, {k: scope[k] for k in ("__name__", "__package__") if k in scope})
+
+    def _function(self, function: FunctionType) -> tuple[Any, ...]:
+        """What it refers to is filled in afterwards, since that may refer back to it."""
+        found, closure = reach(function), enclosed(function)
+        cells = tuple(self._stand_in(cell, _new_cell) for cell in function.__closure__ or ())
+        variables = [(self._scope(scope), name, value) for scope, name, value in found.variables]
+        values = [*closure.values(), *(value for _, _, value in variables)]
+        wanted = names_in(function.__code__).attributes
+        modules = [part for value in values if type(value) is ModuleType for part in _submodules(value, wanted)]
+        state = {name: getattr(function, name) for name in _ATTRIBUTES}, closure, variables, found.imports, modules
+        return _new_function, (function.__code__, self._scope(function.__globals__), cells), state, None, None, _fill
+
+
+def _submodules(package: ModuleType, names: set[str]) -> Iterator[ModuleType]:
+    """Code that says `scipy.stats` needs that module imported, though it refers only to `scipy`."""
+    for name in sorted(names):
+        if (module := sys.modules.get(f"{package.__name__}.{name}")) and module.__name__ != package.__name__:
+            yield module
+            yield from _submodules(module, names - {name})
+
+
+def _library_scope(name: str) -> Scope:
+    return vars(import_module(name))
+
+
+def _new_scope(start: Scope) -> Scope:
+    return start | {"__builtins__": vars(builtins) | {"__import__": _Importer()}}
+
+
+def _new_cell() -> CellType:
+    return CellType()
+
+
+def _new_function(code: CodeType, scope: Scope, cells: tuple[CellType, ...]) -> FunctionType:
+    return FunctionType(code, scope, closure=cells)
+
+
+def _fill(function: Any, state: tuple[Any, ...]) -> None:
+    attributes, closure, variables, imports, _ = state
+    for name, value in attributes.items():
+        setattr(function, name, value)
+    for position, value in closure.items():
+        function.__closure__[position].cell_contents = value
+    for scope, name, value in variables:
+        scope[name] = value
+    if imports:
+        function.__builtins__["__import__"].update(imports)

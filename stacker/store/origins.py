@@ -1,0 +1,50 @@
+"""Where code comes from: the user's own files, or an installed library and which version of it."""
+
+import hashlib
+import sys
+from functools import cache
+from importlib import metadata, util
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+_DECIDING = ("core", "data", "metrics", "features", "models", "blends", "training", "inference")
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "torch")
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Of Python, of the learners that are installed, and a digest of the part of stacker that decides results."""
+    files = [_PACKAGE / "folds.py", *(file for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))]
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    found = {"python": "{}.{}".format(*sys.version_info), "stacker": source.hexdigest()[:12]}
+    return found | {name: package.version for name in _LIBRARIES if (package := _installed(name))}
+
+
+def _installed(name: str) -> metadata.Distribution | None:
+    return next(iter(metadata.distributions(name=name)), None)
+
+
+@cache
+def release(top: str) -> str | None:
+    """The version of a library, without importing it. One installed from a folder or URL is known by its files."""
+    if top == "stacker" or top in sys.stdlib_module_names or (package := _installed(top)) is None:
+        return None
+    return package.read_text("RECORD") if package.read_text("direct_url.json") else package.version
+
+
+def is_users(module_name: str | None) -> bool:
+    """Whether a module is the user's own (a script, a notebook or a helper) rather than an installed library."""
+    top = (module_name or "__main__").partition(".")[0]
+    if top in ("__main__", "stacker"):
+        return top == "__main__"
+    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else util.find_spec(top)
+    if spec is None:
+        return top not in sys.stdlib_module_names
+    places = list(spec.submodule_search_locations or ([spec.origin] if spec.has_location else []))
+    return bool(places) and not _holds_libraries(Path(str(places[0])).parent)
+
+
+@cache
+def _holds_libraries(folder: Path) -> bool:
+    standard = (folder / "os.py").exists() or folder.name in ("lib-dynload", "DLLs")
+    return standard or folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))

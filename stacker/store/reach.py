@@ -1,0 +1,134 @@
+"""What a function of the user's can reach: its globals, and the modules that it imports while it runs."""
+
+import builtins
+import dis
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from stacker.store.origins import is_users
+
+Scope = dict[str, Any]
+# An import statement: the module's name, the names taken from it, and the number of leading dots.
+Import = tuple[str, tuple[str, ...], int]
+
+
+class Shipped:
+    """Stands in for one of the user's modules in unpickled code. It is never put in `sys.modules`."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.__dict__ = scope
+
+
+def is_users_module(thing: Any) -> bool:
+    return isinstance(thing, Shipped) or (isinstance(thing, ModuleType) and is_users(thing.__name__))
+
+
+def is_users_scope(scope: Scope) -> bool:
+    module = sys.modules.get(scope.get("__name__", ""))
+    return module is None or vars(module) is not scope or is_users(module.__name__)
+
+
+def is_importable(thing: Any) -> bool:
+    """Whether a library offers this function or class under its own name."""
+    found = sys.modules.get(thing.__module__)
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is thing and not is_users(thing.__module__)
+
+
+def contents(module: Any) -> Scope:
+    return {name: value for name, value in vars(module).items() if not name.startswith("__") or name == "__all__"}
+
+
+def enclosed(function: FunctionType) -> dict[int, Any]:
+    """The closure's values by position. A variable that was never assigned has none."""
+    values = {}
+    for position, cell in enumerate(function.__closure__ or ()):
+        with suppress(ValueError):
+            values[position] = cell.cell_contents
+    return values
+
+
+@dataclass
+class Names:
+    """The names in some code and in the code nested in it. `bare` ones are used other than before a dot."""
+
+    globals: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
+    bare: set[str] = field(default_factory=set)
+    imports: list[Import] = field(default_factory=list)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> Names:
+    names, dots = Names(), ("LOAD_ATTR", "LOAD_METHOD")
+    for inner in _nested(code):
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
+        for place, step in enumerate(steps):
+            if step.opname == "IMPORT_NAME":
+                names.imports.append((step.argval, steps[place - 1].argval or (), steps[place - 2].argval))
+            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", *dots):
+                (names.attributes if step.opname in dots else names.globals).add(step.argval)
+                if steps[place + 1].opname not in dots:
+                    names.bare.add(step.argval)
+    return names
+
+
+@dataclass
+class Reach:
+    """What a function uses from outside itself.
+
+    variables : (scope, name, value) for each global, and for each such attribute
+    imports : what each import statement that names a user's module gives
+    libraries : the top-level names of the other modules that it imports
+    """
+
+    variables: list[tuple[Scope, str, Any]] = field(default_factory=list)
+    imports: dict[Import, Any] = field(default_factory=dict)
+    libraries: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Partly:
+    """A user's module of which only the attributes listed in `Reach.variables` are used."""
+
+    module: Any
+
+
+def reach(function: FunctionType) -> Reach:
+    """The user's modules that the function would import are imported now."""
+    found, names, scope = Reach(), names_in(function.__code__), function.__globals__
+    if not is_users_scope(scope):
+        return found
+
+    def follow(scope: Scope, wanted: set[str], path: tuple[int, ...]) -> None:
+        for name in sorted(wanted & scope.keys()):
+            value = scope[name]
+            narrow = is_users_module(value) and name not in names.bare and "__dict__" not in names.attributes
+            found.variables.append((scope, name, Partly(value) if narrow else value))
+            if narrow and id(value) not in path:
+                follow(vars(value), names.attributes, (*path, id(value)))
+
+    follow(scope, names.globals, ())
+    importer = function.__builtins__.get("__import__", builtins.__import__)  # type: ignore[attr-defined]
+    for name, taken, level in names.imports:
+        if not level and not is_users(name):
+            found.libraries.append(name.partition(".")[0])
+            continue
+        with suppress(ImportError):
+            module = importer(name, scope, None, taken, level)
+            found.imports[name, taken, level] = Partly(module) if taken else module
+            found.variables += [(vars(module), item, getattr(module, item)) for item in taken if hasattr(module, item)]
+    return found

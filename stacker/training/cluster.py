@@ -1,0 +1,200 @@
+"""Workers on a Dask cluster.
+
+A Dask worker hands each job to a process of its own, as this machine does, so a job can crash or be stopped without
+harm to the cluster. The data goes to a worker when it first needs it.
+"""
+
+import pickle
+import threading
+import time
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stacker.core import Context, StackerError, log, require
+from stacker.store.code import dumps
+from stacker.store.origins import versions
+from stacker.training.devices import gpu_works
+from stacker.training.processes import local_workers
+from stacker.training.workers import WorkerError, abandon, settle
+
+# Seconds to wait for the scheduler, and for a cluster without workers to get one.
+_CONNECTING, _WITHOUT_WORKERS = 10, 60
+
+
+@dataclass(frozen=True)
+class _Lacking:
+    """The answer of a worker that does not hold the data yet."""
+
+    address: str
+
+
+class ClusterWorkers:
+    """`client` is a `distributed.Client` or a scheduler's address. Dask runs a lost worker's jobs again elsewhere."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client = _connect(client)
+        self._tokens: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._jobs: weakref.WeakKeyDictionary[Future[Any], str] = weakref.WeakKeyDictionary()
+        self._sending = threading.Lock()
+        try:
+            client.wait_for_workers(1, timeout=_WITHOUT_WORKERS)
+        except TimeoutError:
+            raise StackerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.") from None
+        self._check(None)
+        self.size = sum(client.nthreads().values())
+
+    def _check(self, addresses: list[str] | None) -> None:
+        """Keys name this process's versions, so the workers must have the same."""
+        answers = self.client.run(_versions, workers=addresses, on_error="return")
+        for address, theirs in answers.items():
+            if isinstance(theirs, Exception):
+                raise StackerError(f"The Dask worker {address} cannot run stacker ({theirs}). Install it there.")
+            for name, ours in versions().items():
+                if theirs.get(name, ours).partition("+")[0] != ours.partition("+")[0]:
+                    raise StackerError(
+                        f"The Dask worker {address} has {name} {theirs[name]}, and this process has {ours}. "
+                        "Install the same on both, and restart the worker."
+                    )
+
+    def has_gpu(self) -> bool:
+        return all(self.client.run(_has_gpu).values())
+
+    def warm(self, *modules: str) -> None:
+        self.client.run(_warm, modules, on_error="ignore")
+
+    def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
+        future, call = Future[Any](), dumps((function, arguments))
+        self._jobs[future] = job = uuid.uuid4().hex
+        request = job, self._tokens.setdefault(shared, uuid.uuid4().hex), call, threads
+        work = future, lambda: self._see_through(future, shared, request)
+        threading.Thread(target=settle, args=work, daemon=True).start()
+        return future
+
+    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, str, bytes, int]) -> Any:
+        where: dict[str, Any] = {}
+        while True:
+            result = self._await(future, self.client.submit(_relay, *request, pure=False, **where))
+            if not isinstance(result, _Lacking):
+                return result
+            # If the worker is lost meanwhile, the job goes to another, which will ask in its turn.
+            with suppress(OSError), self._sending:
+                self._send(shared, request[1], [result.address])
+            where = {"workers": [result.address], "allow_other_workers": True}
+
+    def _await(self, future: Future[Any], remote: Any) -> Any:
+        from distributed import KilledWorker
+
+        staffed = time.monotonic()
+        while not future.done():
+            try:
+                return remote.result(timeout=1)
+            except KilledWorker:
+                raise WorkerError("Several Dask workers were lost while they ran it. Check their memory.") from None
+            except TimeoutError:
+                if self.client.nthreads():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > _WITHOUT_WORKERS:
+                    raise WorkerError("The Dask cluster has lost all its workers. Start some again.") from None
+        return None
+
+    def _send(self, shared: Any, token: str, worker: list[str]) -> None:
+        if all(self.client.run(_holds, token, workers=worker).values()):
+            return
+        self._check(worker)
+        log.info("Sending the data to %s.", *worker)
+        before = time.time()
+        (theirs,) = self.client.run(_clock, workers=worker).values()
+        self.client.run(_receive, token, dumps(shared), theirs - (before + time.time()) / 2, workers=worker)
+
+    def stop(self, future: Future[Any]) -> None:
+        if abandon(future):
+            with suppress(OSError):
+                self.client.run(_stop, self._jobs[future], on_error="ignore")
+
+
+def _connect(client: Any) -> Any:
+    distributed = require("distributed", "dask")
+    if isinstance(client, distributed.Client):
+        return client
+    if not isinstance(client, str) or not client.startswith(("tcp://", "tls://")):
+        raise StackerError(f"{client!r} is no Dask client or scheduler address. Write one like tcp://10.0.0.5:8786.")
+    try:
+        return distributed.Client(client, timeout=_CONNECTING, set_as_default=False, direct_to_workers=False)
+    except (OSError, ValueError) as error:
+        raise StackerError(
+            f"No Dask scheduler answers at {client} ({error}). Check the address, or start one with `dask scheduler`."
+        ) from None
+
+
+# The rest runs on the Dask workers. Each holds the data of the last few problems, with how far its clock is ahead.
+_HELD: deque[tuple[str, Any, float]] = deque(maxlen=3)
+_RUNNING: dict[str, Future[Any]] = {}
+_STOPPED: deque[str] = deque(maxlen=10_000)
+
+
+def _versions() -> dict[str, str]:
+    """Dask reads a function's signature, which a cached one lacks."""
+    return versions()
+
+
+def _has_gpu() -> bool:
+    return gpu_works()
+
+
+def _clock() -> float:
+    return time.time()
+
+
+def _warm(modules: tuple[str, ...], dask_worker: Any) -> None:
+    local_workers(dask_worker.state.nthreads).warm(*modules)
+
+
+def _holds(token: str) -> bool:
+    return any(held == token for held, _, _ in _HELD)
+
+
+def _receive(token: str, content: bytes, ahead: float) -> None:
+    _HELD.append((token, pickle.loads(content), ahead))
+
+
+def _stop(job: str, dask_worker: Any) -> None:
+    _STOPPED.append(job)
+    if future := _RUNNING.get(job):
+        local_workers(dask_worker.state.nthreads).stop(future)
+
+
+def _relay(job: str, token: str, call: bytes, threads: int) -> Any:
+    from distributed import get_worker
+
+    worker = get_worker()
+    if job in _STOPPED:
+        return None
+    if (held := next((entry for entry in list(_HELD) if entry[0] == token), None)) is None:
+        return _Lacking(worker.address)
+    pool = local_workers(worker.state.nthreads)
+    threads = min(threads, pool.size)
+    _RUNNING[job] = future = pool.submit(_call, held[1], call, threads, held[2], threads=threads)
+    try:
+        if job in _STOPPED:
+            pool.stop(future)
+        return future.result()
+    finally:
+        _RUNNING.pop(job, None)
+
+
+def _call(shared: Any, call: bytes, threads: int, ahead: float) -> Any:
+    """A `Context` among the arguments is put in this machine's terms."""
+
+    def here(argument: Any) -> Any:
+        if not isinstance(argument, Context):
+            return argument
+        return replace(argument, threads=threads, deadline=argument.deadline and argument.deadline + ahead)
+
+    function, arguments = pickle.loads(call)
+    return function(shared, *map(here, arguments))

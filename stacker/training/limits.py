@@ -1,0 +1,40 @@
+"""Refusing, before training, what cannot fit. The sizes are lower bounds: a learner's own needs come on top."""
+
+import shutil
+
+from stacker.core import StackerError
+from stacker.data.limits import free_memory
+from stacker.store import Store
+from stacker.training.problem import Problem
+
+
+def check_memory(problem: Problem, lanes: int) -> None:
+    """Workers share one copy of the tables. Each copies a fold's rows, and holds and hands back its predictions."""
+    tables = problem.train.values.nbytes + problem.test.values.nbytes
+    predictions, free = 8 * _n_predictions(problem), free_memory()
+    once, each = tables + 2 * predictions, problem.train.values.nbytes + predictions
+    if (needed := once + lanes * each) > free:
+        most = (free - once) // each
+        fix = f"Use --jobs {most} (jobs={most} in Python)" if most > 0 else "Use fewer rows, columns or classes"
+        raise StackerError(
+            f"Training needs at least {_size(needed)} of memory, and {_size(free)} is free. {fix}, or a larger machine."
+        )
+
+
+def check_disk(problem: Problem, store: Store) -> None:
+    if not store.on_disk:
+        return
+    place = next(folder for folder in (store.folder, *store.folder.parents) if folder.exists())
+    if (needed := 4 * _n_predictions(problem) + 2**20) > (free := shutil.disk_usage(place).free):
+        raise StackerError(
+            f"A candidate needs at least {_size(needed)} on the disk of {store.workspace}, and {_size(free)} is free. "
+            "Free some space (`stacker prune` can) or name another workspace."
+        )
+
+
+def _n_predictions(problem: Problem) -> int:
+    return (len(problem.train) + len(problem.test)) * problem.target.task.n_outputs
+
+
+def _size(n_bytes: int) -> str:
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.1f} MB"

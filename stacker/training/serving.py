@@ -1,0 +1,93 @@
+"""The life of a worker process: read a job, run it, answer."""
+
+import ctypes
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import nullcontext, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from stacker.core import StackerError
+from stacker.store.code import dumps
+from stacker.store.origins import is_users
+from stacker.training.sharing import Address, load
+from stacker.training.threads import limit_threads
+from stacker.training.workers import describe
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(parent: int) -> None:
+    _end_with(parent)
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # What a learner prints is progress, not a result.
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.stdout = sys.stderr
+    # Most of what imports make lives as long as the process, and looking through it for garbage is slow.
+    gc.set_threshold(50_000)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            answers.write(_answer(*pickle.load(requests)))
+            answers.flush()
+    os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """On Linux the kernel sees to it, whatever the job is stuck in."""
+    if sys.platform != "linux":
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+        return
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+    # When memory runs out, a worker goes before the process that holds the results.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _watch(parent: int) -> None:
+    import psutil
+
+    while psutil.pid_exists(parent):
+        time.sleep(0.2)
+    os._exit(1)
+
+
+def _answer(address: Address | None, call: bytes, threads: int, folder: str, path: list[str]) -> bytes:
+    """The result, the cause of a failure, and whether that was the user's mistake."""
+    before = set(sys.modules)
+    try:
+        os.chdir(folder)
+        sys.path[:] = path
+        return dumps((_run(address, call, threads), None, False))
+    except StackerError as error:
+        return dumps((None, str(error), True))
+    except (Exception, SystemExit) as error:
+        return dumps((None, describe(error), False))
+    finally:
+        _forget_helpers(set(sys.modules) - before)
+
+
+def _run(address: Address | None, call: bytes, threads: int) -> Any:
+    function, arguments = pickle.loads(call)
+    if threads > 1:
+        # Only libraries that are loaded can be given threads.
+        import_module("scipy.linalg")
+    with limit_threads(threads) if threads > 1 else nullcontext():
+        return function(address and load(address), *arguments)
+
+
+def _forget_helpers(names: set[str]) -> None:
+    """A helper that a job imported from its file may be edited before the next job."""
+    tops = {name for name in names if "." not in name and getattr(sys.modules[name], "__file__", None)}
+    helpers = {top for top in tops if is_users(top)}
+    for name in names:
+        if name.partition(".")[0] in helpers:
+            del sys.modules[name]

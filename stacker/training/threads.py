@@ -1,0 +1,64 @@
+"""Workers in this process. They start at once and write nothing, but a job cannot be killed or survive a crash."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from stacker.training.workers import Lanes, Task, abandon, cores_for, settle
+
+
+def thread_workers(jobs: int | None = None) -> "ThreadWorkers":
+    """For this many cores; `None` or -1 for all. With one, jobs run in the caller's thread."""
+    return ThreadWorkers(cores_for(jobs))
+
+
+class ThreadWorkers(Lanes):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return thread_workers, (self.size,)
+
+    def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
+        def work(lane: int = 0) -> Any:
+            with limit_threads(threads):
+                return function(shared, *arguments)
+
+        future: Future[Any] = Future()
+        if self.size > 1:
+            return self._enqueue(Task(work, threads, future))
+        settle(future, work)
+        return future
+
+    def warm(self, *modules: str) -> None:
+        """Imports here would take the caller's own time."""
+
+    def stop(self, future: Future[Any]) -> None:
+        abandon(future)
+
+
+_LOCK = threading.Lock()
+_LIMITS: list[Any] = []
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> Any:
+    """Finding them is slow, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def limit_threads(threads: int) -> Iterator[None]:
+    """OpenMP's limit is the calling thread's. That of BLAS is the process's, so the last job to end restores it."""
+    with _LOCK:
+        libraries = _libraries(len(sys.modules))
+        _LIMITS.append(libraries.select(user_api="blas").limit(limits=threads))
+    try:
+        with libraries.select(user_api="openmp").limit(limits=threads):
+            yield
+    finally:
+        with _LOCK:
+            _LIMITS.pop().restore_original_limits()
