@@ -223,9 +223,11 @@ def _read_sheets(
 
     def read(source: Source, role: str) -> Sheet:
         sheet = read_sheet(source, encoding, role)
-        if not sheet.n_rows and role != "test":
-            raise StackerError(f"There are no rows in {sheet.label}. It should hold a header and rows.")
-        return sheet.keep(n for n, cells in sheet.columns.items() if n == id_name or not is_saved_index(n, cells))
+        sheet = sheet.keep(n for n, cells in sheet.columns.items() if n == id_name or not is_saved_index(n, cells))
+        if not sheet.columns or not (sheet.n_rows or role == "test"):
+            lacking = "named columns" if sheet.n_rows else "rows"
+            raise StackerError(f"There are no {lacking} in {sheet.label}. It should hold a header and rows.")
+        return sheet
 
     fit = read(train, "train")
     new = Sheet("test", {name: cells[:0] for name, cells in fit.columns.items()}, 0)

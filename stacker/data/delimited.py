@@ -54,9 +54,15 @@ def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
 
 def _delimiter(lines: list[str]) -> str:
     filled = list(islice(filter(str.strip, lines), _HEAD_ROWS))
-    # Only a mark that many lines hold can be the delimiter, and a lone candidate needs no further look.
-    marks = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in filled) >= len(filled)]
-    if len(marks) < 2 or not filled:
+    # The delimiter is in many lines, the header among them: a mark that starts below another one is inside cells.
+    lines_with = {mark: {i for i, line in enumerate(filled) if mark in line} for mark in _DELIMITERS}
+    marks = [
+        mark
+        for mark, held in lines_with.items()
+        if 3 * len(held) >= max(len(filled), 1)
+        and not any(held | {min(held) - 1} <= other for other in lines_with.values())
+    ]
+    if len(marks) < 2:
         return marks[0] if marks else ","
     from clevercsv import Detector
 

@@ -20,6 +20,8 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
 
 def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, taken: Sequence[str]) -> list[str]:
     """The named columns, or those that test lacks; the sample chooses among several. `taken` have other roles."""
+    if isinstance(given, np.ndarray | pd.Series | pd.DataFrame):
+        raise StackerError("The target must be a column's name, not its values. Put them in train as a column.")
     if given is not None:
         wanted = [given] if isinstance(given, str | int) else list(given)
         names = list(dict.fromkeys(train.need(name, "target") for name in wanted))

@@ -83,6 +83,8 @@ def test_dates_serve_as_ids():
         (lambda f: f, {"id": "id", "target": "id"}, "other than the id"),
         (lambda f: f.assign(id="007"), {}, "duplicate ids: '007'"),
         (lambda f: f.assign(id=[None, *f["id"][1:]]), {}, "empty in row 1"),
+        (lambda f: f, {"target": np.zeros(40)}, "name, not its values"),
+        (lambda f: f[[]], {}, "no named columns in train"),
         (lambda f: f[:0], {}, "no rows in train"),
         (lambda f: f[["id", "label"]], {}, "no features"),
         (lambda f: f.to_numpy(), {}, "DataFrame or a path"),

@@ -112,3 +112,8 @@ def test_a_single_column_is_not_split(write):
 def test_cells_may_hold_delimiters_quotes_and_line_breaks(write):
     frame = pd.DataFrame({"a": ['5" disk', "x|y|z", "one;\ntwo"], "b": ["a|b;c", "d,e|f;g", "end\nend"]})
     assert_frame_equal(read_frame(write("a.csv", plain(frame))), frame)
+
+
+def test_a_mark_that_fills_the_cells_is_not_the_delimiter(write):
+    frame = read_frame(write("a.csv", "Films\nid,genres\n1,a|b|c|d\n2,d|e|f|g\n"))
+    assert frame.to_dict("list") == {"id": [1, 2], "genres": ["a|b|c|d", "d|e|f|g"]}
