@@ -2,7 +2,7 @@
 
 from stacker.features.arithmetic import Arithmetic, GroupStats
 from stacker.features.columns import Codes, Drop, Select
-from stacker.features.encoding import Count, TargetEncode
+from stacker.features.encoding import Categories, Count, TargetEncode
 from stacker.features.geometry import Neighbours, Rotate
 from stacker.features.pipeline import as_step, fit_steps
 from stacker.features.text import Tfidf
@@ -10,6 +10,7 @@ from stacker.features.transformer import Transformer
 
 __all__ = [
     "Arithmetic",
+    "Categories",
     "Codes",
     "Count",
     "Drop",

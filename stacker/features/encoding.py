@@ -1,7 +1,7 @@
 """Target and count encoding of columns, pairs and triples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from stacker.core import StackerError, Table, Target, Transform
 from stacker.features.columns import as_names
-from stacker.features.strength import discrete, probe, signals
+from stacker.features.strength import discrete, numeric, probe, signals
 from stacker.folds import inner_ids
 
 Combination = tuple[int, ...]
@@ -151,3 +151,32 @@ class TargetEncode(_Encoder):
             blocks.append(block.astype(np.float32))
             tables.append(np.pad(values, ((0, 1), (0, 0))).astype(np.float32))
         return _append(table, blocks, names), Lookup(cells, wanted, tables, names)
+
+
+@dataclass(frozen=True)
+class _Copies:
+    cells: Cells
+    wanted: list[Combination]
+
+    def __call__(self, table: Table) -> Table:
+        if not self.wanted:
+            return table
+        codes = np.column_stack(list(self.cells.codes(table.values, self.wanted)))
+        wider = table.append(np.where(codes < 0, np.nan, codes), [f"level({_label(table, c)})" for c in self.wanted])
+        added = zip(wider.columns[len(table.columns) :], self.wanted, strict=True)
+        copies = (replace(column, kind="category", levels=len(self.cells.known[c])) for column, c in added)
+        return replace(wider, columns=(*table.columns, *copies))
+
+
+@dataclass(frozen=True)
+class Categories(_Encoder):
+    """Numeric columns whose values repeat, and combinations of columns, as categories too.
+
+    The parameters are as for `Count`.
+    """
+
+    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+        allowed = range(len(table.columns)) if self.columns is not None else numeric(table)
+        wanted = [c for c in self._combinations(table, target, seed) if len(c) > 1 or c[0] in allowed]
+        transform = _Copies(Cells(), wanted)
+        return transform(table), transform

@@ -76,6 +76,11 @@ class Scaler:
         where = np.concatenate(rows), np.concatenate(places)
         return sparse.csr_matrix((np.ones(len(where[0]), np.float32), where), shape=(len(table), width))
 
+    @property
+    def owners(self) -> list[int]:
+        """The position in the table of each indicator's column."""
+        return [i for i, values in self.indicators.items() for _ in values]
+
     def dense(self, table: Table, limit: float = 4.0) -> np.ndarray:
         """Scores and indicators side by side; at least one column."""
         matrix = np.hstack([self.scores(table, limit), self.one_hot(table).toarray()])

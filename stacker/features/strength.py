@@ -24,6 +24,11 @@ class Probe:
     gains: np.ndarray
     residuals: np.ndarray
 
+    def emphasis(self, power: float) -> np.ndarray:
+        """A starting scale for each column, larger for stronger ones, with a mean square of one."""
+        scales = (self.gains / (self.gains.mean() + 1e-300) + 0.02) ** power
+        return scales / np.sqrt(np.square(scales).mean())
+
     def strongest(self, among: list[int], most: int) -> list[int]:
         return sorted(among, key=lambda i: -self.gains[i])[:most]
 

@@ -56,16 +56,16 @@ def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -
     return 2 * (pull.sum(axis=1)[:, None] * points - pull @ points), by_smooth, by_noise
 
 
-def learn(x: np.ndarray, y: np.ndarray, params: dict[str, float], rng: np.random.Generator) -> Geometry:
+def learn(x: np.ndarray, y: np.ndarray, scales: np.ndarray, params: dict[str, float], rng: np.random.Generator) -> Geometry:
     """The map is a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
 
     x : float32 (n_rows, n_inputs)
     y : float32 (n_rows, n_outputs), centred
     """
     width, steps, batch, mixing = x.shape[1], int(params["steps"]), int(params["batch"]), params["mixing"]
-    first = -np.log(2 * np.sqrt(x.var(axis=0).sum()) + 1e-6)
+    first = np.log(scales) - np.log(2 * np.sqrt(x.var(axis=0) @ scales**2) + 1e-6)
     # Log scales, the mixing matrix, the logit of the smoothness, and the log noise.
-    values = [np.full(width, first), np.eye(width if mixing else 0), np.array(1.0), np.array(-2.0)]
+    values = [first, np.eye(width if mixing else 0), np.array(1.0), np.array(-2.0)]
     rates = [params["learning_rate"], mixing / np.sqrt(width), 0.25, 0.2]
     means, squares = [np.zeros_like(value) for value in values], [0.0] * 4
 
@@ -80,8 +80,8 @@ def learn(x: np.ndarray, y: np.ndarray, params: dict[str, float], rng: np.random
         by_points, by_smooth, by_noise = _gradients(mapped(x[rows], now), y[rows], now.smooth, now.noise)
         by_map = x[rows].T @ by_points if mixing else (x[rows] * by_points).sum(axis=0)
         by_scales = (by_map * now.map).reshape(width, -1).sum(axis=1)
-        by_scales = by_scales + params["prior"] * (values[0] - values[0].mean())
-        by_mixing = np.exp(values[0])[:, None] * by_map if mixing else values[1]
+        by_scales = by_scales + params["prior"] * (values[0] - first - (values[0] - first).mean())
+        by_mixing = np.exp(values[0])[:, None] * by_map + params["decay"] * (values[1] - np.eye(width)) if mixing else values[1]
         gradients = [by_scales, by_mixing, by_smooth * now.smooth * (1 - now.smooth), by_noise * now.noise]
         for k, gradient in enumerate(gradients):
             power = np.square(gradient)

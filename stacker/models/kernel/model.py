@@ -7,6 +7,7 @@ import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
 from stacker.features.scaling import Scaler
+from stacker.features.strength import probe
 from stacker.models.base import PerFold, refuse_sparse
 from stacker.models.kernel.cells import Cell, Cut, Solver
 from stacker.models.kernel.metric import Geometry, learn, mapped
@@ -27,8 +28,10 @@ class Kernel(PerFold):
         "steps": 40,
         "batch": 384,
         "learning_rate": 0.15,
-        "mixing": 0.0,
-        "prior": 0.05,
+        "mixing": 0.15,
+        "prior": 1.0,
+        "emphasis": 0.25,
+        "decay": 8.0,
         "shared": 0.3,
         "local": True,
         "cell": 3000,
@@ -43,7 +46,9 @@ class Kernel(PerFold):
         centre = y.mean(axis=0)
         spread = y.std(axis=0) + 1e-12 if target.task.is_regression else np.ones(1)
         x, y = _inputs(scaler, table), ((y - centre) / spread).astype(np.float32)
-        geometry = learn(x, y, self.params, rng)
+        emphasis = probe(table, target, context.seed, 4000).emphasis(self.params["emphasis"])
+        scales = np.resize(emphasis[scaler.numeric + scaler.owners + scaler.numeric], x.shape[1]) + 1e-6
+        geometry = learn(x, y, scales, self.params, rng)
         weight = np.ones(len(y)) if target.weight is None else target.weight / target.weight.mean() + 1e-6
         n_checked = 0 if target.task.is_regression and not logged else 1000
         solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [])

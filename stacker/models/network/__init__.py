@@ -17,17 +17,19 @@ class Network(InStep):
     """
 
     defaults: ClassVar[dict[str, Any]] = {
-        "width": 192,
+        "width": 128,
         "depth": 3,
         "epochs": 30,
         "batch": 256,
-        "learning_rate": 0.004,
+        "learning_rate": 0.007,
         "weight_decay": 0.02,
         "dropout": 0.1,
         "frequencies": 8,
         "sigma": 0.3,
         "early_stopping": True,
         "log": False,
+        "emphasis": 0.45,
+        "members": 4,
     }
 
     def fixed_rounds(self) -> int | None:

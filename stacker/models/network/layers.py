@@ -1,4 +1,4 @@
-"""The network itself. Every tensor has the folds as its first axis."""
+"""The network itself. Every tensor's first axis runs over the folds, and within a fold over its members."""
 
 import math
 from dataclasses import dataclass
@@ -33,9 +33,10 @@ class Encoder:
     spread: np.ndarray
     exponential: bool
     bounds: tuple[np.ndarray, np.ndarray]
+    emphasis: np.ndarray
 
     @classmethod
-    def fit(cls, table: Table, target: Target, log: bool) -> "Encoder":
+    def fit(cls, table: Table, target: Target, log: bool, emphasis: np.ndarray) -> "Encoder":
         refuse_sparse("Network", table)
         levels, used = {}, 0
         for i, column in enumerate(table.columns):
@@ -48,7 +49,7 @@ class Encoder:
         spread = target.values.std(axis=0) + 1e-12 if task.is_regression else np.ones(1)
         exponential = bool(log and task.is_regression and low.min() >= 0 and centre.min() > 0)
         bounds = low - (high - low) / 4, high + (high - low) / 4
-        return cls(Scaler.fit(table, most_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds)
+        return cls(Scaler.fit(table, most_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds, emphasis)
 
     def __call__(self, table: Table) -> list[torch.Tensor]:
         """Numbers, plain inputs and level codes, each `(n_rows, width)`."""
@@ -58,6 +59,12 @@ class Encoder:
             codes[:, k] = places[np.nan_to_num(table.values[:, i], nan=-1).astype(np.intp)]
         return [torch.from_numpy(block) for block in (self.scaler.scores(table), plain, codes)]
 
+    def scales(self, widths: list[int], embedded: bool) -> np.ndarray:
+        """The starting scale of each input of the first layer."""
+        owners = self.scaler.numeric, self.scaler.numeric + self.scaler.owners, list(self.levels)
+        numbers, plain, coded = (np.pad(self.emphasis[i], (0, n - len(i))) for i, n in zip(owners, widths, strict=True))
+        return np.concatenate([numbers, plain, numbers.repeat(_PER_NUMBER * embedded), coded.repeat(_EMBEDDING)])
+
     def predictions(self, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.astype(np.float64)
         if not self.task.is_regression:
@@ -66,9 +73,9 @@ class Encoder:
         return values.clip(*self.bounds)
 
 
-def initial(widths: list[int], n_levels: int, n_outputs: int, params: dict[str, Any], seed: int) -> Weights:
+def initial(encoder: Encoder, widths: list[int], n_levels: int, params: dict[str, Any], seed: int) -> Weights:
     """One fold's weights, for inputs of these widths."""
-    generator, (numbers, plain, coded) = torch.Generator().manual_seed(seed), widths
+    generator, numbers, n_outputs = torch.Generator().manual_seed(seed), widths[0], encoder.task.n_outputs
 
     def normal(scale: float, *shape: int) -> torch.Tensor:
         return scale * torch.randn(*shape, generator=generator)
@@ -79,12 +86,12 @@ def initial(widths: list[int], n_levels: int, n_outputs: int, params: dict[str, 
         weights["frequency"] = normal(2 * math.pi * params["sigma"], numbers, n_waves, 1)
         weights["phase"] = normal(math.pi, numbers, n_waves, 1)
         weights["mix"] = normal(0.5 / math.sqrt(n_waves), numbers, _PER_NUMBER, n_waves)
-    n_inputs = numbers * (1 + _PER_NUMBER * bool(n_waves)) + plain + coded * _EMBEDDING
-    weights["scale"] = torch.ones(1, n_inputs)
+    weights["scale"] = torch.tensor(encoder.scales(widths, n_waves > 0), dtype=torch.float32)[None]
+    n_inputs = weights["scale"].shape[1]
     for k, (before, after) in enumerate(
         zip([n_inputs] + [width] * params["depth"], [width] * params["depth"] + [n_outputs], strict=True)
     ):
-        gain = 0.1 if k == params["depth"] else 1.0
+        gain = 0.1 if k == params["depth"] else 1.4
         weights[f"weight{k}"] = normal(gain / math.sqrt(max(before, 1)), before, after)
         weights[f"bias{k}"] = normal(0.1 * gain, 1, after)
     return weights
@@ -105,7 +112,7 @@ def forward(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, ma
     hidden, depth = torch.cat(blocks, dim=2), sum(name.startswith("weight") for name in weights) - 1
     for k in range(depth):
         matrix = weights[f"weight{k}"] if k else weights["weight0"] * weights["scale"].mT
-        hidden = functional.silu(torch.baddbmm(weights[f"bias{k}"].to(dtype), hidden, matrix.to(dtype)))
+        hidden = torch.relu_(torch.baddbmm(weights[f"bias{k}"].to(dtype), hidden, matrix.to(dtype)))
         hidden = hidden if masks is None else hidden * next(masks)
     return torch.baddbmm(weights[f"bias{depth}"], hidden.to(weights["bias0"].dtype), weights[f"weight{depth}"])
 
@@ -116,20 +123,23 @@ def padded(blocks: list[torch.Tensor], widths: list[int]) -> list[torch.Tensor]:
 
 @torch.no_grad()
 def outputs(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype) -> np.ndarray:
-    """`forward` on any number of rows."""
-    chunks = zip(*(block.split(max(256, 2048 // len(block)), dim=1) for block in inputs), strict=True)
-    return torch.cat([forward(weights, list(chunk), dtype) for chunk in chunks], dim=1).cpu().numpy()
+    """Each fold's mean over its members, for any number of rows. `inputs` hold one set of rows for each fold."""
+    members, means = len(weights["scale"]) // len(inputs[0]), []
+    for chunk in zip(*(block.split(max(128, 2048 // len(weights["scale"])), dim=1) for block in inputs), strict=True):
+        each = forward(weights, [block.repeat_interleave(members, dim=0) for block in chunk], dtype)
+        means.append(each.unflatten(0, (-1, members)).mean(dim=1))
+    return torch.cat(means, dim=1).cpu().numpy()
 
 
 @dataclass(frozen=True)
 class Trained:
-    """One fold's network."""
+    """One fold's networks."""
 
     encoder: Encoder
     widths: list[int]
     weights: dict[str, np.ndarray]
 
     def predict(self, table: Table) -> np.ndarray:
-        weights = {name: torch.tensor(values)[None] for name, values in self.weights.items()}
+        weights = {name: torch.tensor(values) for name, values in self.weights.items()}
         inputs = [block[None] for block in padded(self.encoder(table), self.widths)]
         return self.encoder.predictions(outputs(weights, inputs, torch.float32)[0])

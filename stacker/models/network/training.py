@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from stacker.core import Context, Fit, Part, Target
+from stacker.features.strength import probe
 from stacker.models.network.layers import Encoder, Trained, Weights, forward, initial, outputs, padded
 
 # Learning rates relative to the layers'.
@@ -27,8 +28,9 @@ class _Fold:
     held_target: Target | None
 
     @classmethod
-    def of(cls, part: Part, log: bool) -> "_Fold":
-        encoder = Encoder.fit(part.table, part.target, log)
+    def of(cls, part: Part, params: dict[str, Any], seed: int) -> "_Fold":
+        emphasis = probe(part.table, part.target, seed, 4000).emphasis(params["emphasis"])
+        encoder = Encoder.fit(part.table, part.target, params["log"], emphasis)
         held = [] if part.held is None else encoder(part.held)
         return cls(encoder, encoder(part.table), part.target, held, part.held_target)
 
@@ -40,6 +42,7 @@ def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
 class _Trainer:
     def __init__(self, folds: list[_Fold], params: dict[str, Any], context: Context) -> None:
         self.folds, self.params, self.context = folds, params, context
+        self.networks = [fold for fold in folds for _ in range(params["members"])]
         device, self.task = context.device, folds[0].target.task
         # Bfloat16 is several times faster where the processor has it, and far slower where it does not.
         self.dtype = torch.bfloat16 if device != "cpu" or torch.cpu._is_avx512_bf16_supported() else torch.float32
@@ -48,12 +51,12 @@ class _Trainer:
         self.inputs[1] = self.inputs[1].to(self.dtype)
         self.held = _stack([padded(fold.held, self.widths) for fold in folds if fold.held], device)
         self.y, self.weight = _stack([self._answers(fold) for fold in folds], device)
-        centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in folds], dtype=np.float32)
+        centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in self.networks], dtype=np.float32)
         self.centre = torch.from_numpy(centres)[:, None].to(device)
         n_levels = 1 + max((places.max() for fold in folds for places in fold.encoder.levels.values()), default=0)
         starts = [
-            initial(self.widths, int(n_levels), self.task.n_outputs, params, context.seed * 100 + k)
-            for k in range(len(folds))
+            initial(fold.encoder, self.widths, int(n_levels), params, context.seed * 10_000 + k)
+            for k, fold in enumerate(self.networks)
         ]
         self.weights = {name: torch.stack([s[name] for s in starts]).to(device).requires_grad_() for name in starts[0]}
         self.average = {name: values.detach().clone() for name, values in self.weights.items()}
@@ -72,8 +75,8 @@ class _Trainer:
         longest = self.y.shape[1]
         size = math.ceil(longest / self.batch) * self.batch
         while True:
-            orders = [np.resize(self.rng.permutation(len(fold.target)), size) for fold in self.folds]
-            rows = np.array(orders) + longest * np.arange(len(orders))[:, None]
+            orders = [np.resize(self.rng.permutation(len(fold.target)), size) for fold in self.networks]
+            rows = np.array(orders) + longest * (np.arange(len(orders))[:, None] // self.params["members"])
             yield from torch.from_numpy(rows).to(self.context.device).split(self.batch, dim=1)
 
     def masks(self) -> Iterator[torch.Tensor]:
@@ -137,7 +140,7 @@ def train(parts: Sequence[Part], params: dict[str, Any], context: Context, n_rou
     torch.set_num_threads(context.threads)
     torch.set_flush_denormal(True)
     try:
-        return _train(_Trainer([_Fold.of(part, params["log"]) for part in parts], params, context), n_rounds)
+        return _train(_Trainer([_Fold.of(part, params, context.seed) for part in parts], params, context), n_rounds)
     finally:
         torch.set_flush_denormal(False)
 
@@ -145,7 +148,7 @@ def train(parts: Sequence[Part], params: dict[str, Any], context: Context, n_rou
 def _train(trainer: _Trainer, n_rounds: int) -> Fit:
     params, context = trainer.params, trainer.context
     n_steps = max(2 * n_rounds, round(params["epochs"] * trainer.y.shape[1] / trainer.batch))
-    seconds = context.seconds_left - 0.05 - 8e-6 * context.n_predicted * len(trainer.folds)
+    seconds = context.seconds_left - 0.05 - 3e-6 * context.n_predicted * len(trainer.networks)
     masks = trainer.masks() if params["dropout"] else None
     began, cut_short, done = time.time(), False, 0
     curve: list[tuple[int, float]] = []
@@ -165,7 +168,7 @@ def _train(trainer: _Trainer, n_rounds: int) -> Fit:
         if done >= (context.rounds or n_rounds) or (done - best[1] >= 3 and loss > 1.005 * best[0]):
             break
     predictors = [
-        Trained(fold.encoder, trainer.widths, {name: values[k].cpu().numpy() for name, values in best[2].items()})
+        Trained(fold.encoder, trainer.widths, {name: values.split(params["members"])[k].cpu().numpy() for name, values in best[2].items()})
         for k, fold in enumerate(trainer.folds)
     ]
     return Fit([*predictors], best[1], curve if trainer.held else [], cut_short)
