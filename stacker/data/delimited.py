@@ -62,6 +62,9 @@ def _delimiter(lines: list[str]) -> str:
         if 3 * len(held) >= max(len(filled), 1)
         and not any(held | {min(held) - 1} <= other for other in lines_with.values())
     ]
+    # Cells seldom hold tabs, so one in every line settles it.
+    if filled and len(lines_with["\t"]) == len(filled):
+        return "\t"
     if len(marks) < 2:
         return marks[0] if marks else ","
     from clevercsv import Detector

@@ -117,3 +117,7 @@ def test_cells_may_hold_delimiters_quotes_and_line_breaks(write):
 def test_a_mark_that_fills_the_cells_is_not_the_delimiter(write):
     frame = read_frame(write("a.csv", "Films\nid,genres\n1,a|b|c|d\n2,d|e|f|g\n"))
     assert frame.to_dict("list") == {"id": [1, 2], "genres": ["a|b|c|d", "d|e|f|g"]}
+
+
+def test_tabs_win_over_commas_that_would_fit_too(write):
+    assert read_frame(write("a.tsv", "d, e\tid\na,b\t29\n")).to_dict("list") == {"d, e": ["a,b"], "id": [29]}
