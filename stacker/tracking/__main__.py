@@ -24,6 +24,12 @@ def _listen(requests: SimpleQueue[str]) -> None:
     os._exit(0)
 
 
+def _cause(error: BaseException) -> str:
+    """The innermost error: "Connection refused" says more than the layers around it."""
+    inner = error.__cause__ or error.__context__
+    return _cause(inner) if inner else f"{type(error).__name__}: {error}"
+
+
 def main() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     requests: SimpleQueue[str] = SimpleQueue()
@@ -52,7 +58,7 @@ def main() -> None:
                     os._exit(0)  # MLflow holds on to the file that was replaced; a new process will not.
                 mirrors[request].sync()
         except Exception as error:
-            answer = f"{type(error).__name__}: {error}"
+            answer = _cause(error)
         print(json.dumps(answer), file=answers, flush=True)
         if not gc.isenabled():
             gc.freeze()

@@ -67,5 +67,4 @@ class Destination:
         return hashlib.sha256(repr((self.address, self.birth(), content)).encode()).hexdigest()
 
     def is_current(self, store: Store) -> bool:
-        stamp = (store.note(NOTE) or {}).get("stamp")
-        return stamp is not None and stamp == self.stamp(store.entries())
+        return (store.note(NOTE) or {}).get("stamp") == self.stamp(store.entries())

@@ -28,18 +28,18 @@ def export_model(predictor: Any, example_frame: pd.DataFrame, path: str | PathLi
 
 
 def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
-    import mlflow.pyfunc
     from mlflow.models import ModelSignature, infer_signature, update_model_requirements
+    from mlflow.pyfunc import PythonModel, save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    class Model(mlflow.pyfunc.PythonModel):
+    class Model(PythonModel):
         def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
             return predictor.predict(model_input)
 
     # MLflow's typed columns refuse whole numbers for decimals, and missing values for integers and text.
     # The predictor types and checks its input itself.
     inputs = Schema([ColSpec(AnyType(), name, required=False) for name in example.columns])
-    mlflow.pyfunc.save_model(
+    save_model(
         folder,
         python_model=Model(),
         signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),

@@ -17,7 +17,7 @@ from stacker.store import Label, Record, Store
 from stacker.tracking import database
 from stacker.tracking.artifacts import write_artifacts
 from stacker.tracking.destination import NOTE, Destination
-from stacker.tracking.views import FILES, KEY, View, candidate_view, study_key, study_view
+from stacker.tracking.views import DESCRIPTION, FILES, KEY, View, candidate_view, experiment_tags, study_key, study_view
 
 # A run's key and name.
 Slot = tuple[str, str]
@@ -40,7 +40,10 @@ class Mirror:
             entries, note = self.store.entries(), self.store.note(NOTE) or {}
             stamp = self.destination.stamp(entries)
             self.store.keep_note(NOTE, note | {"stamp": None, "writer": None})
-            if note.get("writer") != self.writer:
+            if (
+                note.get("writer") != self.writer
+                or self.client.get_experiment(self.experiment).lifecycle_stage != "active"
+            ):
                 self._read()
             self._write(entries)
             self.store.keep_note(NOTE, {"stamp": stamp, "writer": self.writer, "experiment": self.experiment})
@@ -69,9 +72,7 @@ class Mirror:
             name = str(about["name"])[:200]
             if self.client.get_experiment_by_name(name):
                 name = f"{name} ({about['metric']}, {about['n_folds']} folds, {key[:6]})"
-            tags = {KEY: key, "mlflow.experimentKind": "custom_model_development"}
-            tags |= {topic: str(about[topic]) for topic in ("metric", "greater_is_better", "task", "n_rows", "n_folds")}
-            return self.client.create_experiment(name, location, tags)
+            return self.client.create_experiment(name, location, experiment_tags(key, about))
         experiment = found[0]
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
@@ -101,7 +102,8 @@ class Mirror:
         for (key, name), start in starts.items():
             if (key, name) in self.runs:
                 continue
-            if old := next((slot for slot in spare if slot[0] == key), None):
+            if same := [slot for slot in spare if slot[0] == key]:
+                old = max(same, key=lambda slot: slot[1].startswith(name) or name.startswith(slot[1]))
                 run_id = spare.pop(old)
                 self._revive(run_id)
                 self.client.update_run(self.runs.pop(old), name=name)
@@ -132,9 +134,11 @@ class Mirror:
             with tempfile.TemporaryDirectory() as folder:
                 attach(Path(folder))
                 self.client.log_artifacts(run_id, folder)
-        for name in (name for name, value in view.tags.items() if value is None and name in held.tags):
+        # Once a run has a description it is the user's to edit.
+        wanted = {name: value for name, value in view.tags.items() if name != DESCRIPTION or name not in held.tags}
+        for name in (name for name, value in wanted.items() if value is None and name in held.tags):
             self.client.delete_tag(run_id, name)
-        tags = [RunTag(name, value) for name, value in view.tags.items() if value not in (None, held.tags.get(name))]
+        tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, held.tags.get(name))]
         params = [Param(name, value) for name, value in view.params.items() if name not in held.params]
         metrics = _changed(view.metrics, held.metrics)
         if unfinished:

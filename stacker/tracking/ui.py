@@ -2,29 +2,25 @@
 
 import os
 import socket
+import warnings
 from contextlib import suppress
-from urllib.parse import urlencode
+from pathlib import Path
+from typing import Any
 
 from stacker.core import StackerError, log
 from stacker.store import Store, Workspace
 from stacker.tracking.destination import NOTE, OFFLINE, Destination
 from stacker.tracking.process import PROCESS
 from stacker.tracking.tracker import sync
+from stacker.tracking.views import LEADERBOARD
 
-_COLUMNS = ["metrics.`cv_score`", "metrics.`cv_std`", "metrics.`public_score`", "metrics.`seconds`"]
-_COLUMNS += ["params.`family`", "params.`kind`", "params.`features`"]
 _LIGHT = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
-
-def link(server: str, store: Store) -> str:
-    """The address of a synced store's runs, best first, in the model-training view."""
-    view = {
-        "workflowType": "machine_learning",
-        "orderByKey": _COLUMNS[0],
-        "orderByAsc": "false" if store.about["greater_is_better"] else "true",
-        "selectedColumns": ",".join(_COLUMNS),
-    }
-    return f"{server.rstrip('/')}/#/experiments/{store.note(NOTE)['experiment']}/runs?{urlencode(view)}"
+# The UI keeps these in the browser. Unset, each click leaves the model-training view, beside an open assistant.
+_PREFERENCES = """<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+</script><style>[data-component-id^="mlflow.assistant"] {display: none !important}</style>"""
 
 
 def serve_ui(workspace: Workspace, port: int = 5000) -> None:
@@ -38,24 +34,50 @@ def serve_ui(workspace: Workspace, port: int = 5000) -> None:
         current.keep_note(NOTE, {})
     for store in workspace.stores() if destination.is_file else [current]:
         sync(store)
-    PROCESS.stop()
     if destination.address.startswith(("http://", "https://")):
-        print(link(str(destination), current), flush=True)
+        print(_link(str(destination), current), flush=True)
         return
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise StackerError(f"Port {port} is taken or not allowed. Choose another with --port; 0 finds one.") from error
-    os.environ.update(OFFLINE | _LIGHT)
+    PROCESS.stop()
     import uvicorn
-    from mlflow.server import constants
 
-    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = destination.uri
-    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = (workspace.root / "mlartifacts").as_uri()
-    # The app's start-up hook serves only MLflow's assistant and jobs.
-    config = uvicorn.Config("mlflow.server.fastapi_app:app", lifespan="off", log_level="warning")
-    config.load()
     with listener, suppress(KeyboardInterrupt):
+        # The app's start-up hook serves only MLflow's assistant and jobs.
+        config = uvicorn.Config(_app(destination, workspace.root), lifespan="off", log_level="warning")
         log.info("The MLflow UI is ready. Ctrl-C stops it.")
-        print(link(f"http://127.0.0.1:{listener.getsockname()[1]}", current), flush=True)
+        print(_link(f"http://127.0.0.1:{listener.getsockname()[1]}", current), flush=True)
         uvicorn.Server(config).run([listener])
+
+
+def _link(server: str, store: Store) -> str:
+    runs = f"{server.rstrip('/')}/#/experiments/{store.note(NOTE)['experiment']}/runs"
+    return f"{runs}?workflowType=machine_learning&viewStateShareKey={LEADERBOARD}"
+
+
+def _app(destination: Destination, root: Path) -> Any:
+    """MLflow's own app, less its assistant, which runs commands and calls language models."""
+    os.environ.update(OFFLINE | _LIGHT)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+    with warnings.catch_warnings(action="ignore"):
+        from mlflow import server
+        from mlflow.server import constants, fastapi_app
+        from starlette.responses import HTMLResponse
+
+        os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = destination.uri
+        os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = (root / "mlartifacts").as_uri()
+        mlflow_app = fastapi_app.create_fastapi_app()
+    index = (Path(server.__file__).parent / server.REL_STATIC_DIR / "index.html").read_text(encoding="utf-8")
+    index = index.replace("</head>", f"{_PREFERENCES}</head>")
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        if scope["path"] == "/":
+            await HTMLResponse(index)(scope, receive, send)
+        elif "/mlflow/assistant" in scope["path"]:
+            await HTMLResponse(status_code=404)(scope, receive, send)
+        else:
+            await mlflow_app(scope, receive, send)
+
+    return app

@@ -11,7 +11,9 @@ from typing import Any
 
 from stacker.store import Label, Record, Weights
 
-KEY, FILES = "stacker.key", "stacker.files"
+KEY, FILES, DESCRIPTION = "stacker.key", "stacker.files", "mlflow.note.content"
+# The name of the experiment's saved view: its columns and sort order.
+LEADERBOARD = "leaderboard"
 
 _CURVE_POINTS, _LISTED_MEMBERS = 40, 30
 _SHARED_NAMES = {"CatBoost": {"depth": "max_depth", "l2_leaf_reg": "reg_lambda", "rsm": "colsample_bytree"}}
@@ -28,6 +30,18 @@ class View:
     metrics: dict[str, float | None] = field(default_factory=dict)
     curve: list[tuple[int, float]] = field(default_factory=list)
     tags: dict[str, str | None] = field(default_factory=dict)
+
+
+def experiment_tags(key: str, about: dict[str, Any]) -> dict[str, str]:
+    columns = [f"metrics.`{name}`" for name in ("cv_score", "cv_std", "public_score", "seconds")]
+    columns += [f"params.`{name}`" for name in ("kind", "family", "features")]
+    view = {"orderByKey": columns[0], "orderByAsc": not about["greater_is_better"], "selectedColumns": columns}
+    return {
+        KEY: key,
+        "mlflow.experimentKind": "custom_model_development",
+        f"mlflow.sharedViewState.{LEADERBOARD}": json.dumps(view),
+        **{topic: str(about[topic]) for topic in ("metric", "greater_is_better", "task", "n_rows", "n_folds")},
+    }
 
 
 def study_key(study: str) -> str:
@@ -63,7 +77,7 @@ def candidate_view(label: Label, record: Record, about: dict[str, Any], experime
         **{f"version.{_key(library)}": version for library, version in record.versions.items()},
         "mlflow.source.name": "stacker",
         "mlflow.parentRunId": record.study and runs[study_key(record.study)],
-        "mlflow.note.content": _description(record, experiment, members),
+        DESCRIPTION: _description(record, experiment, members),
         FILES: hashlib.sha256(repr((record.created, label.submissions, members)).encode()).hexdigest()[:8],
     }
     stride = 1 + len(record.curve) // _CURVE_POINTS
@@ -121,7 +135,7 @@ def _metrics(record: Record) -> dict[str, float | None]:
 
 
 def member_weights(weights: Weights) -> dict[str, float]:
-    """Each member's weight in the first term, the one that does not vary by row; largest first."""
+    """Each member's weight in the first term, largest first. For FWLS that is the meta-features' mean."""
     first = {member: values[0] for member, values in zip(weights["members"], weights["values"], strict=True)}
     return dict(sorted(first.items(), key=lambda item: -abs(item[1])))
 
@@ -138,7 +152,9 @@ def _description(record: Record, experiment: str, members: dict[str, str]) -> st
         return None
     weights = member_weights(record.weights) if record.weights else {}
     names = sorted(members, key=lambda name: -abs(weights.get(name, 0)))
-    lines = [f"{record.family} blend of {len(names)} members. The Artifacts tab lists them all.\n"]
+    terms = record.weights["terms"] if record.weights else []
+    which = f", with their weights in the term {_markdown(terms[0][:100])}" if len(terms) > 1 else ""
+    lines = [f"{record.family} blend of {len(names)} members{which}. The Artifacts tab has the whole table.\n"]
     for name in names[:_LISTED_MEMBERS]:
         weight = f": {weights[name]:.3g}" if name in weights else ""
         lines.append(f"- [{_markdown(name)}](#/experiments/{experiment}/runs/{members[name]}){weight}")

@@ -1,0 +1,88 @@
+"""Every plot by name, with the words that go with it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import matplotlib
+
+from stacker.core import StackerError, suggest
+from stacker.report import blending, checks, members, scores
+from stacker.report.drawing import STYLE, Plot
+from stacker.report.evidence import Evidence
+from stacker.store import Store
+from stacker.training import Problem
+
+
+class Entry(NamedTuple):
+    draw: Callable[[Evidence], Plot]
+    title: str
+    reading: str
+
+
+PLOTS = {
+    "leaderboard": Entry(
+        scores.leaderboard,
+        "Which gaps are real",
+        "The leading candidates' gaps, with two paired standard errors. A bar that crosses the line is a tie.",
+    ),
+    "time": Entry(scores.time, "Score against time", "Candidates on the line are beaten by nothing cheaper."),
+    "stack": Entry(
+        blending.stack,
+        "The stack",
+        "Members feed the blends to their right, each with its CV score. Thicker is heavier; orange is negative.",
+    ),
+    "weights": Entry(
+        blending.weights,
+        "Weights",
+        "Similar members share their weight, so a small one does not make a member useless: see its contribution.",
+    ),
+    "meta_weights": Entry(
+        blending.meta_weights,
+        "Weights along each meta-feature",
+        "A rising line is a member that the blend trusts more where the meta-feature is high. Flat lines add nothing.",
+    ),
+    "contribution": Entry(
+        members.contribution,
+        "What each member adds",
+        "A linear blend of the leading members, cross-fitted without each in turn. Near zero, the others replace it.",
+    ),
+    "correlation": Entry(
+        members.correlation,
+        "Error correlation",
+        "Members near 1 miss the same rows. A pale row with a good score is what a blend needs.",
+    ),
+    "ambiguity": Entry(
+        members.ambiguity,
+        "Ambiguity",
+        "Ambiguity is a member's distance from the members' mean. Averaging cuts the error by just that much.",
+    ),
+    "calibration": Entry(
+        checks.calibration,
+        "Calibration",
+        "Out-of-fold rows in equal groups, with two standard errors. On the dashed line, chances mean what they say.",
+    ),
+    "residuals": Entry(
+        checks.residuals,
+        "Residuals",
+        "Out-of-fold rows, and their mean in equal groups with two standard errors. A bend from zero is a bias.",
+    ),
+    "drift": Entry(
+        checks.drift,
+        "Train-to-test drift",
+        "A bar past its mark differs by more than chance. Test predictions often spread a little less than OOF ones.",
+    ),
+    "public": Entry(
+        scores.public,
+        "CV against public score",
+        "Points that rise together mean that CV can be trusted to choose. On the dashed line the two are equal.",
+    ),
+}
+
+
+def plot(name: str, problem: Problem, store: Store, rows: list[dict[str, Any]], candidate: str | None = None) -> Plot:
+    """One of `PLOTS` as a matplotlib figure, about the candidate named or else the recommended one."""
+    if name not in PLOTS:
+        raise StackerError(f"There is no plot {name!r}. {suggest(name, PLOTS)}")
+    evidence = Evidence(problem, store, rows, candidate)
+    with matplotlib.rc_context(STYLE):
+        return PLOTS[name].draw(evidence.checked())

@@ -1,0 +1,178 @@
+"""The figures behind the report, each worked out once and on request."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stacker import diagnostics, metrics
+from stacker.blends.problem import thin
+from stacker.core import StackerError, Target, suggest
+from stacker.report.drift import column_drift
+from stacker.report.uncertainty import Errors, standard_errors
+from stacker.report.weights import typical_weights
+from stacker.store import Record, Store
+from stacker.training import Problem
+
+MOST_MEMBERS = 12
+_MOST_PREDICTIONS = 30_000
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """About `candidate`, or else the recommended one. What cannot be had raises `StackerError` with the reason."""
+
+    problem: Problem
+    store: Store
+    rows: list[dict[str, Any]]
+    candidate: str | None = None
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """The candidates that have a score, best first."""
+        found = {row["name"]: self.store.record(row["key"]) for row in self.rows if row["score"] is not None}
+        return {name: record for name, record in found.items() if record}
+
+    def checked(self) -> Self:
+        if not self.records:
+            raise StackerError("There is no finished candidate to report on. Train or add one first.")
+        if self.name not in self.records:
+            raise StackerError(f"There is no finished candidate {self.name!r}. {suggest(self.name, self.records)}")
+        return self
+
+    @cached_property
+    def name(self) -> str:
+        return self.candidate or next(
+            (row["name"] for row in self.rows if row["recommended"]), next(iter(self.records))
+        )
+
+    @property
+    def record(self) -> Record:
+        return self.records[self.name]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.problem.metric.greater_is_better else -1
+
+    def score(self, name: str) -> float:
+        score = self.records[name].score
+        assert score is not None
+        return score
+
+    def gap(self, name: str) -> float:
+        """A candidate's score less that of the one in question."""
+        return self.score(name) - self.score(self.name)
+
+    @cached_property
+    def errors(self) -> Errors:
+        return standard_errors(self.problem, self.store, self.records, self.name)
+
+    def verdict(self, name: str) -> str:
+        """One of "better", "worse", and "level" within two standard errors; empty if the error is unknown."""
+        if np.isnan(error := self.errors.gaps[name]):
+            return ""
+        return "level" if abs(self.gap(name)) <= 2 * error else "better" if self.sign * self.gap(name) > 0 else "worse"
+
+    @cached_property
+    def blends(self) -> dict[str, Record]:
+        """The candidate in question first if it is one, then the best."""
+        names = [self.name] if self.candidate and self.record.members else [self.name, *self.records]
+        return {name: self.records[name] for name in names if self.records[name].members}
+
+    def members(self, blend: Record) -> dict[str, float]:
+        """The members that count, with their weights: heaviest first, and best first among equals."""
+        ranks = {record.key: rank for rank, record in enumerate(self.records.values())}
+        weights = {name: weight for name, weight in typical_weights(blend).items() if weight}
+        order = sorted(weights, key=lambda name: (-abs(weights[name]), ranks.get(blend.members[name], len(ranks))))
+        return {name: weights[name] for name in order}
+
+    def cost(self, record: Record) -> float:
+        """Seconds to make it from nothing: for a blend, with every member under it."""
+        seen, waiting = {record.key: record.seconds}, list(record.members.values())
+        while waiting:
+            if (key := waiting.pop()) not in seen and (member := self.find(key)):
+                seen[key] = member.seconds
+                waiting += member.members.values()
+        return sum(seen.values())
+
+    @cached_property
+    def _by_key(self) -> dict[str, Record]:
+        return {record.key: record for record in self.records.values()}
+
+    def find(self, key: str) -> Record | None:
+        return self._by_key.get(key) or self.store.record(key)
+
+    @cached_property
+    def team(self) -> dict[str, str]:
+        """The keys of the members to analyse: the blend's heaviest, made up with the best single candidates."""
+        blend = next(iter(self.blends.values()), None)
+        team = {name: blend.members[name] for name in self.members(blend)} if blend else {}
+        singles = {name: record.key for name, record in self.records.items() if not record.members and not record.flags}
+        if self.candidate and blend:
+            singles = {name: key for name, key in singles.items() if key in blend.members.values()}
+        # The best single candidate is kept even if many members are heavier.
+        team = dict(list(team.items())[: MOST_MEMBERS - 1])
+        for name, key in singles.items():
+            if key not in team.values():
+                team.setdefault(name, key)
+        if len(team) < 2:
+            raise StackerError("It takes two models to compare members. Train another.")
+        return dict(list(team.items())[:MOST_MEMBERS])
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The rows that members are analysed on."""
+        return thin(self.problem.splits.covered, max(3000, _MOST_PREDICTIONS // self.problem.target.task.n_outputs))
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, Target]:
+        """The team's `(n_rows, n_members, n_outputs)` predictions and their target, in the target's units."""
+        stack = np.stack([self.store.predictions(key, "oof")[self.sample] for key in self.team.values()], axis=1)
+        return stack, self.problem.target.take(self.sample)
+
+    def _in_space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        stack, target = self._arrays
+        return self.problem.metric.to_space(stack), self.problem.metric.to_space(target.matrix), target.weight
+
+    @cached_property
+    def covariance(self) -> diagnostics.ErrorCovariance:
+        return diagnostics.error_covariance(*self._in_space())
+
+    @cached_property
+    def ambiguity(self) -> diagnostics.Ambiguity:
+        stack, truth, weight = self._in_space()
+        return diagnostics.ambiguity(stack, truth, sample_weight=weight)
+
+    @cached_property
+    def smooth_metric(self) -> metrics.Metric:
+        """The metric; or the task's loss where a count of labels would be too coarse, or it is the user's own."""
+        metric = self.problem.metric
+        if metric.function is None and metric.form in ("values", "probabilities"):
+            return metric
+        return metrics.get("rmse" if self.problem.target.task.is_regression else "logloss")
+
+    @cached_property
+    def contributions(self) -> pd.Series:
+        """Largest first."""
+        (stack, target), folds = self._arrays, np.zeros(self.problem.splits.n_rows, dtype=int)
+        for fold, (_, held) in enumerate(self.problem.splits.blend_pairs):
+            folds[held] = fold
+        options = {"folds": folds[self.sample], "sample_weight": target.weight}
+        found = diagnostics.contributions(stack, target.values, None, self.smooth_metric, **options)
+        return found.set_axis(list(self.team)).sort_values(ascending=False)
+
+    @cached_property
+    def drift(self) -> pd.DataFrame:
+        if not len(self.problem.test):
+            raise StackerError("There are no test rows to compare with the training rows.")
+        return column_drift(self.problem.train, self.problem.test)
+
+    @cached_property
+    def public(self) -> pd.DataFrame:
+        """The `score` and `public_score` of the candidates that have both."""
+        known = [row for row in self.rows if row["score"] is not None and row["public_score"] is not None]
+        if not known:
+            raise StackerError("No candidate has a public score yet. Record them as you submit.")
+        return pd.DataFrame(known).set_index("name")[["score", "public_score"]]

@@ -1,0 +1,67 @@
+"""The report: one HTML file that needs no script and no network."""
+
+import io
+import warnings
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+
+from stacker.core import StackerError, write_atomically
+from stacker.report.advice import next_steps
+from stacker.report.catalogue import PLOTS
+from stacker.report.drawing import STYLE
+from stacker.report.evidence import Evidence
+from stacker.report.snippets import describe, number
+from stacker.store import Store
+from stacker.training import Problem
+
+
+def write_report(problem: Problem, store: Store, rows: list[dict[str, Any]], path: str | PathLike[str]) -> Path:
+    """`rows` are the leaderboard's. A plot that does not apply is listed with the reason."""
+    if Path(path).is_dir():
+        raise StackerError(f"{path} is a folder. Name a file for the report, such as report.html.")
+    evidence = Evidence(problem, store, rows).checked()
+    drawn, skipped = _draw(evidence)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["number"] = number
+    template = environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
+    sound = [name for name, record in evidence.records.items() if not record.flags and name != evidence.name]
+    page = template.render(
+        about=store.about,
+        summary=describe(store.about),
+        evidence=evidence,
+        single=next((name for name in sound if not evidence.records[name].members), None),
+        rivals=sum(evidence.verdict(name) == "level" for name in sound),
+        leader=next((name for name in sound if evidence.sign * evidence.gap(name) > 0), None),
+        steps=next_steps(evidence),
+        plots=PLOTS,
+        drawn=drawn,
+        skipped=skipped,
+    )
+    with write_atomically(Path(path)) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return Path(path)
+
+
+def _draw(evidence: Evidence) -> tuple[dict[str, str], dict[str, str]]:
+    """By name: the SVG of each plot that applies, and the reason for each that does not."""
+    drawn, skipped = {}, {}
+    other_task = "calibration" if evidence.problem.target.task.is_regression else "residuals"
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        # The browser sets the text, in its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        for name in (name for name in PLOTS if name != other_task):
+            try:
+                figure = PLOTS[name].draw(evidence)
+            except StackerError as reason:
+                skipped[name] = str(reason)
+                continue
+            figure.savefig(
+                svg := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+            drawn[name] = svg.getvalue()[svg.getvalue().index("<svg") :]
+    return drawn, skipped

@@ -1,0 +1,62 @@
+"""Reading a blend's stored members x terms table."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from stacker.store import Record
+
+# A standardised meta-feature is followed this many deviations either side of its mean.
+_SPAN = np.array([-2.0, 2.0])
+
+
+class Profile(NamedTuple):
+    """What a meta-feature adds to each member's weight, `(n_members, n_points)`, at its values `points`."""
+
+    points: np.ndarray
+    added: np.ndarray
+
+
+class Part(NamedTuple):
+    """The weights for one target column: `constant` is `(n_members,)`."""
+
+    constant: np.ndarray
+    profiles: dict[str, Profile]
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The weights midway along every meta-feature."""
+        return self.constant + sum(profile.added.mean(axis=1) for profile in self.profiles.values())
+
+
+def parts(record: Record) -> dict[str, Part]:
+    """By target column; by "" if all share their weights. A column's terms are "NAME: term", its constant first."""
+    assert record.weights
+    table = dict(zip(record.weights["terms"], np.array(record.weights["values"], dtype=float).T, strict=True))
+    if "constant" in table:
+        return {"": _part(table, record.family)}
+    found, targets = {}, [term.removesuffix(": constant") for term in table if term.endswith(": constant")]
+    for target in targets:
+        own = [term for term in table if term.startswith(f"{target}: ")]
+        found[target] = _part({term[len(target) + 2 :]: table.pop(term) for term in own}, record.family)
+    return found | {term: Part(weights, {}) for term, weights in table.items()}
+
+
+def _part(table: dict[str, np.ndarray], family: str) -> Part:
+    constant = table.pop("constant")
+    if family != "Gated":
+        return Part(constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()})
+    gates: dict[str, dict[float, np.ndarray]] = defaultdict(dict)
+    for term, heights in table.items():
+        name, _, knot = term.rpartition(" at ")
+        gates[name][float(knot)] = heights
+    return Part(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
+
+
+def typical_weights(record: Record) -> dict[str, float]:
+    """One weight for each member, averaged over target columns, largest first; equal if the blend has none."""
+    if not record.weights:
+        return dict.fromkeys(record.members, 1 / max(len(record.members), 1))
+    weights = np.mean([part.typical for part in parts(record).values()], axis=0).tolist()
+    return dict(sorted(zip(record.weights["members"], weights, strict=True), key=lambda item: -abs(item[1])))

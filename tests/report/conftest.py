@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stacker import search
+from stacker.store import Outcome, Record, Workspace
+from stacker.training import Session, local_workers
+from stacker.training.blending import blend
+from tests.samples import problem
+
+
+class Scene:
+    """A competition whose models are the truth plus noise, with real blends of them."""
+
+    def __init__(self, folder, kind="binary", name="churn", posed=None, **keywords):
+        self.problem = posed = posed or problem(kind, **keywords)
+        about = {"name": name, "metric": posed.metric.name, "greater_is_better": posed.metric.greater_is_better}
+        about |= {"task": posed.target.task.kind, "n_rows": len(posed.target), "n_folds": len(posed.splits.pairs)}
+        self.store = Workspace(folder).store("key", about)
+        self.session = Session(posed, self.store, local_workers(1))
+        self.rng = np.random.default_rng(0)
+        self.shared = self.rng.normal(size=posed.target.matrix.shape)
+
+    def add(self, name, noise=1.0, family="LightGBM", **fields):
+        target = self.problem.target
+        oof = target.task.inverse_link(target.matrix + 0.5 * self.shared + self.rng.normal(0, noise, self.shared.shape))
+        test = oof[: len(self.problem.test)].copy()
+        oof[np.setdiff1d(np.arange(len(oof)), self.problem.splits.covered)] = np.nan
+        record = Record(f"key{len(self.store.labels())}", "model", family, seconds=self.rng.lognormal(), **fields)
+        self.store.put(Outcome(record) if record.error else self.problem.outcome(record, oof, test))
+        self.store.name(name, record.key)
+
+    def blend(self, name, spec, members=None):
+        return blend(self.session, spec, search.members(self.store, members), name)
+
+    def publish(self, scores):
+        with self.store.relabel() as labels:
+            labels |= {name: replace(labels[name], public_score=score) for name, score in scores.items()}
+
+    @property
+    def arguments(self):
+        return self.problem, self.store, search.leaderboard(self.store)
+
+
+@pytest.fixture
+def scene(tmp_path):
+    return lambda *arguments, **keywords: Scene(tmp_path / "workspace", *arguments, **keywords)
