@@ -11,7 +11,7 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True, scope="module")
 def tracking_only_where_tested(request):
-    """Each new MLflow database takes seconds. Outside tests/tracking, `pytestmark = pytest.mark.tracked` asks for it."""
+    """A new MLflow database takes seconds. Outside tests/tracking, `pytestmark = pytest.mark.tracked` asks for it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         if request.path.parent.name != "tracking" and not request.node.get_closest_marker("tracked"):

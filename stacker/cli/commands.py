@@ -1,14 +1,22 @@
 """The commands: each turns its arguments into one or two calls."""
 
+import gc
 import sys
-import time
 from pathlib import Path
-from typing import Annotated
+from time import time as now
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-BEGAN = time.time()
+if TYPE_CHECKING:
+    from stacker.competition import Candidate, Competition
+
+# The keys of `blends.BY_NAME`, which takes too long to import for a line of help.
+BLENDS = (
+    *("linear", "greedy", "fwls", "gated", "any", "best", "mean", "vote", "algebraic", "min_variance", "bks"),
+    *("decision_template", "calibrate"),
+)
 
 app = typer.Typer(
     help="Out-of-fold stacking for tabular competitions.",
@@ -22,7 +30,14 @@ Workspace = Annotated[Path, Option(help="The folder that holds the results and M
 Out = Annotated[Path, Option(help="The file to write.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use; all by default.")]
 Name = Annotated[str | None, Argument(help="A candidate; the recommended one by default.")]
+Encoding = Annotated[str, Option(help="The files' text encoding.")]
 WORKSPACE, SUBMISSION = Path("experiments"), Path("submission.csv")
+
+
+def _open(workspace: Path, jobs: int | None = None) -> "Competition":
+    from stacker import Competition
+
+    return Competition.open(workspace, jobs=jobs, device="cpu")
 
 
 @app.command()
@@ -36,43 +51,56 @@ def run(
     folds: Annotated[int | None, Option(help="The number of folds; the workspace's, else 5.")] = None,
     group: Annotated[str | None, Option(help="Keep rows that share this column in one fold.")] = None,
     time: Annotated[str | None, Option(help="Fit each fold on rows that are earlier in this column.")] = None,
+    fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
+    holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
     weight: Annotated[str | None, Option(help="A column of sample weights.")] = None,
-    encoding: Annotated[str, Option(help="The files' text encoding.")] = "utf-8",
+    encoding: Encoding = "utf-8",
     jobs: Jobs = None,
-    seed: Annotated[int | None, Option(min=0, help="Seeds the folds and the models.")] = None,
+    scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this tcp://HOST:PORT.")] = None,
+    device: Annotated[str, Option(help="cpu, cuda, or auto for a GPU where one works.")] = "auto",
+    seed: Annotated[int | None, Option(min=0, help="Seeds the models, and new folds.")] = None,
     out: Out = SUBMISSION,
     workspace: Workspace = WORKSPACE,
 ) -> None:
     """Train a zoo out of fold, blend it and write the submission."""
-    from stacker import Competition, Folds, search
+    began = now()
+    from stacker import search
     from stacker.cli.output import print_leaderboard
     from stacker.core.files import check_writable
+    from stacker.training import choose_workers
 
     search.seconds_in(budget)
     check_writable(out)
-    asked = {"n": folds, "seed": seed, "group": group, "time": time}
-    asked = {key: value for key, value in asked.items() if value is not None}
+    workers = choose_workers(jobs, scheduler)
+    workers.warm("stacker.training.loop", "lightgbm")
+    from stacker import Competition
+
+    asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
     comp = Competition.from_dir(
         folder,
         target=target[0] if target and len(target) == 1 else target or None,
         id=id,
         metric=metric,
         task=task,
-        folds=Folds(**asked) if asked else None,  # type: ignore[arg-type]
+        folds={key: value for key, value in asked.items() if value is not None},
         weight=weight,
         encoding=encoding,
         workspace=workspace,
-        jobs=jobs,
+        jobs=workers,
+        device=device,
         seed=seed or 0,
     )
+    comp = comp if holdout is None else comp.with_holdout(holdout)
     try:
-        comp.auto(budget, since=BEGAN)
+        comp.auto(budget, since=began)
     except KeyboardInterrupt:
         if any(row["recommended"] for row in search.leaderboard(comp.store)):
             comp.submit(out)
         raise
     comp.submit(out)
     print_leaderboard(search.leaderboard(comp.store), comp.metric.name, most=15)
+    if holdout is not None:
+        print(f"On the untouched holdout it scores {comp.audit()['holdout'].item():.6g}.")
 
 
 @app.command()
@@ -90,9 +118,7 @@ def leaderboard(
 @app.command()
 def submit(name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE) -> None:
     """Write a candidate's submission."""
-    from stacker import Competition
-
-    print(Competition.open(workspace).submit(out, name))
+    print(_open(workspace).submit(out, name))
 
 
 @app.command()
@@ -100,14 +126,121 @@ def predict(
     file: Annotated[Path, Argument(help="New rows, with the test file's columns.")],
     name: Name = None,
     out: Out = Path("predictions.csv"),
+    encoding: Encoding = "utf-8",
     workspace: Workspace = WORKSPACE,
 ) -> None:
-    """Predict new rows, in the submission's form. This unpickles the workspace's models."""
-    from stacker.competition import Competition, submitting
+    """Predict new rows, in the submission's form.
+
+    This unpickles the workspace's models, so use it only on a workspace that you trust.
+    """
+    from stacker.competition import predicting
+    from stacker.core.files import check_writable
     from stacker.data import write_submission
 
-    write_submission(submitting.submission(Competition.open(workspace).resolve(name), file), out)
+    check_writable(out)
+    write_submission(predicting.submission(_open(workspace).resolve(name), file, encoding), out)
     print(out)
+
+
+@app.command()
+def add(
+    name: Annotated[str, Argument(metavar="NAME|DIR", help="The candidate's name, or a folder of files in pairs.")],
+    oof: Annotated[Path | None, Option(help="Out-of-fold predictions: .npy, CSV or Parquet.")] = None,
+    test: Annotated[Path | None, Option(help="Test predictions.")] = None,
+    folds: Annotated[str | None, Option(help="'same' if made with this workspace's folds, or a file of folds.")] = None,
+    scale: Annotated[str | None, Option(help="probability or logit; raw, log1p or log. Inferred by default.")] = None,
+    column: Annotated[list[str] | None, Option(help="The column to take; repeat it for each class.")] = None,
+    trust: Annotated[bool, Option("--trust", help="Skip the checks of scale and plausibility.")] = False,
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Import predictions that were made elsewhere."""
+    from stacker import StackerError
+
+    comp, hints = _open(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
+    if oof or test:
+        added = [comp.add(name, oof, test, **hints)]
+    elif Path(name).is_dir():
+        added = comp.add_dir(name, **hints)
+    else:
+        raise StackerError(f"{name} is no folder. Name one, or give the candidate's files with --oof and --test.")
+    _print_rows(comp, added)
+
+
+@app.command()
+def blend(
+    method: Annotated[str, Argument(help=f"One of {', '.join(BLENDS)}.")] = "linear",
+    members: Annotated[list[str] | None, Argument(help="Names or globs; every level-one candidate by default.")] = None,
+    name: Annotated[str | None, Option(help="The blend's name.")] = None,
+    param: Annotated[list[str] | None, Option(help="NAME=VALUE, or model.NAME=VALUE; repeatable.")] = None,
+    meta: Annotated[list[str] | None, Option(help="For fwls and gated: a column, candidate or count:COLUMN.")] = None,
+    model: Annotated[str | None, Option(help="For any: lightgbm (the default), xgboost, linear, knn, ...")] = None,
+    jobs: Jobs = None,
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Cross-fit a blend of candidates."""
+    from stacker.cli.specs import blend_from
+
+    spec = blend_from(method, param or [], meta or [], model)
+    comp = _open(workspace, jobs)
+    _print_rows(comp, [comp.blend(spec, members or None, name=name)])
+
+
+def _print_rows(comp: "Competition", candidates: list["Candidate"]) -> None:
+    from stacker import search
+    from stacker.cli.output import print_leaderboard
+
+    names = {candidate.name for candidate in candidates}
+    rows = [row for row in search.leaderboard(comp.store) if row["name"] in names or row["recommended"]]
+    print_leaderboard(rows, comp.metric.name)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write.")],
+    names: Annotated[list[str] | None, Argument(help="Names or globs; every level-one candidate by default.")] = None,
+    model: Annotated[bool, Option("--model", help="Write one candidate as an MLflow model instead.")] = False,
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Write predictions and folds for a teammate, or a model."""
+    from stacker import StackerError
+
+    if model and len(names or []) > 1:
+        raise StackerError("A model is exported from one candidate. Name one, or none for the recommended one.")
+    comp = _open(workspace)
+    print(
+        comp.resolve(names[0] if names else None).export_model(folder) if model else comp.export(folder, names or None)
+    )
+
+
+@app.command()
+def record_lb(
+    name: Annotated[str, Argument(help="The candidate that was submitted.")],
+    score: Annotated[float, Argument(help="Its score on the public leaderboard.")],
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Note a candidate's public score."""
+    _open(workspace).record_lb(name, score)
+
+
+@app.command()
+def report(out: Out = Path("report.html"), workspace: Workspace = WORKSPACE) -> None:
+    """Write an HTML page on what to submit and try next."""
+    from stacker.core.files import check_writable
+
+    check_writable(out)
+    print(_open(workspace).report(out))
+
+
+@app.command()
+def prune(
+    keep: Annotated[list[str] | None, Argument(help="Names or globs; the recommended one and all blends.")] = None,
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Free the disk of models that the named do not need.
+
+    Predictions and scores stay, and pruned models are trained again when new rows need them.
+    """
+    print(f"Freed {_open(workspace).prune(keep or None) / 1e6:,.1f} MB.")
 
 
 @app.command()
@@ -121,9 +254,10 @@ def ui(
     tracking.serve_ui(store.Workspace(workspace), port)
 
 
-def main() -> None:
+def invoke(arguments: list[str] | None = None) -> None:
+    """Run a command, and exit: with 2 after a user's mistake, and 1 after a failure of the system."""
     try:
-        app(prog_name="stacker")
+        app(arguments, prog_name="stacker")
     except (ValueError, OSError) as error:
         from stacker.core import StackerError
 
@@ -131,3 +265,11 @@ def main() -> None:
             raise
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, StackerError) else 1)
+
+
+def main() -> None:
+    try:
+        invoke()
+    finally:
+        # The interpreter need not sweep every library's objects on its way out.
+        gc.freeze()

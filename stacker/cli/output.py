@@ -3,28 +3,32 @@
 import json
 from typing import Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import typer
+from rich.cells import cell_len
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    score, spread = (
+        "" if row[key] is None else f"{row[key]:{form}}" for key, form in (("score", "#.6g"), ("std", ".2g"))
+    )
+    notes = [*([] if row["public_score"] is None else [f"public {row['public_score']}"]), *row["tags"], row["notes"]]
+    said = "".join(filter(str.isprintable, "; ".join(filter(None, notes))))
+    return ["*" * row["recommended"], row["name"], row["kind"], score, spread, f"{row['seconds']:.1f}", said]
 
 
 def print_leaderboard(rows: list[dict[str, Any]], metric: str, as_json: bool = False, most: int | None = None) -> None:
+    """Padded by hand, as rich's tables take a second for some hundred rows."""
     if as_json:
         print(json.dumps(rows, indent=1))
         return
-    table = Table(box=None, header_style="bold", pad_edge=False)
-    for heading in ("", "name", "kind", metric, "fold std", "seconds", "notes"):
-        table.add_column(heading, justify="right" if heading in (metric, "fold std", "seconds") else "left")
     shown = [row for rank, row in enumerate(rows) if most is None or rank < most or row["recommended"]]
-    for row in shown:
-        score, spread = (
-            "" if row[key] is None else f"{row[key]:.{digits}g}" for key, digits in (("score", 6), ("std", 2))
+    table = [["", "name", "kind", metric, "fold std", "seconds", "notes"], *map(_cells, shown)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        padded = (
+            gap + cell if 3 <= i <= 5 else cell + gap for i, (cell, gap) in enumerate(zip(cells, gaps, strict=True))
         )
-        notes = [*([] if row["public_score"] is None else [f"public {row['public_score']}"]), row["notes"]]
-        cells = "*" * row["recommended"], row["name"], row["kind"], score, spread, f"{row['seconds']:.1f}"
-        table.add_row(*map(Text, (*cells, "; ".join(filter(None, notes)))), style="bold" if row["recommended"] else "")
-    console = Console(highlight=False)
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)
+        typer.secho("  ".join(padded).rstrip(), bold=cells is table[0] or bool(cells[0]))
     hidden = f"; `stacker leaderboard` lists {len(rows) - len(shown)} more" if len(shown) < len(rows) else ""
-    console.print(f"* recommended{hidden}", markup=False)
+    print(f"* recommended{hidden}")

@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from stacker import report, search, tracking
+from stacker.competition import predicting
 from stacker.core import StackerError
 from stacker.inference import Stack
 from stacker.store import Record
@@ -59,15 +63,27 @@ class Candidate:
 
     def predictions(self, part: Literal["oof", "test"]) -> np.ndarray:
         """`(n_rows, n_outputs)`, read-only."""
+        if part == "test":
+            search.fresh(self.competition.store, self.name, self.record)
         return self.competition.store.predictions(self._key(), part)
 
     def stack(self) -> Stack:
-        """The fitted models under it. This unpickles them."""
+        """The fitted models under it. This unpickles them, and trains again those that were pruned."""
+        self.competition.restore(self)
         return Stack.load(self.competition.store, self._key(), self.competition.metric)
 
     def predict(self, frame: Any) -> np.ndarray:
         """Predictions like `test`, for the rows of a frame or file."""
-        return _public(self.stack().predict(self.competition.dataset.read_rows(frame)[1]))
+        return _public(predicting.predict(self, frame)[1])
+
+    def export_model(self, folder: str | PathLike[str]) -> Path:
+        """Save it as an MLflow pyfunc model that answers in the submission's form."""
+        return tracking.export_model(*predicting.portable(self), folder)
+
+    def plot(self, name: str) -> Any:
+        """One of `stacker.report.PLOTS` about it, as a matplotlib figure."""
+        comp = self.competition
+        return report.plot(name, comp.problem, comp.store, search.leaderboard(comp.store), self.name)
 
     def __repr__(self) -> str:
         result = (
@@ -76,6 +92,4 @@ class Candidate:
         return f"<Candidate {self.name!r}: {self.record.family}, {result}>"
 
     def _repr_html_(self) -> str:
-        from stacker import report
-
         return report.candidate_html(self.name, self.record, self.competition.store)

@@ -1,34 +1,48 @@
 """`Competition`: the verbs of a recipe, each handed to the package that does the work."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from stacker import metrics, search
-from stacker.competition import setting
+from stacker import metrics, outside, report, search
+from stacker.competition import deriving, holdout, predicting
 from stacker.competition.candidate import Candidate
-from stacker.competition.submitting import submit
+from stacker.competition.setting import Setting, choose_layout
 from stacker.core import StackerError, log
 from stacker.data import Dataset, find_files
-from stacker.folds import Folds
-from stacker.store import Record, Store, Workspace
+from stacker.search import choosing
+from stacker.store import Record, Workspace
 from stacker.tracking import Tracker
-from stacker.training import Problem, Session, Spec, local_workers
+from stacker.training import Session, Spec, choose_device, choose_workers, seeds
 from stacker.training.blending import blend as cross_fit_blend
 
 Place = str | PathLike[str]
+
+
+def _power(jobs: Any, client: Any, device: str, seed: int) -> dict[str, Any]:
+    """A session's keywords. `jobs` may be ready workers."""
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
+        raise StackerError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
+    workers = jobs if hasattr(jobs, "warm") else choose_workers(jobs, client)
+    return {"workers": workers, "device": choose_device(device, workers), "seed": int(seed)}
 
 
 class Competition:
     """Training rows, test rows, folds and a metric. What is not given is inferred and said aloud.
 
     train, test, sample_submission : frames or paths
-    folds : a `Folds`. The default is the folds last used for these rows in the workspace, else `Folds()`.
+    folds : a `Folds`. The default is the folds last used in the workspace, else `Folds()`; a dict of `Folds`' keywords
+        changes just those.
     weight : a column of train, or an array
     jobs : the cores to use; all by default
+    client : a Dask client or its scheduler's address, to train on that cluster
+    device : "cpu" or "cuda"; by default a GPU where one works
     seed : for models and feature steps; the folds have their own
     """
 
@@ -44,13 +58,16 @@ class Competition:
         folds: Any = None,
         weight: Any = None,
         sample_submission: Any = None,
-        workspace: Place = "experiments",
+        workspace: Place | Workspace = "experiments",
         name: str | None = None,
         encoding: str = "utf-8",
-        jobs: int | None = None,
+        jobs: Any = None,
+        client: Any = None,
+        device: str = "auto",
         seed: int = 0,
     ) -> None:
-        place, given = Workspace(workspace), None if metric is None else metrics.get(metric)
+        place = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        given, power = None if metric is None else metrics.get(metric), _power(jobs, client, device, seed)
         dataset = Dataset.read(
             train,
             test,
@@ -64,19 +81,18 @@ class Competition:
         )
         chosen = given or metrics.get(dataset.default_metric)
         chosen.check(dataset.target)
-        table = dataset.schema.encode(dataset.train)
-        layout = setting.saved_layout(place, dataset) if folds is None else None
-        layout = layout or setting.lay_out(Folds() if folds is None else folds, dataset, table)
-        problem = setting.pose(dataset, table, layout, chosen)
-        setting.announce(dataset, problem, chosen=given is None)
-        store = setting.register(place, name or dataset.target.task.names[0], dataset, layout, problem)
-        self._begin(dataset, problem, store, jobs, seed)
+        dataset.check_form(chosen.form)
+        setting = Setting(dataset, choose_layout(place, dataset, folds), chosen)
+        setting.announce(metric_given=given is not None)
+        store = setting.register(place, name or dataset.target.task.names[0])
+        self._begin(setting, Session(setting.problem, store, **power))
 
-    def _begin(self, dataset: Dataset, problem: Problem, store: Store, jobs: int | None, seed: int) -> None:
-        self.dataset, self.problem, self.store = dataset, problem, store
-        self.metric, self.splits = problem.metric, problem.splits
-        self.tracker = Tracker(store)
-        self.session = Session(problem, store, local_workers(jobs), seed, changed=self.tracker.notify)
+    def _begin(self, setting: Setting, session: Session) -> None:
+        self.setting, self.dataset, self.problem, self.store = setting, setting.dataset, setting.problem, session.store
+        self.metric, self.splits = setting.metric, setting.layout.splits
+        self.tracker = Tracker(self.store) if self.store.on_disk else None
+        self.session = self._plain_session = replace(session, changed=self.tracker.notify) if self.tracker else session
+        self._functions: tuple[deriving.Function, ...] = ()
 
     @classmethod
     def from_dir(cls, folder: Place, **keywords: Any) -> Self:
@@ -85,14 +101,40 @@ class Competition:
         return cls(files.train, files.test, **{"sample_submission": files.sample, "name": files.name} | keywords)
 
     @classmethod
-    def open(cls, workspace: Place = "experiments", *, jobs: int | None = None, seed: int = 0) -> Self:
+    def open(
+        cls,
+        workspace: Place = "experiments",
+        *,
+        jobs: Any = None,
+        client: Any = None,
+        device: str = "auto",
+        seed: int = 0,
+    ) -> Self:
         """The competition last used in a workspace, from the workspace's own copy of the data."""
         store = Workspace(workspace).current()
-        dataset, layout, metric = setting.restore(store)
-        opened = cls.__new__(cls)
-        problem = setting.pose(dataset, dataset.schema.encode(dataset.train), layout, metric)
-        opened._begin(dataset, problem, store, jobs, seed)
+        setting, opened = Setting.restore(store), cls.__new__(cls)
+        opened._begin(setting, Session(setting.problem, store, **_power(jobs, client, device, seed)))
         return opened
+
+    def with_features(self, function: deriving.Function) -> Self:
+        """This competition with more columns. It shares the store, so candidates of both can be blended.
+
+        `function` gets train's and test's rows in one frame, with the id and no target, and returns it changed.
+        """
+        return self._derived((*self._functions, function))
+
+    def _derived(self, functions: tuple[deriving.Function, ...]) -> Self:
+        other = copy.copy(self)
+        other.dataset, other.problem = deriving.derive(self.setting, self.store, functions)
+        other.session, other._functions = replace(self.session, problem=other.problem), functions
+        return other
+
+    def with_holdout(self, share: float = 0.2) -> Self:
+        """A competition on the rest of the rows, whose search `audit` can check on this share of them."""
+        setting, store = holdout.withhold(self.setting, self.store, share)
+        other = copy.copy(self)
+        other._begin(setting, replace(self.session, problem=setting.problem, store=store))
+        return other._derived(self._functions) if self._functions else other
 
     def _made(self, name: str, record: Record) -> Candidate:
         candidate = Candidate(name, record, self)
@@ -110,7 +152,13 @@ class Competition:
         """
         spec = Spec.of(model, features, self.session.seed, self.splits.ordered if refit is None else refit)
         name = search.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit))
-        return self._made(name, self.session.train(spec, name))
+        return self._made(name, seeds.train(self.session, spec, name))
+
+    def train_all(self, models: Mapping[str, Any]) -> list[Candidate]:
+        """Train models by name, so that no core idles between them."""
+        seed, refit = self.session.seed, self.splits.ordered
+        specs = {search.name_for(name, "", None): Spec.of(model, (), seed, refit) for name, model in models.items()}
+        return [self._made(name, job.record) for name, job in zip(specs, self.session.train_all(specs), strict=True)]
 
     def blend(self, blend: Any, members: Any = None, *, name: str | None = None) -> Candidate:
         """Cross-fit a blend of `members`: names, globs or candidates; by default every level-one candidate."""
@@ -144,6 +192,61 @@ class Competition:
         search.auto(self.session, search.seconds_in(budget), since)
         return self.recommended
 
+    def _adder(self, hints: dict[str, Any]) -> outside.Adder:
+        return outside.Adder(self.session, self.dataset, self.setting.problem.columns, outside.Hints(**hints))
+
+    def add(self, name: str, oof: Any, test: Any = None, **hints: Any) -> Candidate:
+        """Import predictions from arrays, frames or files. `hints` are `folds`, `scale`, `columns` and `trust`.
+
+        A wide table gives a candidate `name_column` for each of its models, and the best is returned.
+        """
+        added = [self._made(own, self[own].record) for own in self._adder(hints).add(name, oof, test)]
+        return (max if self.metric.greater_is_better else min)(added, key=lambda candidate: candidate.score)
+
+    def add_dir(self, folder: Place, **hints: Any) -> list[Candidate]:
+        """Import each pair of files such as `oof_X.csv` and `sub_X.csv`, as the candidate X."""
+        return [self._made(name, self[name].record) for name in self._adder(hints).add_dir(Path(folder).expanduser())]
+
+    def export(self, folder: Place, candidates: Any = None) -> Path:
+        """Write the folds and candidates' predictions as CSV files for `add_dir`; by default of every level-one one."""
+        chosen = search.members(self.store, candidates) if candidates is not None or self.select() else {}
+        outside.export(self.store, self.dataset, self.splits, chosen, path := Path(folder).expanduser())
+        return path
+
+    def select(
+        self, *names: str, tag: str | None = None, kind: str | None = None, top: int | None = None
+    ) -> list[Candidate]:
+        """The sound candidates in play that match a name or glob and meet every condition, best first."""
+        return [self[name] for name in search.select(self.store, names, tag, kind, top)]
+
+    def _relabel(self, candidates: Any, tags: Sequence[str] = (), **changes: Any) -> None:
+        search.relabel(self.store, candidates, tags, **changes)
+        self.session.changed()
+
+    def tag(self, candidates: Any, *tags: str) -> None:
+        self._relabel(candidates, tags)
+
+    def archive(self, candidates: Any, *, undo: bool = False) -> None:
+        """Take candidates off the leaderboard and out of default blends. Nothing is deleted."""
+        self._relabel(candidates, archived=not undo)
+
+    def record_lb(self, candidate: Candidate | str, score: float) -> None:
+        """Note a candidate's public leaderboard score."""
+        self._relabel(self.resolve(candidate), public_score=float(score))
+
+    def compare(self, first: Candidate | str, second: Candidate | str) -> choosing.Comparison:
+        """The difference of two scores, with its paired standard error."""
+        a, b = self.resolve(first), self.resolve(second)
+        return choosing.compare(self.problem, (a.name, b.name), [a.predictions("oof"), b.predictions("oof")])
+
+    def adversarial(self) -> choosing.Drift:
+        """How well test rows can be told from training rows, and by which columns."""
+        return choosing.adversarial(self.problem, self.session.cores)
+
+    def audit(self, *candidates: Candidate | str) -> pd.DataFrame:
+        """Scores on the rows that `with_holdout` withheld; by default of the recommended candidate."""
+        return holdout.audit(self.store, [*map(self.resolve, candidates)] or [self.recommended])
+
     def leaderboard(self) -> pd.DataFrame:
         """Best first."""
         return pd.DataFrame(search.leaderboard(self.store), columns=search.COLUMNS)
@@ -166,17 +269,38 @@ class Competition:
 
     def submit(self, path: Place = "submission.csv", candidate: Candidate | str | None = None) -> Path:
         """Write the submission of a candidate; by default of the recommended one."""
-        chosen = self.resolve(candidate)
-        submit(chosen, Path(path))
-        self.tracker.notify()
+        chosen, path = self.resolve(candidate), Path(path).expanduser()
+        predicting.submit(chosen, path)
+        self.session.changed()
         log.info("Wrote %s from %s.", path, chosen.name)
-        return Path(path)
+        return path
+
+    def report(self, path: Place = "report.html") -> Path:
+        """Write one self-contained HTML page on what to submit and what to try next."""
+        return report.write_report(self.problem, self.store, search.leaderboard(self.store), path)
+
+    def plot(self, name: str = "leaderboard") -> Any:
+        """One of `stacker.report.PLOTS`, about the recommended candidate, as a matplotlib figure."""
+        return report.plot(name, self.problem, self.store, search.leaderboard(self.store))
+
+    def prune(self, keep: Any = None) -> int:
+        """Delete the fold models that the candidates in `keep` do not need, and return the bytes freed.
+
+        The default keeps the recommended candidate and every blend in play. Predictions always stay.
+        """
+        kept = [self.recommended, *self.select(kind="blend")] if keep is None else keep
+        return self.store.prune(search.members(self.store, kept).values())
+
+    def restore(self, candidate: Candidate | str | None = None) -> None:
+        """Train again the pruned models under a candidate. Predicting new rows does this too."""
+        plain = self.setting.problem.columns.items()
+        for key in reversed(self.store.under([self.resolve(candidate).record.key])):
+            if self.store.is_pruned(key) and (record := self.store.record(key)):
+                (self._plain_session if record.columns.items() <= plain else self.session).restore(key)
 
     def __repr__(self) -> str:
         about = self.store.about
         return f"<Competition {about['name']!r}: {about['n_rows']:,} rows, {about['metric']}, {about['n_folds']} folds>"
 
     def _repr_html_(self) -> str:
-        from stacker import report
-
         return report.competition_html(self.store, search.leaderboard(self.store))

@@ -1,129 +1,140 @@
 """From a data set, folds and a metric to a problem and its store, and back from a workspace."""
 
-import shutil
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from stacker import metrics
-from stacker.core import Splits, StackerError, Table, log, write_atomically
-from stacker.data import Dataset
-from stacker.folds import Folds
+from stacker.competition.layout import ROLES, Layout, amended, hidden_columns, lay_out
+from stacker.core import StackerError, log
+from stacker.data import Dataset, Schema
 from stacker.store import Store, Workspace
 from stacker.store.fingerprint import fingerprint
 from stacker.training import Problem
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The folds, with the groups and times that inner splits respect."""
-
-    splits: Splits
-    groups: np.ndarray | None = None
-    times: np.ndarray | None = None
-
-    def save(self, store: Store) -> None:
-        arrays: dict[str, Any] = {name: v for name in ("groups", "times") if (v := getattr(self, name)) is not None}
-        for name in ("pairs", "blend_pairs"):
-            # For each fold and row: 1 if it is fitted on, 2 if it is held out.
-            arrays[name] = np.zeros((len(getattr(self.splits, name)), self.splits.n_rows), dtype=np.int8)
-            for roles, (fit, held) in zip(arrays[name], getattr(self.splits, name), strict=True):
-                roles[fit], roles[held] = 1, 2
-        with write_atomically(store.folder / "folds.npz") as scratch:
-            np.savez(scratch, ordered=self.splits.ordered, **arrays)
-
-    @classmethod
-    def load(cls, store: Store) -> "Layout":
-        with np.load(store.folder / "folds.npz") as saved:
-            pairs, blend_pairs = (
-                tuple((np.flatnonzero(roles == 1), np.flatnonzero(roles == 2)) for roles in saved[name])
-                for name in ("pairs", "blend_pairs")
-            )
-            splits = Splits(saved["pairs"].shape[1], pairs, blend_pairs, bool(saved["ordered"]))
-            return cls(splits, saved.get("groups"), saved.get("times"))
+def pose(dataset: Dataset, layout: Layout, metric: metrics.Metric) -> Problem:
+    train = replace(dataset.schema.encode(dataset.train), groups=layout.groups, times=layout.times)
+    return Problem(train, dataset.schema.encode(dataset.test), dataset.target, metric, layout.splits, dataset.schema)
 
 
-def rows_key(dataset: Dataset) -> str:
+def _rows_key(dataset: Dataset) -> str:
     """What candidates must share to be blended, apart from folds and metric."""
     target = dataset.target
     ids = [pd.Index(ids, dtype=object) for ids in (dataset.train_ids, dataset.test_ids)]
     return fingerprint(ids, target.task.kind, list(map(str, target.task.classes)), target.values, target.weight)
 
 
-def saved_layout(workspace: Workspace, dataset: Dataset) -> Layout | None:
-    """The folds last used for these rows."""
-    key, stores = rows_key(dataset), workspace.stores()
-    for store in reversed([*stores, workspace.current()] if stores else []):
-        if store.about.get("data") == key and (store.folder / "folds.npz").exists():
-            return Layout.load(store)
-    return None
+def _folds_key(layout: Layout) -> str:
+    return fingerprint(layout.splits.pairs, layout.splits.blend_pairs, layout.groups, layout.times)
 
 
-def lay_out(folds: Folds, dataset: Dataset, table: Table) -> Layout:
-    if not isinstance(folds, Folds):
-        folds = Folds(folds) if isinstance(folds, int) else Folds.from_splitter(folds)
-    frame = pd.concat([dataset.train, dataset.train_only], axis=1)
-    if dataset.id_name and dataset.id_name in [c for c in (folds.time, folds.group) if isinstance(c, str)]:
-        ids = pd.Series(dataset.train_ids)
-        numbers = pd.to_numeric(ids, errors="coerce")
-        frame[dataset.id_name] = numbers if numbers.notna().all() else pd.factorize(ids, sort=True)[0]
-    for i, column in enumerate(table.columns):
-        if column.kind == "date" and column.name in frame:
-            frame[column.name] = table.values[:, i]
-    splits = folds.split(dataset.target, frame)
-    times = folds.times(frame)
-    return Layout(splits, folds.groups(frame), np.arange(len(frame)) if times is None and splits.ordered else times)
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What a competition is before any features are derived. `source` is the data as it was read."""
 
+    source: Dataset
+    layout: Layout
+    metric: metrics.Metric
 
-def pose(dataset: Dataset, table: Table, layout: Layout, metric: metrics.Metric) -> Problem:
-    train = replace(table, groups=layout.groups, times=layout.times)
-    return Problem(train, dataset.schema.encode(dataset.test), dataset.target, metric, layout.splits, dataset.schema)
+    @cached_property
+    def hidden(self) -> list[str]:
+        return hidden_columns(self.source, self.layout)
 
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Without the columns that only serve the folds."""
+        source, hidden = self.source, self.hidden
+        if not hidden:
+            return source
+        schema = Schema(tuple(feature for feature in source.schema.features if feature.field.name not in hidden))
+        train, test = source.train.drop(columns=hidden), source.test.drop(columns=hidden)
+        train_only = pd.concat([source.train_only, source.train[hidden]], axis=1)
+        return replace(source, train=train, test=test, train_only=train_only, schema=schema)
 
-def register(workspace: Workspace, name: str, dataset: Dataset, layout: Layout, problem: Problem) -> Store:
-    """The problem's store, holding a copy of the data so that commands need only the workspace."""
-    metric, splits = problem.metric, layout.splits
-    data, folds = rows_key(dataset), fingerprint(splits.pairs, splits.blend_pairs, layout.groups, layout.times)
-    about = {"name": name, "metric": metric.name, "greater_is_better": metric.greater_is_better}
-    about |= {"form": metric.form, "space": metric.space, "own_metric": metric.function is not None}
-    about |= {"task": dataset.target.task.kind, "n_rows": splits.n_rows, "n_folds": len(splits.pairs)}
-    key = fingerprint(data, folds, metric.name, metric.function, metric.greater_is_better, metric.form)
-    store = workspace.store(key, about | {"data": data, "folds": folds})
-    if not (store.folder / "folds.npz").exists():
-        layout.save(store)
-    copy = fingerprint(problem.columns, dataset.sample, dataset.id_name, dataset.target.task.names)
-    if (previous := store.note("copy")) != copy:
-        dataset.save(store.folder / "data" / copy)
-        store.keep_note("columns", (store.note("columns") or {}) | problem.columns)
-        store.keep_note("copy", copy)
-        if previous:
-            shutil.rmtree(store.folder / "data" / previous, ignore_errors=True)
-    return store
+    @cached_property
+    def problem(self) -> Problem:
+        return pose(self.dataset, self.layout, self.metric)
 
+    def announce(self, metric_given: bool) -> None:
+        for note in self.source.notes:
+            log.info("%s", note)
+        for name in self.hidden:
+            log.info("%r only serves the folds, so it is no feature.", name)
+        why = "" if metric_given else " (name another with --metric, or metric= in Python)"
+        log.info("Metric: %s%s. Folds: %s.", self.metric.name, why, self.layout)
 
-def restore(store: Store) -> tuple[Dataset, Layout, metrics.Metric]:
-    about = store.about
-    if store.note("copy") is None:
-        raise StackerError(f"The workspace {store.workspace} holds no data yet. Run the competition again.")
-    dataset = Dataset.load(store.folder / "data" / store.note("copy"))
-    return dataset, Layout.load(store), _lost_metric(about) if about["own_metric"] else metrics.get(about["metric"])
+    def register(self, workspace: Workspace, name: str) -> Store:
+        """The store, holding a copy of the data so that commands need only the workspace."""
+        source, metric, splits = self.source, self.metric, self.layout.splits
+        data, folds, task = _rows_key(source), _folds_key(self.layout), source.target.task
+        about = {"name": name, "metric": metric.name, "greater_is_better": metric.greater_is_better}
+        about |= {"form": metric.form, "space": metric.space, "own_metric": metric.function is not None}
+        about |= {"task": task.kind, "targets": task.names, "n_rows": splits.n_rows, "n_folds": len(splits.pairs)}
+        key = fingerprint(data, folds, metric.name, metric.function, metric.greater_is_better, metric.form)
+        store = workspace.store(key, about | {"data": data, "folds": folds})
+        store.keep_note("columns", (store.note("columns") or {}) | self.problem.columns)
+        if store.on_disk:
+            store.keep_files("folds", fingerprint(folds, self.layout.plan, self.layout.own), self.layout.save)
+            aside = self.dataset.train_only, source.test[self.hidden], source.sample, source.id_name, task.names
+            store.keep_files("data", fingerprint(self.problem.columns, aside), source.save)
+        return store
+
+    @classmethod
+    def restore(cls, store: Store) -> "Setting":
+        about = store.about
+        source, layout = store.read_files("data", Dataset.load), store.read_files("folds", Layout.load)
+        if source is None or layout is None:
+            raise StackerError(f"The workspace {store.workspace} holds no data yet. Run the competition again.")
+        return cls(source, layout, _lost_metric(about) if about["own_metric"] else metrics.get(about["metric"]))
 
 
 def _lost_metric(about: dict[str, Any]) -> metrics.Metric:
     """Stands in for a user's function, which a workspace does not hold. It can submit, but not score."""
 
     def refuse(*arguments: Any, **keywords: Any) -> float:
-        raise StackerError(f"The metric {about['name']!r} is your own function. Do this in the recipe that defines it.")
+        raise StackerError(f"The metric {about['metric']!r} is your own function. Do this in the recipe that has it.")
 
     return metrics.custom(
         refuse, greater_is_better=about["greater_is_better"], name=about["metric"], form=about["form"]
     )
 
 
-def announce(dataset: Dataset, problem: Problem, chosen: bool) -> None:
-    for note in dataset.notes:
-        log.info(note)
-    why = " (name another with --metric, or metric= in Python)" if chosen else ""
-    log.info("Metric: %s%s. Folds: %d.", problem.metric.name, why, len(problem.splits.pairs))
+def choose_layout(workspace: Workspace, dataset: Dataset, folds: Any) -> Layout:
+    """`folds` is what `lay_out` takes, or a dict of changes to the folds last used, or `None` for no changes."""
+    if folds is not None and not isinstance(folds, dict):
+        return lay_out(folds, dataset)
+    changes, (store, same_rows) = folds or {}, _last_store(workspace, dataset)
+    try:
+        last = store.read_files("folds", Layout.load) if store else None
+    except StackerError:
+        # Damaged folds are made again only if that gives the same ones, or the user asks for others.
+        layout = lay_out(amended(None, changes, same_rows), dataset)
+        if store and (_folds_key(layout) == store.about["folds"] or changes.keys() & ROLES.keys()):
+            return layout
+        raise
+    if last and not same_rows:
+        present = {*dataset.train, *dataset.train_only, dataset.id_name}
+        last = last if (last.columns or last.own) and present >= set(last.columns) else None
+    if last and same_rows and changes.keys() <= {"seed"}:
+        log.info("The folds are those last used in this workspace.")
+        return last
+    layout = lay_out(amended(last, changes, same_rows), dataset)
+    if last and not same_rows and last.own and not changes.keys() & ROLES.keys():
+        raise StackerError(
+            f"The rows have changed, so the workspace's folds ({last}) no longer fit them. "
+            "Give the folds again (--group '' for plain ones), or name another workspace."
+        )
+    if last and _folds_key(last) != _folds_key(layout):
+        log.info("The folds were %s. The candidates made with them are kept, but are not ranked with these.", last)
+    return layout
+
+
+def _last_store(workspace: Workspace, dataset: Dataset) -> tuple[Store | None, bool]:
+    """The store last used for these rows, else for a target of this name; and whether its rows are these."""
+    stores = [store for store in reversed(workspace.stores()) if store.on_disk]
+    key, names = stores and _rows_key(dataset), list(dataset.target.task.names)
+    same = [store for store in stores if store.about["data"] == key]
+    return next(iter(same or [store for store in stores if store.about.get("targets") == names]), None), bool(same)

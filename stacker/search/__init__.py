@@ -7,11 +7,23 @@ from importlib import import_module
 from typing import Any
 
 from stacker.search.budget import Limits, seconds_in
-from stacker.search.ranking import COLUMNS, current, find, leaderboard, members, recommended
+from stacker.search.ranking import COLUMNS, current, find, fresh, leaderboard, members, recommended, relabel, select
 
 _HOMES = {"auto": "planner", "name_for": "naming", "tune": "tuning"}
 
-__all__ = ["COLUMNS", "Limits", "current", "find", "leaderboard", "members", "recommended", "seconds_in"]
+__all__ = [
+    "COLUMNS",
+    "Limits",
+    "current",
+    "find",
+    "fresh",
+    "leaderboard",
+    "members",
+    "recommended",
+    "relabel",
+    "seconds_in",
+    "select",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,26 +1,55 @@
-"""The leaderboard, and which candidate to recommend. It reads metadata only."""
+"""The leaderboard, finding candidates on it, and which to recommend. It reads metadata only."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from stacker.core import StackerError, suggest
 from stacker.store import Label, Record, Store
 
-COLUMNS = ["name", "kind", "family", "score", "std", "seconds", "recommended", "public_score", "notes"]
+COLUMNS = ["name", "kind", "family", "score", "std", "seconds", "recommended", "public_score", "tags", "notes"]
+KINDS = ("model", "import", "blend")
+
+
+def _staleness(store: Store) -> Callable[[Record], bool]:
+    """A record is stale if a column that it used has changed in test alone, or was derived from one that has."""
+    now = store.note("columns") or {}
+
+    def changed(name: str, used: list[str]) -> bool:
+        return name in now and used[0] == now[name][0] and used[1] != now[name][1]
+
+    derived: dict[tuple[str, ...], bool] = {}
+    for features in (store.note("features") or {}).values():
+        outdated = any(changed(*column) for column in features["from"].items())
+        for name, digests in features["made"].items():
+            derived[name, *digests] = outdated and derived.get((name, *digests), True)
+    return lambda record: any(
+        used != now.get(name) and derived.get((name, *used), changed(name, used))
+        for name, used in record.columns.items()
+    )
 
 
 def current(store: Store) -> dict[str, tuple[Label, Record]]:
-    """The candidates in play. One is out if it is archived, or if a test column it used has changed since."""
-    now = store.note("columns") or {}
+    """The candidates in play: neither archived nor stale. A blend carries its members' flags and doubtful folds."""
+    entries, is_stale = store.entries(), _staleness(store)
+    known = {record.key: record for _, record in entries.values()}
 
-    def stale(record: Record) -> bool:
-        pairs = ((used, now[name]) for name, used in record.columns.items() if name in now)
-        return any(used[0] == present[0] and used[1] != present[1] for used, present in pairs)
+    @cache
+    def judged(key: str) -> Record | None:
+        if (record := known.get(key) or store.record(key)) is None or not record.members:
+            return record
+        members = {name: member for name, key in record.members.items() if (member := judged(key))}
+        flags = [f"holds the flagged {name}" for name, member in members.items() if member.flags]
+        kinds = {record.folds, *(member.folds for member in members.values())}
+        folds: Any = next(kind for kind in ("foreign", "unknown", "declared", "verified") if kind in kinds)
+        return replace(record, flags=[*record.flags, *flags[:1]], folds=folds)
 
-    return {name: entry for name, entry in store.entries().items() if not entry[0].archived and not stale(entry[1])}
+    playing = {name: entry for name, entry in entries.items() if not entry[0].archived and not is_stale(entry[1])}
+    return {name: (label, judged(record.key) or record) for name, (label, record) in playing.items()}
 
 
 def lead(challenger: Record, holder: Record) -> tuple[float, float]:
@@ -29,7 +58,12 @@ def lead(challenger: Record, holder: Record) -> tuple[float, float]:
     gaps = [a - b for a, b in pairs if a is not None and b is not None]
     if len(gaps) < 2:
         return 0.0, math.inf
-    return statistics.fmean(gaps), statistics.stdev(gaps) / math.sqrt(len(gaps))
+    return statistics.fmean(gaps), _deviation(gaps) / math.sqrt(len(gaps) - 1)
+
+
+def _deviation(values: list[float]) -> float:
+    mean = statistics.fmean(values)
+    return math.sqrt(statistics.fmean((value - mean) ** 2 for value in values))
 
 
 def _recommended(ranked: dict[str, Record], sign: int) -> str | None:
@@ -39,14 +73,22 @@ def _recommended(ranked: dict[str, Record], sign: int) -> str | None:
     if not linear:
         return next(iter(trusted), None)
     default = max(linear, key=lambda name: len(trusted[name].members))
+    n_blends = sum(record.kind == "blend" for record in trusted.values())
     for name, record in trusted.items():
         if name == default:
             break
-        rivals = sum((other.kind == "blend") == (record.kind == "blend") for other in trusted.values())
+        rivals = n_blends if record.kind == "blend" else len(trusted) - n_blends
         gap, error = lead(record, trusted[default])
         if sign * gap > (1.5 + 0.75 * math.log(rivals)) * error:
             return name
     return default
+
+
+def _notes(record: Record) -> str:
+    notes = [*record.flags, *(["cut short"] if record.cut_short else [])]
+    notes += [f"{record.folds} folds"] if record.folds != "verified" else []
+    notes += [f"failed: {record.error.splitlines()[0]}"] if record.error else []
+    return "; ".join(notes)
 
 
 def leaderboard(store: Store) -> list[dict[str, Any]]:
@@ -58,21 +100,20 @@ def leaderboard(store: Store) -> list[dict[str, Any]]:
     )
     recommended, rows = _recommended(ranked, sign), []
     for name, record in ranked.items():
-        scores = [score for score in record.fold_scores if score is not None]
-        notes = [*record.flags, *(["cut short"] if record.cut_short else [])]
-        notes += [f"{record.folds} folds"] if record.folds != "verified" else []
-        notes += [f"failed: {record.error.splitlines()[0]}"] if record.error else []
+        scores, label = [score for score in record.fold_scores if score is not None], entries[name][0]
         rows.append(
             {
                 "name": name,
                 "kind": record.kind,
                 "family": record.family,
                 "score": record.score,
-                "std": statistics.pstdev(scores) if scores else None,
+                "std": _deviation(scores) if scores else None,
                 "seconds": record.seconds,
                 "recommended": name == recommended,
-                "public_score": entries[name][0].public_score,
-                "notes": "; ".join(notes),
+                "public_score": label.public_score,
+                "tags": label.tags,
+                "notes": _notes(record),
+                "flags": record.flags,
                 "key": record.key,
             }
         )
@@ -90,12 +131,27 @@ def find(store: Store, name: str) -> Record:
     """The record behind a name, archived or not."""
     labels = store.labels()
     if name not in labels or (record := store.record(labels[name].key)) is None:
-        raise StackerError(f"There is no candidate {name!r}. {suggest(name, set(labels) - {name})}")
-    if not labels[name].archived and name not in current(store):
+        raise StackerError(f"There is no candidate {name!r}. {suggest(name, sorted(set(labels) - {name}))}")
+    return fresh(store, name, record)
+
+
+def fresh(store: Store, name: str, record: Record) -> Record:
+    """The record, unless its test predictions are for test data that has changed since."""
+    if _staleness(store)(record):
         raise StackerError(
             f"The test data changed after {name!r} was made, so its predictions are stale. Make it again."
         )
     return record
+
+
+def _listed(wanted: Any) -> list[Any]:
+    return [wanted] if isinstance(wanted, str) or hasattr(wanted, "record") else list(wanted)
+
+
+def _own(store: Store, candidate: Any) -> Record:
+    if candidate.competition.store.key != store.key:
+        raise StackerError(f"{candidate.name!r} was made for other rows, folds or metric. Make it here.")
+    return candidate.record
 
 
 def members(store: Store, wanted: Sequence[Any] | str | None = None, without: str | None = None) -> dict[str, str]:
@@ -104,23 +160,60 @@ def members(store: Store, wanted: Sequence[Any] | str | None = None, without: st
     A glob never takes the name `without`, so that rerunning a blend does not feed it to itself.
     """
     sound = {n: r for n, (_, r) in sorted(current(store).items()) if not r.error and not r.flags and n != without}
-    if wanted is None:
-        chosen = {name: record for name, record in sound.items() if record.kind != "blend"}
-    else:
-        chosen, labels = {}, store.labels()
-        for item in [wanted] if isinstance(wanted, str) or hasattr(wanted, "record") else wanted:
-            if not isinstance(item, str):
-                if store.record(item.record.key) is None:
-                    raise StackerError(f"{item.name!r} was made for other rows, folds or metric. Train it here.")
-                chosen[item.name] = item.record
-            elif item not in labels and (matches := {n: r for n, r in sound.items() if fnmatchcase(n, item)}):
-                chosen |= matches
-            else:
-                chosen[item] = find(store, item)
+    chosen = {name: record for name, record in sound.items() if record.kind != "blend"} if wanted is None else {}
+    labels = store.labels()
+    for item in [] if wanted is None else _listed(wanted):
+        if not isinstance(item, str):
+            chosen[item.name] = fresh(store, item.name, _own(store, item))
+        elif item not in labels and (matches := {n: r for n, r in sound.items() if fnmatchcase(n, item)}):
+            chosen |= matches
+        else:
+            chosen[item] = find(store, item)
     for name, record in chosen.items():
         if record.error:
-            raise StackerError(f"{name!r} failed, so it has no predictions to blend ({record.error}). Leave it out.")
+            raise StackerError(f"{name!r} failed, so it has no predictions ({record.error}). Leave it out.")
     if not chosen:
-        raise StackerError("There are no candidates to blend. Train or add some first.")
+        raise StackerError("There are no candidates to work on. Train or add some first.")
     unique = {record.key: name for name, record in reversed(chosen.items())}
     return {name: record.key for name, record in chosen.items() if unique[record.key] == name}
+
+
+def select(
+    store: Store, patterns: Sequence[str] = (), tag: str | None = None, kind: str | None = None, top: int | None = None
+) -> list[str]:
+    """The names of the sound candidates in play that meet every condition, best first."""
+    if kind not in (None, *KINDS):
+        raise StackerError(f"There is no kind {kind!r}. {suggest(kind, KINDS)}")
+    if top is not None and top < 1:
+        raise StackerError(f"top must be 1 or more, not {top}.")
+    rows = [row for row in leaderboard(store) if row["score"] is not None and not row["flags"]]
+    names = [row["name"] for row in rows if kind in (None, row["kind"]) and tag in (None, *row["tags"])]
+    return [n for n in names if not patterns or any(n == p or fnmatchcase(n, p) for p in patterns)][:top]
+
+
+def names_of(store: Store, wanted: Any) -> list[str]:
+    """The names that names, globs and candidates stand for, whether in play or not."""
+    labels, names = store.labels(), []
+    for item in _listed(wanted):
+        if not isinstance(item, str):
+            key = _own(store, item).key
+            found = [name for name, label in labels.items() if label.key == key]
+            found = [item.name] if item.name in found else found
+        else:
+            found = [item] if item in labels else [n for n in labels if fnmatchcase(n, item) and "@" not in n[-7:-6]]
+        if not found:
+            raise StackerError(f"There is no candidate {item!r}. {suggest(item, labels)}")
+        names += found
+    return names
+
+
+def relabel(store: Store, wanted: Iterable[Any] | Any, tags: Sequence[str] = (), **changes: Any) -> None:
+    """Add tags to candidates' labels, and set their other fields."""
+    if not all(isinstance(tag, str) and tag.strip() and tag.isprintable() for tag in tags):
+        raise StackerError(f"Tags must be printable text, not {tags!r}.")
+    if not math.isfinite(changes.get("public_score", 0)):
+        raise StackerError(f"A public score must be a finite number, not {changes['public_score']}.")
+    names = names_of(store, wanted)
+    with store.relabel() as labels:
+        for name in names:
+            labels[name] = replace(labels[name], tags=sorted({*labels[name].tags, *tags}), **changes)

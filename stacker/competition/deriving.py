@@ -1,0 +1,135 @@
+"""Columns that a user's function derives from train and test together, and again from new rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from stacker.competition.setting import Setting, pose
+from stacker.core import StackerError, Table, log
+from stacker.data import Dataset, Schema
+from stacker.data.cells import as_text, from_series, to_frame
+from stacker.data.sheet import listed, read_sheet
+from stacker.inference.nodes import pack, unpack
+from stacker.store import Store
+from stacker.store.fingerprint import fingerprint
+from stacker.training import Problem
+
+Function = Callable[[pd.DataFrame], pd.DataFrame | None]
+_MOST_PROBES = 12
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the functions get: the typed features, the columns that only serve the folds, and the id as text."""
+
+    schema: Schema
+    optional: tuple[str, ...]
+    id_name: str | None
+
+    def of(self, frame: pd.DataFrame) -> pd.DataFrame:
+        sheet = read_sheet(frame, role="the rows").spelled_as([*self.schema.names, *filter(None, [self.id_name])])
+        absent = set(self.optional) - set(sheet.columns)
+        schema = Schema(tuple(feature for feature in self.schema.features if feature.field.name not in absent))
+        ids = {self.id_name: as_text(sheet.columns[self.id_name])} if self.id_name in sheet.columns else {}
+        return to_frame(ids | schema.convert(sheet, []), len(frame))
+
+
+@dataclass(frozen=True)
+class DerivedSchema(Schema):
+    """Encodes raw rows by running the packed functions first.
+
+    made : the columns that they make from a row alone
+    unrepeatable : those whose values depend on the other rows; they are left empty
+    """
+
+    inputs: Inputs
+    functions: bytes
+    made: tuple[str, ...]
+    unrepeatable: tuple[str, ...]
+
+    def encode(self, frame: pd.DataFrame) -> Table:
+        frame = self.inputs.of(frame)
+        if self.made:
+            try:
+                frame = _apply(unpack(self.functions), frame)
+            except Exception as error:
+                raise StackerError(
+                    f"The function that makes {listed(self.made)} failed on these rows: {error!r}. "
+                    "Give them the test file's columns."
+                ) from error
+        frame = frame.drop(columns=[name for name in self.unrepeatable if name in frame])
+        return super().encode(frame.reindex(columns=[*frame, *self.unrepeatable]))
+
+
+def _apply(functions: Sequence[Function], frame: pd.DataFrame) -> pd.DataFrame:
+    """A function returns the whole frame, or only new columns, or nothing after changing its argument."""
+    for function in functions:
+        given = frame.copy()
+        made = given if (returned := function(given)) is None else returned
+        if not isinstance(made, pd.DataFrame) or len(made) != len(frame):
+            raise StackerError(f"The feature function must return a DataFrame of {len(frame):,} rows. Keep every row.")
+        made = (made.sort_index() if frame.index.isin(made.index).all() else made).reset_index(drop=True)
+        made = made.rename(columns=str)
+        frame = made if made.columns.isin(frame.columns).any() else frame.join(made)
+    return frame
+
+
+def _alike(left: pd.Series, right: pd.Series) -> bool:
+    if left.dtype.kind in "biuf" and right.dtype.kind in "biuf":
+        floats = (side.to_numpy(float, na_value=np.nan) for side in (left, right))
+        return np.allclose(next(floats), next(floats), rtol=1e-9, atol=1e-12, equal_nan=True)
+    return bool(as_text(from_series(left)).to_pylist() == as_text(from_series(right)).to_pylist())
+
+
+def _check_order(given: pd.DataFrame, made: pd.DataFrame) -> None:
+    for name in given:
+        if name in made and not given[name].equals(made[name]) and given[name].dtype == made[name].dtype:
+            before, after = (frame[name].sort_values(ignore_index=True) for frame in (given, made))
+            if before.equals(after):
+                raise StackerError("The feature function changed the order of the rows. Keep it, or keep the index.")
+
+
+def _unrepeatable(functions: Sequence[Function], given: pd.DataFrame, made: pd.DataFrame) -> list[str]:
+    """The columns that come out otherwise from part of the rows: each half, and ordinary and odd rows alone."""
+    order, gaps, numbers = np.random.default_rng(0).permutation(len(given)), given.isna(), given.select_dtypes("number")
+    numbers = numbers.loc[:, numbers.notna().any()]
+    odd = [gaps.loc[:, gaps.any()].idxmax(), numbers.idxmax(), numbers.idxmin()]
+    alone = {*order[:3], len(given) - 1, *(row for rows in odd for row in rows.unique()[:_MOST_PROBES])}
+    repeatable = list(made)
+    for rows in [*([row] for row in alone), *np.array_split(order, 2)]:
+        if not repeatable:
+            break
+        try:
+            again = _apply(functions, given.take(rows).reset_index(drop=True))
+        except Exception:
+            return list(made)
+        repeatable = [name for name in repeatable if name in again and _alike(again[name], made[name].take(rows))]
+    return [name for name in made if name not in repeatable]
+
+
+def derive(setting: Setting, store: Store, functions: Sequence[Function]) -> tuple[Dataset, Problem]:
+    """The data with the functions' columns, and its problem. The store learns what they were made from."""
+    source, plain, n_rows = setting.source, setting.dataset, len(setting.source.train)
+    inputs = Inputs(source.schema, tuple(setting.hidden), source.id_name)
+    both = pd.concat([source.train, source.test] if len(source.test) else [source.train], ignore_index=True)
+    ids = {source.id_name: np.concatenate([source.train_ids, source.test_ids])} if source.id_name else {}
+    given = inputs.of(both.assign(**ids))
+    made = _apply(functions, given)
+    _check_order(given, made)
+    made = made.drop(columns=[name for name in (*ids, *setting.hidden) if name in made])
+    dataset = plain.with_frames(made[:n_rows], made[n_rows:].reset_index(drop=True))
+    problem, columns = pose(dataset, setting.layout, setting.metric), setting.problem.columns
+    new = [name for name in made if name not in given or not made[name].equals(given[name])]
+    unrepeatable = _unrepeatable(functions, given, made[new])
+    for note in dataset.notes:
+        log.info("%s", note)
+    if unrepeatable:
+        log.info("%s depend on other rows, so what uses them can predict the test rows only.", listed(unrepeatable))
+    entry = {"from": columns, "made": {n: d for n, d in problem.columns.items() if d != columns.get(n)}}
+    store.keep_note("features", (store.note("features") or {}) | {fingerprint(entry): entry})
+    repeatable = tuple(name for name in new if name not in unrepeatable)
+    packed = pack(tuple(functions)) if repeatable else b""
+    schema = DerivedSchema(dataset.schema.features, inputs, packed, repeatable, tuple(unrepeatable))
+    return dataset, replace(problem, schema=schema)

@@ -1,0 +1,52 @@
+"""Rows that the whole search never sees, to audit its scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from stacker.competition.setting import Setting
+from stacker.core import StackerError
+from stacker.data import Dataset
+from stacker.folds import Folds
+from stacker.store import Store, Workspace
+from stacker.store.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from stacker.competition.candidate import Candidate
+
+
+def _take(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    frames = {name: getattr(dataset, name).take(rows).reset_index(drop=True) for name in ("train", "train_only")}
+    return replace(dataset, train_ids=dataset.train_ids[rows], target=dataset.target.take(rows), **frames)
+
+
+def withhold(setting: Setting, store: Store, share: float) -> tuple[Setting, Store]:
+    """The setting without a share of its rows (whole groups, or the latest), and a store that keeps those apart."""
+    if not store.on_disk:
+        raise StackerError("A holdout is kept in the workspace, and this one is in memory. Name a folder.")
+    source, layout = setting.source, setting.layout
+    groups = layout.groups if layout.times is None else None
+    # With the folds' own seed, the holdout would be exactly their first fold.
+    folds = Folds.holdout(share, seed=7, group=groups, time=layout.times)
+    ((kept, held),) = folds.split(source.target, source.train).pairs
+    rest = _take(source, kept)
+    smaller = Setting(rest, layout.take(kept, rest), setting.metric)
+    own = smaller.register(Workspace(store.workspace), f"{store.about['name']} less a holdout")
+    withheld = replace(_take(source, held), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
+    own.keep_files("holdout", fingerprint(withheld.train, withheld.train_ids.tolist()), withheld.save)
+    return smaller, own
+
+
+def audit(store: Store, candidates: Sequence["Candidate"]) -> pd.DataFrame:
+    """Each candidate's CV score beside its score on the withheld rows."""
+    if (withheld := store.read_files("holdout", Dataset.load)) is None:
+        raise StackerError("No rows were withheld from this competition. Search on comp.with_holdout(0.2) first.")
+    rows = []
+    frame = withheld.train.assign(**({withheld.id_name: withheld.train_ids} if withheld.id_name else {}))
+    for candidate in candidates:
+        score = candidate.competition.metric.score(withheld.target, candidate.predict(frame), candidate.record.decision)
+        rows.append({"name": candidate.name, "score": candidate.score, "holdout": score})
+    return pd.DataFrame(rows)
