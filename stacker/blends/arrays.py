@@ -1,6 +1,6 @@
 """A user's bare arrays, checked and put in the package's own forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,8 @@ def _weights(values: Any, name: str, count: int, of: str) -> np.ndarray:
     return weights
 
 
-def read_meta(meta: Any, n_rows: int) -> Table | None:
+def read_meta(meta: Any, n_rows: int, known: Sequence[str] = ()) -> Table | None:
+    """Columns without names take those `known` from fitting."""
     if meta is None:
         return None
     try:
@@ -82,7 +83,11 @@ def read_meta(meta: Any, n_rows: int) -> Table | None:
     if len(frame) != n_rows:
         raise StackerError(f"meta has {len(frame)} rows, but P has {n_rows}.")
     names = [name if isinstance(name, str) else f"x{name}" for name in frame.columns]
-    return Table.of_numbers(np.where(np.isinf(frame), np.nan, frame), names)
+    if known and not any(isinstance(name, str) for name in frame.columns):
+        if len(names) != len(known):
+            raise StackerError(f"The blend was fitted with {len(known)} meta-features, but meta has {len(names)}.")
+        names = list(known)
+    return Table.of_numbers(np.empty((n_rows, 0))).append(np.where(np.isinf(frame), np.nan, frame), names)
 
 
 def read_folds(folds: Any, n_rows: int) -> Splits:

@@ -24,6 +24,7 @@ class Fitted:
     task: Task
     names: tuple[str, ...]
     space: Metric | None = None
+    meta_names: Sequence[str] = ()
 
     @property
     def used(self) -> list[int]:
@@ -51,7 +52,7 @@ class Fitted:
         if isinstance(P, pd.DataFrame) and set(P.columns) == set(self.names):
             P = P[list(self.names)]
         stack = arrays.read_stack(P)
-        members, table = arrays.members_of(stack, self.task), arrays.read_meta(meta, len(stack))
+        members, table = arrays.members_of(stack, self.task), arrays.read_meta(meta, len(stack), self.meta_names)
         if (found := Inputs(members).shape[1:]) != (wanted := (len(self.names), self.task.n_outputs)):
             raise StackerError(f"The blend was fitted on (members, outputs) = {wanted}, but P has {found}.")
         return arrays.shaped_like(stack, self.apply(members, table, table))
@@ -94,7 +95,7 @@ def cross_fit(
     for chosen, (rows, held) in zip(fits, splits.blend_pairs, strict=True):
         rule = fit(chosen) if problem.weight(rows).any() else Weighted(target.task, np.full(len(names), 1 / len(names)))
         oof[held] = metric.from_space(rule.predict_all(inputs, held))
-    return CrossFit(oof, Fitted(fit(range(len(cells))), target.task, tuple(names), space))
+    return CrossFit(oof, Fitted(fit(range(len(cells))), target.task, tuple(names), space, meta.names if meta else ()))
 
 
 def _cells(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:

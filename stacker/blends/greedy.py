@@ -1,8 +1,7 @@
 """Forward selection with replacement on the competition's metric (Caruana and others, 2004)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import numpy as np
@@ -88,40 +87,36 @@ class _Judge:
     """The metric on one fit's rows, as a loss. A decision rule is fitted once, on the plain mean."""
 
     def __init__(self, problem: Problem, rows: np.ndarray, likelihood: bool, clip: bool) -> None:
-        self._problem, self._likelihood, self._clip = problem, likelihood, clip
-        self._rows, self._target = rows, problem.target.take(rows)
+        target = problem.target.take(rows)
         self.size = len(rows) * (len(problem.task.names) if likelihood else problem.task.n_outputs)
-        self.member = lru_cache(max(1, _CACHED_BYTES // (4 * self.size)))(self._member)
-        self._decision = None
+        self.member = lru_cache(max(1, _CACHED_BYTES // (4 * self.size)))(
+            lambda position: _read(problem.inputs.member(position, rows).T, target, likelihood)
+        )
+        decision = None
         if problem.metric.form == "labels":
             mean = Weighted(problem.task, np.full(problem.n_members, 1 / problem.n_members))
-            self._decision = problem.metric.fit_decision(self._target, mean.predict_all(problem.inputs, rows))
-        self.loss = self._loss_on(self._target)
+            decision = problem.metric.fit_decision(target, mean.predict_all(problem.inputs, rows))
+
+        def metric_loss(truth: Target, blended: np.ndarray) -> float:
+            score = problem.metric.score(truth, as_valid(truth.task, blended) if clip else blended, decision)
+            return np.inf if np.isnan(score) else -score if problem.metric.greater_is_better else score
+
+        loss = _log_loss if likelihood else metric_loss
+        self.loss = partial(loss, target)
         few = thin(rows, max(2000, _GLANCE * len(rows) // self.size))
-        target = problem.target.take(few)
-        self.alone = np.array([*map(self._loss_on(target), self._read(problem.inputs.block(few), target))])
+        sample = problem.target.take(few)
+        self.alone = np.array([loss(sample, each) for each in _read(problem.inputs.block(few), sample, likelihood)])
 
-    def _read(self, block: np.ndarray, target: Target) -> np.ndarray:
-        """`(..., n_rows, n_outputs)` from `(..., n_outputs, n_rows)`."""
-        block = _chance_of_truth(block, target) if self._likelihood else block
-        return np.ascontiguousarray(block.swapaxes(-1, -2), None if target.task.is_regression else np.float32)
 
-    def _member(self, position: int) -> np.ndarray:
-        return self._read(self._problem.inputs.member(position, self._rows).T, self._target)
+def _read(block: np.ndarray, target: Target, likelihood: bool) -> np.ndarray:
+    """`(..., n_rows, n_outputs)` from `(..., n_outputs, n_rows)`."""
+    block = _chance_of_truth(block, target) if likelihood else block
+    return np.ascontiguousarray(block.swapaxes(-1, -2), None if target.task.is_regression else np.float32)
 
-    def _loss_on(self, target: Target) -> Callable[[np.ndarray], float]:
-        metric, weight = self._problem.metric, target.weight
-        shares = 1 / len(target) if weight is None else (weight / (weight.sum() or 1))[:, None]
 
-        def likelihood(chances: np.ndarray) -> float:
-            logs = np.log(np.maximum(chances, 1e-15))
-            return -float(logs.sum(dtype=np.float64) * shares if weight is None else (logs * shares).sum())
-
-        def loss(blended: np.ndarray) -> float:
-            score = metric.score(target, as_valid(target.task, blended) if self._clip else blended, self._decision)
-            return np.inf if np.isnan(score) else -score if metric.greater_is_better else score
-
-        return likelihood if self._likelihood else loss
+def _log_loss(target: Target, chances: np.ndarray) -> float:
+    logs = np.log(np.maximum(chances, 1e-15))
+    return -float((logs if target.weight is None else logs * target.weight[:, None]).sum(dtype=np.float64)) / len(logs)
 
 
 class _Climb:

@@ -56,7 +56,10 @@ def _features(inputs: Inputs, rows: np.ndarray, columns: tuple[str, ...] | None)
         return Table.of_numbers(values, names)
     table = inputs.table.take(rows)
     if columns:
-        return table.select(columns).append(values, names)
+        table = table.select(columns)
+        if inputs.table is inputs.meta:  # A user's arrays may come in another order than at fitting.
+            table = Table.of_numbers(table.values[:, [*map(table.position, columns)]], columns)
+        return table.append(values, names)
     return replace(Table.of_numbers(values, names), groups=table.groups, times=table.times)
 
 

@@ -203,3 +203,19 @@ def test_any_blend_matches_its_estimator_on_the_members(kind, make):
     tree.fit(flat := P.reshape(300, -1), target.values[:, 0])
     expected = tree.predict(flat) if kind == "regression" else tree.predict_proba(flat)[:, -P.shape[2] :].squeeze()
     assert_allclose(found, expected, atol=1e-5)
+
+
+def test_meta_features_are_matched_by_name_or_else_by_position(make):
+    P, target = make("regression")
+    meta = pd.DataFrame({"age": P[:, 0, 0] ** 2, "size": np.arange(300.0)})
+    for blend in (blends.FWLS(), blends.AnyBlend(models.Linear(), passthrough=True)):
+        fitted = blend.fit(P, target.values, meta=meta)
+        assert_allclose(fitted.predict(P, meta[["size", "age"]]), fitted.predict(P, meta.to_numpy()))
+
+
+@pytest.mark.parametrize("name", ["logloss", "auc", "f1", "rmse", "mae"])
+@pytest.mark.parametrize("n", [2, 5])
+def test_a_handful_of_rows_is_enough(n, name, make):
+    P, y = make("binary", n=n)[0], np.arange(n) % 2
+    for blend in ANY_TASK[:-1] + CLASSES_ONLY * (name in ("logloss", "auc", "f1")):
+        assert np.isfinite(blend.cross_validate(P, y, name, meta=np.arange(n)).oof).all()

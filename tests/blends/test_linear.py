@@ -168,3 +168,19 @@ def test_calibration_mends_an_overconfident_member(method, kind, make):
     bold = target.task.inverse_link(3 * target.task.link(P))
     oof = blends.Calibrate(method).cross_validate(bold, target.values).oof.reshape(3000, -1)
     assert target.loss(oof) < 1.02 * target.loss(P[:, 0]) < target.loss(bold[:, 0])
+
+
+def test_a_wide_fwls_matches_least_squares_on_the_products(make):
+    P, target = make("regression", n=2000, members=30, weighted=True)
+    meta = np.random.default_rng(0).normal(size=(2000, 7))
+    products = np.c_[P[..., 0], np.ones(2000)][:, :, None] * np.c_[np.ones(2000), meta][:, None]
+    flat, y = products.reshape(2000, -1), target.values[:, 0]
+    expected = LinearRegression(fit_intercept=False).fit(flat, y, target.weight).predict(flat)
+    assert_allclose(blends.FWLS(penalty=0).fit(P, y, None, meta, target.weight).predict(P, meta), expected, atol=1e-3)
+
+
+def test_margins_past_the_memory_limit_are_sampled(make, monkeypatch):
+    P, target = make("multiclass", n=6000)
+    whole = blends.Linear().cross_validate(P, target.values).score
+    monkeypatch.setattr("stacker.blends.curved._MOST_BYTES", P.size)
+    assert whole < blends.Linear().cross_validate(P, target.values).score < 1.01 * whole
