@@ -5,21 +5,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pyarrow
 
-from stacker.core import ALL_ROWS, Table
+from stacker.core import ALL_ROWS, StackerError, Table
 from stacker.data import Schema
+from stacker.store.code import dumps
 
 
 def pack(thing: Any) -> bytes:
-    content = cloudpickle.dumps(thing)
+    content = dumps(thing)
     return len(content).to_bytes(8) + pyarrow.Codec("zstd", 1).compress(content, asbytes=True)
 
 
 def unpack(packed: bytes) -> Any:
-    return pickle.loads(pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8])))
+    try:
+        return pickle.loads(pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8])))
+    except Exception as error:
+        raise StackerError(
+            f"A stored model cannot be loaded ({type(error).__name__}: {error}). "
+            "It may come from other versions of Python or the libraries. Train it again."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,11 @@ class ModelNode:
     folds: list[bytes]
     shares: list[float]
     numbers: list[int]
+
+    @classmethod
+    def mean(cls, nodes: Sequence["ModelNode"]) -> "ModelNode":
+        folds, numbers = [fold for node in nodes for fold in node.folds], [k for node in nodes for k in node.numbers]
+        return cls(nodes[0].schema, folds, [share / len(nodes) for node in nodes for share in node.shares], numbers)
 
     def predict(self, table: Table) -> np.ndarray:
         total = np.zeros(1)

@@ -30,7 +30,7 @@ class Stack:
             return
         record, packed = store.record(key), store.predictor(key)
         if record is None or packed is None:
-            name = next((name for name, label in store.labels().items() if label.key == key), key)
+            name = store.name_of(key)
             if record and record.kind == "import":
                 raise StackerError(
                     f"{name!r} was imported as predictions, so it cannot predict new rows. Blend without it."

@@ -10,6 +10,7 @@ from stacker.models.linear import Linear
 from stacker.models.neighbours import KNN
 from stacker.models.network import Network
 from stacker.models.rows import ExtraRows, WithoutOutliers
+from stacker.models.sample import Sample
 from stacker.models.taught import FromMargins, PseudoLabels
 from stacker.models.xgboost import XGBoost
 
@@ -28,6 +29,7 @@ __all__ = [
     "Network",
     "PseudoLabels",
     "RandomForest",
+    "Sample",
     "Seeds",
     "WithoutOutliers",
     "XGBoost",

@@ -137,10 +137,10 @@ def _digests(table: Table, names: Sequence[str]) -> np.ndarray:
     return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
 
 
-def _lost(role: str) -> StackerError:
+def _lost(role: str, related: str) -> StackerError:
     return StackerError(
         f"The folds go by {role}, and no feature column tells the extra rows' {role}s, so they could leak. "
-        f"Keep the {role} among the features of train, test and the extra rows, or pass unrelated=True."
+        f"Drop any that {related}, and pass unrelated=True."
     )
 
 
@@ -156,7 +156,7 @@ def _groups(train: Table, extra: Table) -> np.ndarray | None:
         alone = np.bincount(train.groups)[train.groups[~known]] == 1
         if len(pairs) and pairs["value"].is_unique and pairs["group"].is_unique and alone.all():
             return np.append(pairs["group"], -1)[pd.Index(pairs["value"]).get_indexer(other)]
-    raise _lost("group")
+    raise _lost("group", "share a group with a training row")
 
 
 def _times(train: Table, extra: Table) -> np.ndarray | None:
@@ -168,7 +168,7 @@ def _times(train: Table, extra: Table) -> np.ndarray | None:
             values, ranks = np.unique(own, return_inverse=True)
             if np.array_equal(ranks, train.times):
                 return np.searchsorted(values, other)
-    raise _lost("time")
+    raise _lost("time", "are later than the first training row")
 
 
 class WithoutOutliers(Wrapper):
@@ -178,8 +178,6 @@ class WithoutOutliers(Wrapper):
         `rule(frame, y)` that gives `True` for the rows to leave out. `y` holds numbers, or positions in the classes.
     """
 
-    reads_columns = True
-
     def __init__(self, model: Any, rule: float | Callable[[pd.DataFrame, np.ndarray], Any] = 3.0) -> None:
         super().__init__(model)
         self.rule = rule if callable(rule) else self._positive("rule", rule)
@@ -187,6 +185,10 @@ class WithoutOutliers(Wrapper):
     @property
     def options(self) -> dict[str, Any]:
         return {"rule": getattr(self.rule, "__name__", type(self.rule).__name__) if callable(self.rule) else self.rule}
+
+    @property
+    def reads_columns(self) -> bool:
+        return callable(self.rule) or super().reads_columns
 
     def fit(self, parts: Sequence[Part], context: Context) -> Fit:
         def leave_out(index: int, part: Part) -> Part:

@@ -18,7 +18,7 @@ from stacker.models.wrapper import Wrapper, fit_model, together
 class _Trained:
     """A candidate's stored fold models, which serve as teachers without being trained again."""
 
-    in_step = False
+    in_step, reads_columns = False, True
 
     def __init__(self, candidate: Any) -> None:
         record = candidate.record
@@ -61,8 +61,6 @@ class _OnItsColumns:
 
 
 class _Taught(Wrapper):
-    reads_columns = True
-
     def __init__(self, model: Any, teacher: Any) -> None:
         super().__init__(model)
         if isinstance(teacher, str):
@@ -74,6 +72,10 @@ class _Taught(Wrapper):
     @property
     def in_step(self) -> bool:
         return self.model.in_step or (self.teacher is not None and self.teacher.in_step)
+
+    @property
+    def reads_columns(self) -> bool:
+        return getattr(self.teacher, "reads_columns", False) or super().reads_columns
 
     def _teach(self, parts: Sequence[Part], context: Context) -> Fit:
         """A teacher for each part, in half of the time at most."""

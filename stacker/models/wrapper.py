@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Integral, Real
 from statistics import fmean
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 from stacker.core import Context, Fit, Model, Part, Predictor, Setting, StackerError
 from stacker.models.base import total_importance
@@ -14,9 +14,6 @@ from stacker.models.prepared import Parts, Prepared
 
 class Wrapper:
     """A technique around a model. Its family and parameters are the model's, so it is tuned like the model."""
-
-    # Whether it looks at columns that the feature steps may leave out.
-    reads_columns: ClassVar[bool] = False
 
     def __init__(self, model: Any) -> None:
         self.model: Any = as_model(model)
@@ -33,6 +30,11 @@ class Wrapper:
     def layers(self) -> list[Any]:
         """Itself, the wrappers inside it, and last the learner."""
         return [self, *(self.model.layers if isinstance(self.model, Wrapper) else [self.model])]
+
+    @property
+    def reads_columns(self) -> bool:
+        """Whether it looks at columns that the feature steps may leave out."""
+        return isinstance(self.model, Wrapper) and self.model.reads_columns
 
     @property
     def family(self) -> str:

@@ -41,7 +41,7 @@ class Spec:
 
     def columns(self, problem: Problem) -> dict[str, list[str]]:
         """The digests of the original columns that it can see."""
-        if any(wrapper.reads_columns for wrapper in self.layers[:-1]):
+        if isinstance(self.model, Wrapper) and self.model.reads_columns:
             return problem.columns
         if not self.features or not isinstance(first := self.features[0], Select | Drop):
             return problem.columns

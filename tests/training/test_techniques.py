@@ -106,6 +106,16 @@ def test_a_wrapper_is_tuned_like_its_model_and_keyed_by_content(technique):
     assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
+@pytest.mark.parametrize("technique", ["seeds", "bagged", "pseudo", "margins"])
+def test_a_column_that_a_wrapped_model_does_not_use_is_not_in_its_key(technique):
+    train, test, _ = frames()
+    spec = Spec.of(TECHNIQUES[technique]("binary"), features.Select(["a", "b"]))
+
+    assert spec.key(problem_of(train, test), "cpu") == spec.key(
+        problem_of(train.assign(c=train["a"]), test.assign(c=1)), "cpu"
+    )
+
+
 def test_seeds_are_the_mean_of_single_seeds_even_if_the_model_names_one():
     task = problem("regression")
     singles = [cross_fit(task, TREES.with_params(seed=seed)).oof for seed in (7, 8, 9)]

@@ -1,0 +1,67 @@
+"""Seed averaging through the store: each seed is a stored result without a name, so more seeds reuse the first."""
+
+from copy import copy
+from dataclasses import replace
+from statistics import fmean
+from typing import Literal
+
+import numpy as np
+
+from stacker.core import log
+from stacker.inference import ModelNode, pack, unpack
+from stacker.models import Seeds
+from stacker.store import Record
+from stacker.training.session import Session
+from stacker.training.spec import Spec
+
+
+def train(session: Session, spec: Spec, name: str) -> Record:
+    """As `Session.train`, but for `Seeds` only the seeds that the store lacks are trained."""
+    if not isinstance(seeds := spec.model, Seeds):
+        return session.train(spec, name)
+    problem, store = session.problem, session.store
+    if found := store.finished(key := spec.key(problem, session.device)):
+        return session.point(name, found)
+    singles = [replace(spec, model=seeds.member(number), seed=spec.seed + number) for number in range(seeds.n)]
+    records = _train_unnamed(session, singles, name)
+    if records[0].error:
+        return session.point(name, records[0])
+
+    def mean(part: Literal["oof", "test"]) -> np.ndarray:
+        total = sum(problem.metric.to_space(store.predictions(r.key, part).astype(np.float64)) for r in records)
+        return problem.metric.from_space(np.divide(total, len(records)))
+
+    record = replace(
+        records[0],
+        key=key,
+        params=records[0].params | seeds.params,
+        rounds=records[0].rounds and round(fmean(record.rounds or 0 for record in records)),
+        seconds=sum(record.seconds for record in records),
+        study=None,
+    )
+    node = ModelNode.mean([unpack(store.predictor(record.key) or b"") for record in records])
+    outcome = problem.outcome(record, mean("oof"), mean("test"), pack(node))
+    return session.keep(name, replace(outcome, spec=pack(spec)))
+
+
+def _train_unnamed(session: Session, specs: list[Spec], name: str) -> list[Record]:
+    """Their records, with fold models in the store; or only that of the first failure."""
+    quiet = copy(session)
+    quiet.point = lambda name, record: record  # type: ignore[method-assign]
+    n_new = sum(not session.store.finished(spec.key(session.problem, session.device)) for spec in specs)
+    log.info("%s: training %d of %d seeds.", name, n_new, len(specs))
+    threads, jobs = max(1, session.workers.size // max(1, n_new)), []
+    try:
+        for spec in specs:
+            jobs.append(quiet.start(spec, f"{name}, seed {spec.seed}", threads))
+        while running := [job for job in jobs if job.futures]:
+            for job in quiet.wait(running):
+                if job.mistake:
+                    raise job.mistake from None
+                if job.record.error:
+                    return [job.record]
+    finally:
+        quiet.stop(jobs)
+    for job in jobs:
+        quiet.restore(job.record.key)
+    return [job.record for job in jobs]
