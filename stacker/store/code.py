@@ -95,6 +95,8 @@ class _Pickler(cloudpickle.Pickler):
             return Shipped, (self._scope(vars(thing.module)),)
         if is_users_module(thing):
             return Shipped, (self._scope(vars(thing)),), contents(thing)
+        if (type(thing) is object or getattr(thing, "__dict__", None) == {}) and (home := _home_of(thing)):
+            return getattr, home
         return reduce_cache(thing) or super().reducer_override(thing)
 
     def _stand_in(self, thing: Any, function: Any, *arguments: Any) -> _Call:
@@ -115,6 +117,14 @@ class _Pickler(cloudpickle.Pickler):
         modules = [part for value in values if type(value) is ModuleType for part in _submodules(value, wanted)]
         state = {name: getattr(function, name) for name in _ATTRIBUTES}, closure, variables, found.imports, modules
         return _new_function, (function.__code__, self._scope(function.__globals__), cells), state, None, None, _fill
+
+
+def _home_of(sentinel: object) -> tuple[ModuleType, str] | None:
+    """A library's marker, such as its "no default", works only as that very object."""
+    names = list(sys.modules) if type(sentinel) is object else [type(sentinel).__module__]
+    modules = (module for module in map(sys.modules.get, names) if type(module) is ModuleType)
+    homes = ((module, name) for module in modules for name, value in vars(module).copy().items() if value is sentinel)
+    return next((home for home in homes if not is_users_module(home[0])), None)
 
 
 def _submodules(package: ModuleType, names: set[str]) -> Iterator[ModuleType]:

@@ -4,6 +4,7 @@ import hashlib
 import sys
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -85,6 +86,8 @@ class _Walk:
             self._each("index", [list(thing.names), _values(thing)])
         elif kind is CodeType:
             self._each("code", [getattr(thing, f"co_{name}") for name in _CODE])
+        elif kind is partial:
+            self._each("partial", [thing.func, thing.args, thing.keywords])
         elif kind is Partly:
             self._text("module")
         else:

@@ -1,7 +1,7 @@
 """What the store keeps about a candidate. Every field is plain JSON."""
 
 import time
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 if TYPE_CHECKING:
@@ -85,4 +85,4 @@ Saved = TypeVar("Saved", Record, Label)
 
 def from_json(kind: type[Saved], saved: dict[str, Any]) -> Saved:
     """Fields that another release of stacker added are left out, and those it lacked take their defaults."""
-    return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})
+    return kind(**{name: value for name, value in saved.items() if name in kind.__dataclass_fields__})

@@ -27,7 +27,8 @@ class Shelf(Protocol):
     def write(self, name: str, content: bytes) -> None:
         """Readers see the old content or the new, never a part."""
 
-    def remove(self, name: str) -> None: ...
+    def remove(self, name: str) -> int:
+        """Returns the bytes freed."""
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other writers out. It can be nested."""
@@ -71,9 +72,11 @@ class Folder:
             finally:
                 scratch.unlink(missing_ok=True)
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str) -> int:
         with self.locked():
-            (self.path / name).unlink(missing_ok=True)
+            size = file.stat().st_size if (file := self.path / name).exists() else 0
+            file.unlink(missing_ok=True)
+        return size
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -114,8 +117,8 @@ class Memory:
     def write(self, name: str, content: bytes) -> None:
         self.files[name] = content
 
-    def remove(self, name: str) -> None:
-        self.files.pop(name, None)
+    def remove(self, name: str) -> int:
+        return len(self.files.pop(name, b""))
 
     def locked(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -79,6 +79,10 @@ class Store:
             self._entries.pop(key, None)
         return outcome.record
 
+    def _keys(self) -> list[str]:
+        """Without what a file manager may have put beside them."""
+        return [key for key in self._shelf.listing("candidates") if key.isalnum()]
+
     def _entry(self, key: str) -> _Entry:
         stamp = self._shelf.stamp(file := _path(key, "record.json"))
         if key not in self._entries or self._entries[key].stamp != stamp:
@@ -131,13 +135,10 @@ class Store:
 
     def prune(self, keys: Iterable[str]) -> int:
         """Delete the fold models that these candidates do not need, and return the bytes freed. Predictions stay."""
-        freed = 0
         with self._shelf.locked():
-            for key in set(self._shelf.listing("candidates")) - set(self.under(keys)):
-                if (record := self.record(key)) is None or record.kind == "model":
-                    freed += len(self._shelf.read(_path(key, _PREDICTOR)) or b"")
-                    self._shelf.remove(_path(key, _PREDICTOR))
-        return freed
+            unneeded = {key: self.record(key) for key in set(self._keys()) - set(self.under(keys))}
+            files = [_path(key, _PREDICTOR) for key, record in unneeded.items() if not record or record.kind == "model"]
+            return sum(map(self._shelf.remove, files))
 
     def is_pruned(self, key: str) -> bool:
         _, record, checksums = self._entry(key)
@@ -158,7 +159,7 @@ class Store:
             "Candidates have their first names again; tags and public scores are lost."
         )
         labels: dict[str, Label] = {}
-        records = filter(None, map(self.record, self._shelf.listing("candidates")))
+        records = filter(None, map(self.record, self._keys()))
         for record in sorted(records, key=lambda record: record.created):
             _point(labels, read_sealed(self._shelf, _path(record.key, "record.json"))["name"] or record.key, record.key)
         return labels
@@ -267,7 +268,7 @@ def _point(labels: dict[str, Label], name: str, key: str) -> None:
 
 def _checksums(path: Path) -> dict[str, int]:
     folder = Folder(path)
-    return {name: zlib.crc32(folder.read(name) or b"") for name in folder.listing("")}
+    return {name: zlib.crc32(folder.read(name) or b"") for name in folder.listing("") if not name.startswith(".")}
 
 
 def _as_npy(array: np.ndarray | None) -> bytes | None:

@@ -11,7 +11,7 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,7 +40,6 @@ class ClusterWorkers:
     def __init__(self, client: Any) -> None:
         self.client = client = _connect(client)
         self._tokens: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
-        self._jobs: weakref.WeakKeyDictionary[Future[Any], str] = weakref.WeakKeyDictionary()
         self._sending = threading.Lock()
         try:
             client.wait_for_workers(1, timeout=_WITHOUT_WORKERS)
@@ -70,13 +69,12 @@ class ClusterWorkers:
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
         future, call = Future[Any](), dumps((function, arguments))
-        self._jobs[future] = job = uuid.uuid4().hex
-        request = job, self._tokens.setdefault(shared, uuid.uuid4().hex), call, threads
+        request = self._tokens.setdefault(shared, uuid.uuid4().hex), call, threads
         work = future, lambda: self._see_through(future, shared, request)
         threading.Thread(target=settle, args=work, daemon=True).start()
         return future
 
-    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, str, bytes, int]) -> Any:
+    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, bytes, int]) -> Any:
         where: dict[str, Any] = {}
         while True:
             result = self._await(future, self.client.submit(_relay, *request, pure=False, **where))
@@ -84,12 +82,13 @@ class ClusterWorkers:
                 return result
             # If the worker is lost meanwhile, the job goes to another, which will ask in its turn.
             with suppress(OSError), self._sending:
-                self._send(shared, request[1], [result.address])
+                self._send(shared, request[0], [result.address])
             where = {"workers": [result.address], "allow_other_workers": True}
 
     def _await(self, future: Future[Any], remote: Any) -> Any:
         from distributed import KilledWorker
 
+        future.add_done_callback(lambda _: remote.release())
         staffed = time.monotonic()
         while not future.done():
             try:
@@ -113,9 +112,7 @@ class ClusterWorkers:
         self.client.run(_receive, token, dumps(shared), theirs - (before + time.time()) / 2, workers=worker)
 
     def stop(self, future: Future[Any]) -> None:
-        if abandon(future):
-            with suppress(OSError):
-                self.client.run(_stop, self._jobs[future], on_error="ignore")
+        abandon(future)
 
 
 def _connect(client: Any) -> Any:
@@ -134,8 +131,6 @@ def _connect(client: Any) -> Any:
 
 # The rest runs on the Dask workers. Each holds the data of the last few problems, with how far its clock is ahead.
 _HELD: deque[tuple[str, Any, float]] = deque(maxlen=3)
-_RUNNING: dict[str, Future[Any]] = {}
-_STOPPED: deque[str] = deque(maxlen=10_000)
 
 
 def _versions() -> dict[str, str]:
@@ -163,29 +158,20 @@ def _receive(token: str, content: bytes, ahead: float) -> None:
     _HELD.append((token, pickle.loads(content), ahead))
 
 
-def _stop(job: str, dask_worker: Any) -> None:
-    _STOPPED.append(job)
-    if future := _RUNNING.get(job):
-        local_workers(dask_worker.state.nthreads).stop(future)
-
-
-def _relay(job: str, token: str, call: bytes, threads: int) -> Any:
+def _relay(token: str, call: bytes, threads: int) -> Any:
+    """The job ends once nobody wants its result: it was stopped, or its client is gone."""
     from distributed import get_worker
 
     worker = get_worker()
-    if job in _STOPPED:
-        return None
     if (held := next((entry for entry in list(_HELD) if entry[0] == token), None)) is None:
         return _Lacking(worker.address)
-    pool = local_workers(worker.state.nthreads)
+    task, pool = worker.state.tasks[worker.get_current_task()], local_workers(worker.state.nthreads)
     threads = min(threads, pool.size)
-    _RUNNING[job] = future = pool.submit(_call, held[1], call, threads, held[2], threads=threads)
-    try:
-        if job in _STOPPED:
+    future = pool.submit(_call, held[1], call, threads, held[2], threads=threads)
+    while not wait([future], 0.1).done:
+        if task.state == "cancelled":
             pool.stop(future)
-        return future.result()
-    finally:
-        _RUNNING.pop(job, None)
+    return future.result()
 
 
 def _call(shared: Any, call: bytes, threads: int, ahead: float) -> Any:

@@ -104,7 +104,9 @@ class LocalWorkers(Lanes):
 
 
 def _request(file: SharedFile | None, call: bytes, threads: int) -> bytes:
-    return pickle.dumps((file and file.address, call, threads, str(Path.cwd()), sys.path))
+    """A job sees the folder, import path and environment that this process has now."""
+    surroundings = str(Path.cwd()), sys.path, os.environ | _ENVIRONMENT
+    return pickle.dumps((file and file.address, call, threads, surroundings))
 
 
 def _import(shared: None, *modules: str) -> None:

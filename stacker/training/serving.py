@@ -60,12 +60,11 @@ def _watch(parent: int) -> None:
     os._exit(1)
 
 
-def _answer(address: Address | None, call: bytes, threads: int, folder: str, path: list[str]) -> bytes:
+def _answer(address: Address | None, call: bytes, threads: int, surroundings: tuple[Any, ...]) -> bytes:
     """The result, the cause of a failure, and whether that was the user's mistake."""
     before = set(sys.modules)
     try:
-        os.chdir(folder)
-        sys.path[:] = path
+        _move_into(*surroundings)
         return dumps((_run(address, call, threads), None, False))
     except StackerError as error:
         return dumps((None, str(error), True))
@@ -73,6 +72,14 @@ def _answer(address: Address | None, call: bytes, threads: int, folder: str, pat
         return dumps((None, describe(error), False))
     finally:
         _forget_helpers(set(sys.modules) - before)
+
+
+def _move_into(folder: str, path: list[str], environment: dict[str, str]) -> None:
+    os.chdir(folder)
+    sys.path[:] = path
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
 
 
 def _run(address: Address | None, call: bytes, threads: int) -> Any:
