@@ -37,7 +37,7 @@ def seeded_clone(estimator: Any, seed: int, threads: int = 1) -> Any:
 def reads_frames(estimator: Any) -> bool:
     """Whether it is a composite that does its own preprocessing, and so gets the user's original columns."""
     parts = [estimator, *(estimator.get_params().values() if hasattr(estimator, "get_params") else [])]
-    return any(hasattr(part, name) for part in parts for name in ("steps", "transformers", "func"))
+    return any(hasattr(part, name) for part in parts for name in ("named_steps", "transformers", "kw_args"))
 
 
 @dataclass(frozen=True)

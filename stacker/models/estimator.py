@@ -29,7 +29,7 @@ def as_model(model: Any) -> Model:
 def _last_step(estimator: Any) -> tuple[str, Any]:
     """The prefix that routes fit parameters to a Pipeline's final estimator, and that estimator."""
     prefix = ""
-    while hasattr(estimator, "steps"):
+    while hasattr(estimator, "named_steps"):
         name, estimator = estimator.steps[-1]
         prefix += f"{name}__"
     return prefix, estimator

@@ -22,7 +22,7 @@ class _Forest(PerFold):
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         from sklearn import ensemble
 
-        leaf = max(1, len(table) * (3 + target.task.n_outputs) // 24_000)
+        leaf = max(1, len(table) * (5 + target.task.n_outputs) // 20_000)
         params = {"min_samples_leaf": leaf, "random_state": context.seed, **self.params, "n_jobs": context.threads}
         forest = getattr(ensemble, f"{self.family}Regressor")(**params)
         below = np.nan_to_num(table.values).min(axis=0) - 1

@@ -1,6 +1,7 @@
 """Training all folds in step, with one stopping round from the mean of their held-out curves."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -113,16 +114,18 @@ class Booster(InStep):
     ) -> tuple[list[tuple[int, float]], bool]:
         """The mean curve, and whether the clock ended it."""
         most, began = context.rounds or self.most_rounds or MOST_ROUNDS, time.time()
+        lanes = min(context.threads, len(runs))
         curve: list[tuple[int, float]] = []
         done, best_round, best = 0, 0, np.inf
         while done < most:
             stride = min(most - done, max(1, min(done // 8, self.patience // 3)))
 
-            def step(run: Run, stride: int = stride) -> float:
-                run.advance(stride)
-                return run.loss() if weights.any() else 0.0
-
-            loss = float(np.average(list(pool.map(step, runs)), weights=weights if weights.any() else None))
+            _take_turns(pool, lanes, runs, stride)
+            loss = (
+                float(np.average(list(pool.map(lambda run: run.loss(), runs)), weights=weights))
+                if weights.any()
+                else 0.0
+            )
             done += stride
             curve.append((done, loss))
             if loss < best * (1 - 1e-4):
@@ -132,3 +135,20 @@ class Booster(InStep):
             if done < most and context.seconds_left < (time.time() - began) * (reserve + stride / done):
                 return curve, True
         return curve, False
+
+
+def _take_turns(pool: ThreadPoolExecutor, lanes: int, runs: list[Run], rounds: int) -> None:
+    """Advance every run. Runs go back in the queue after a share of their rounds, so five keep two lanes busy."""
+    share, queue = -(-rounds // lanes), deque((run, rounds) for run in runs)
+
+    def work(lane: int) -> None:
+        while True:
+            try:
+                run, left = queue.popleft()
+            except IndexError:
+                return
+            run.advance(min(share, left))
+            if left > share:
+                queue.append((run, left - share))
+
+    list(pool.map(work, range(lanes)))

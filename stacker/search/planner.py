@@ -1,11 +1,159 @@
-from stacker import blends
-from stacker.search.portfolio import Shape, portfolio
-from stacker.search.ranking import members
-from stacker.training import Session, Spec
-from stacker.training.blending import blend
+"""The automatic run: keep every core busy with the plan's orders, then blend, all within the budget."""
+
+import time
+from dataclasses import asdict
+from itertools import count
+
+from stacker.core import StackerError, log
+from stacker.search.budget import Limits
+from stacker.search.plan import Order, Plan, Run
+from stacker.search.portfolio import missing_extras
+from stacker.search.progress import Progress
+from stacker.search.ranking import current
+from stacker.search.shape import Shape
+from stacker.search.stacks import linear_seconds, make_stacks, weights_of
+from stacker.store.fingerprint import fingerprint
+from stacker.training import Job, Session
+
+# With this many seconds, a quarter of them go to tuning the member that holds most weight.
+_TUNING_FROM = 300
+_WHAT_EXTRAS_ADD = {"catboost": "CatBoost (extra `catboost`)", "nn": "neural networks (extra `nn`)"}
 
 
-def auto(session: Session, seconds: float, since: float | None) -> None:
-    for member in portfolio(Shape.of(session.problem)):
-        session.train(Spec.of(*member.build(1), session.seed), member.name)
-    blend(session, blends.Linear(), members(session.store), "blend_linear")
+class _Search:
+    """The store keeps its runs, so a later call with a larger budget goes on from them."""
+
+    def __init__(self, session: Session, seconds: float, began: float) -> None:
+        self.session, self.seconds, self.end = session, seconds, began + seconds
+        problem, store = session.problem, session.store
+        self.topic = f"auto-{fingerprint(problem.columns, session.seed)}"
+        self.saved = store.note(self.topic) or {"seconds": 0, "runs": [], "stacks": None}
+        runs = [Run(**run) for run in self.saved["runs"]]
+        self.plan = Plan(Shape.of(problem), seconds * session.workers.size, [], session.seed)
+        self.plan.runs = [run for run in runs if run.key and store.finished(run.key)]
+        self.is_intact = len(self.plan.runs) == len(runs) > 0
+        self.running: dict[Job, tuple[Order, Run]] = {}
+        self.progress = Progress(problem.metric.name, began, seconds)
+        self.weighed, self.tuned = 0, seconds < _TUNING_FROM
+
+    def _save(self, **changes: object) -> None:
+        self.saved |= {"runs": [asdict(run) for run in self.plan.runs if run.key], **changes}
+        self.session.store.keep_note(self.topic, self.saved)
+
+    @property
+    def last_call(self) -> float:
+        """When training must be over, to leave time for the blends and the submission."""
+        problem = self.session.problem
+        blending = linear_seconds(problem, len(self.plan.runs) + 4)
+        writing = 0.2 + 1e-6 * len(problem.test) * (2 + problem.target.task.n_outputs)
+        return self.end - writing - max(1.5 * blending, min(5 * blending, 0.03 * self.seconds))
+
+    def _weigh(self) -> None:
+        done = [run for run in self.plan.runs if run.key]
+        if len(done) > self.weighed * 1.15:
+            self.weighed, self.plan.weights = len(done), {}
+            for run, weight in zip(done, weights_of(self.session, [str(run.key) for run in done]), strict=True):
+                self.plan.weights[run.member] = self.plan.weights.get(run.member, 0.0) + float(weight)
+
+    def _place(self) -> bool:
+        """Start one more job, if there is a free core and something worth the time."""
+        free = self.session.workers.size - sum(job.threads for job in self.running)
+        now, end = time.time(), self.last_call
+        promised = sum(
+            max(0.0, order.seconds - (now - job.began) * job.threads) for job, (order, _) in self.running.items()
+        )
+        left = max(end - now, 0.01)
+        order = self.plan.next(left, max(left * self.session.workers.size - promised, left), free) if free > 0 else None
+        if order is None:
+            return False
+        taken = self.session.store.labels().keys() | {run.name for run in self.plan.runs}
+        name = next(name for n in count(1) if (name := f"auto_{order.member.name}_{n}") not in taken)
+        # The first job may run late, since without it there is no submission.
+        first = not self.plan.runs
+        deadline = min(end, now + 2.5 + 2.2 * order.seconds / order.threads)
+        spec = self.plan.spec(order, refit=float(self.session.problem.splits.ordered))
+        job = self.session.start(
+            spec, name, order.threads, max(deadline, now + 2) if first else deadline if order.member.boosts else end
+        )
+        job.limit = float("inf") if first else end + 1 + 0.03 * self.seconds
+        self.plan.runs.append(run := Run(order.member.name, order.effort, name))
+        self.running[job] = order, run
+        return True
+
+    def _take(self, job: Job) -> None:
+        run, record = self.running.pop(job)[1], job.record
+        run.seconds, run.failed = (
+            record.seconds * job.threads**0.85 * (1.3 if record.cut_short else 1),
+            bool(record.error),
+        )
+        run.key = None if record.error else record.key
+        self.progress.finished(run.name, record)
+        self._save()
+
+    def _tune(self) -> None:
+        from stacker.search.spaces import BUILT_IN
+        from stacker.search.tuning import tune
+
+        self.tuned, plan = True, self.plan
+        seconds = min(self.seconds / 4, (self.last_call - time.time()) / 2)
+        affordable = [
+            m
+            for m in plan.members.values()
+            if m.efforts[1] > 1 and 15 * plan.cost(m) < seconds * self.session.workers.size
+        ]
+        if affordable:
+            member = max(affordable, key=lambda member: plan.weights.get(member.name, 0.0))
+            spec = plan.spec(Order(member, 0, 1.0, 0.0, 1), float(self.session.problem.splits.ordered))
+            self.progress.working_on([f"tuning {member.name}"])
+            tune(self.session, spec, Limits(30, seconds), BUILT_IN[spec.model.family], f"auto_{member.name}_trial")
+
+    def train(self) -> None:
+        try:
+            while True:
+                pause = not self.tuned and self.weighed and time.time() > self.end - 0.6 * self.seconds
+                while not pause and self._place():
+                    pass
+                if self.running:
+                    self.progress.working_on(run.name for _, run in self.running.values())
+                    for job in self.session.wait(list(self.running)):
+                        self._take(job)
+                    self._weigh()
+                elif pause:
+                    self._tune()
+                else:
+                    return
+        finally:
+            self.session.stop(list(self.running))
+
+    def blend(self, end: float, wanted: list[str] | None = None) -> list[str]:
+        if not any(record.score is not None for _, record in current(self.session.store).values()):
+            raise StackerError("No model finished. `stacker leaderboard` shows why; a larger budget may help.")
+        self.progress.working_on(["blending"])
+        made = make_stacks(self.session, end, wanted)
+        for name, record in made.items():
+            self.progress.finished(name, record)
+        return list(made)
+
+    def run(self) -> None:
+        if self.is_intact and self.seconds <= self.saved["seconds"]:
+            log.info("The store holds a run of %g s, so there is nothing to train.", self.saved["seconds"])
+            self.blend(self.end, self.saved["stacks"])
+            return
+        if missing := [_WHAT_EXTRAS_ADD[extra] for extra in missing_extras()]:
+            log.info("Installing the extras would add %s to the zoo.", " and ".join(missing))
+        try:
+            self._weigh()
+            self.train()
+        except KeyboardInterrupt:
+            if any(run.key for run in self.plan.runs):
+                log.info("Interrupted. Blending what has finished.")
+                self.blend(0)
+            raise
+        self._save(seconds=self.seconds, stacks=self.blend(self.end))
+
+
+def auto(session: Session, seconds: float, since: float | None = None) -> None:
+    """Spend `seconds` of wall time, counted from `since` or from now."""
+    search = _Search(session, seconds, since or time.time())
+    with search.progress:
+        search.run()

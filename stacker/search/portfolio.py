@@ -1,70 +1,205 @@
-"""The built-in zoo: each member's settings for the data at hand, its cost, and what it is expected to add."""
+"""The built-in zoo: each member's settings for the data at hand, its cost, and what it is expected to add.
+
+`experiments/portfolio.py` measures the gains and costs from stored runs.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from stacker import models
-from stacker.features.strength import discrete, numeric
-from stacker.training import Problem
+from stacker import features, models
+from stacker.search.shape import Shape
+
+EXTRAS = {"catboost": "catboost", "nn": "torch"}
+Recipe = tuple[Any, list[Any]]
 
 
-@dataclass(frozen=True)
-class Shape:
-    """What the data looks like. `rows` are one fold's fit rows; `trees` is how many a booster grows each round."""
+class Vary:
+    """Picks a member's settings: the first of each choice for its first version, and at random after that."""
 
-    rows: float
-    test_rows: int
-    folds: int
-    columns: int
-    numeric: int
-    discrete: int
-    levels: tuple[int, ...]
-    texts: int
-    trees: int
-    skewed: bool
+    def __init__(self, version: int, seed: int) -> None:
+        self.rng = np.random.default_rng([seed, version]) if version else None
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Shape":
-        table, target, pairs = problem.train, problem.fit_target, problem.splits.pairs
-        y = target.values
-        skewed = (
-            target.task.is_regression
-            and y.min() > 0
-            and ((y - y.mean(axis=0)) ** 3).mean() > y.var(axis=0).mean() ** 1.5
-        )
-        return cls(
-            rows=float(np.mean([len(fit) for fit, _ in pairs])),
-            test_rows=len(problem.test),
-            folds=len(pairs),
-            columns=len(table.columns),
-            numeric=len(numeric(table)),
-            discrete=len(discrete(table)),
-            levels=tuple(column.levels for column in table.columns if column.is_coded),
-            texts=sum(column.kind == "text" for column in table.columns),
-            trees=target.task.n_outputs,
-            skewed=bool(skewed),
-        )
+    def __call__(self, *choices: Any) -> Any:
+        return choices[int(self.rng.integers(len(choices))) if self.rng else 0]
 
 
 @dataclass(frozen=True)
 class Member:
-    """`build(effort)` gives a model and its steps. Seconds are about `fixed + effort * scaled` on one core."""
+    """One line of the zoo.
+
+    gain : the percentage of error that it is expected to take off a blend
+    build : its model and feature steps at an effort; effort 2 takes about twice as long as effort 1
+    seconds, boosts : its cost at effort 1 on one core: these seconds, plus this many times the plain booster's
+    efforts : the range in which effort means something; below it rows are sampled, above it seeds are averaged
+    """
 
     name: str
     gain: float
-    fixed: float
-    scaled: float
-    build: Callable[[float], tuple[Any, list[Any]]]
+    build: Callable[[Shape, float, Vary], Recipe]
+    seconds: float = 0.0
+    boosts: float = 0.0
+    efforts: tuple[float, float] = (0.4, 5.0)
+    extra: str | None = None
+
+
+def missing_extras() -> list[str]:
+    return [extra for extra, module in EXTRAS.items() if not find_spec(module)]
+
+
+def boost_seconds(shape: Shape) -> float:
+    """A guess at the plain booster's cost, until it has run."""
+    rounds = 60 + 1.2 * np.sqrt(shape.rows)
+    each = 1e-4 + 4e-6 * shape.columns + (shape.rows * (12 + 1.6 * shape.columns) + 22 * shape.test_rows) * 1e-9
+    return float(0.1 + shape.folds * shape.trees * rounds * each * (_leaves(shape) / 16) ** 0.35)
+
+
+def _leaves(shape: Shape) -> int:
+    return int(np.clip(shape.rows / 1500, 16, 96))
+
+
+def _lightgbm(shape: Shape, effort: float, vary: Vary, columns: float, **params: Any) -> Any:
+    chosen = {
+        "learning_rate": round(0.08 / effort, 4),
+        "num_leaves": int(_leaves(shape) * vary(1, 0.4, 0.7, 1.5, 2.5)),
+        "min_child_samples": vary(20, 3, 8, 40) if shape.rows > 1500 else vary(8, 3, 15),
+        "colsample_bytree": round(max(columns * vary(1, 0.6, 1.3), min(0.8, 2 / shape.columns)), 2),
+        "reg_lambda": vary(1, 0.1, 5, 20),
+    }
+    return models.LightGBM(**chosen | params)
+
+
+def _plain(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    rare = {"min_data_per_group": vary(100, 20), "cat_smooth": vary(10, 40), "max_bin": vary(255, 1023)}
+    return _lightgbm(shape, effort, vary, 0.6, **rare), [features.Codes(vary(200, 30, 8))]
+
+
+def _encoded(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    order, most = vary((3, 20), (2, 30), (1, 40), (3, 40)) if shape.rows < 150_000 else vary((2, 12), (1, 30), (2, 20))
+    encode = features.TargetEncode(
+        order=order, most=most, smoothing=vary(5.0, 1.5, 20.0), counts=vary(True, True, False)
+    )
+    return _lightgbm(shape, effort, vary, 0.25, max_bin=vary(63, 255)), [encode, features.Codes(8)]
+
+
+def _arithmetic(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    steps: list[Any] = [features.Arithmetic(most=vary(24, 12, 40)), features.Rotate(vary(6, 0, 12))]
+    steps += [features.GroupStats()] if shape.levels and vary(False, False, True) else []
+    return _lightgbm(shape, effort, vary, 0.3, extra_trees=vary(False, False, True)), [*steps, features.Codes(30)]
+
+
+def _neighbours(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    steps = [features.Neighbours(sizes=vary((3, 10, 30), (2, 6, 20), (5, 15, 50)))]
+    return _lightgbm(shape, effort, vary, 0.4), [*steps, *vary([], [features.Arithmetic(most=12)]), features.Codes(30)]
+
+
+def _random_splits(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    params = {"extra_trees": True, "min_child_samples": vary(5, 2, 12), "min_data_per_group": 10}
+    params |= {"num_leaves": int(_leaves(shape) * vary(2, 0.5, 1, 4)), "learning_rate": round(0.1 / effort, 4)}
+    params |= {"objective": "tweedie"} if shape.skewed and vary(True, False) else {}
+    return _lightgbm(shape, effort, vary, 0.7, **params), [features.Codes(200)]
+
+
+def _topics(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    return _lightgbm(shape, effort, vary, 0.4), [features.Tfidf(components=vary(24, 48)), features.Codes(30)]
+
+
+def _shallow(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    depth = vary(3, 2, 4, 5) + 2 * (shape.rows > 50_000)
+    params = {
+        "colsample_bytree": vary(0.4, 0.25, 0.7),
+        "min_child_weight": vary(0.3, 0.01, 3),
+        "reg_lambda": vary(1, 8),
+    }
+    params |= {"max_bin": 1024, "max_cat_to_onehot": vary(4, 32)}
+    return models.XGBoost(max_depth=depth, learning_rate=round(0.12 / effort, 4), **params), [features.Codes(100)]
+
+
+def _catboost(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    params = {"depth": vary(6, 4, 5, 7), "l2_leaf_reg": vary(3, 1, 8), "border_count": vary(128, 254)}
+    params |= {"rsm": round(min(1, max(0.15, 10 / shape.columns)), 2), "one_hot_max_size": vary(48, 16)}
+    steps = vary([], [features.Arithmetic(most=12)], [features.TargetEncode(order=2, most=12)], [features.Categories(most=8)])
+    return models.CatBoost(learning_rate=round(0.13 / effort, 4), **params), steps
+
+
+def _kernel_steps(shape: Shape) -> list[Any]:
+    """Large categories, which one-hot columns cannot cover, enter by their mean target."""
+    return [features.TargetEncode(shape.large)] if shape.large else []
+
+
+def _kernel(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    mixing, decay = vary((0.15, 8.0), (0.1, 0.0), (0.0, 0.0), (0.2, 3.0), (0.25, 25.0))
+    params = {"mixing": mixing, "decay": decay, "prior": vary(1.0, 0.3, 2.0), "emphasis": vary(0.25, 0.1, 0.4)}
+    params |= {"steps": round(40 * effort**0.4), "batch": round(384 * effort**0.3), "cell": round(3000 * effort**0.5)}
+    steps = _kernel_steps(shape) + vary([], [features.Arithmetic(most=8)])
+    return models.Kernel(log=shape.skewed and vary(False, True), **params), steps
+
+
+def _network_steps(shape: Shape) -> float:
+    """The optimiser steps of a network at effort 1."""
+    return float(np.clip(shape.rows * 10 / _batch(shape), 250, max(900, shape.rows * 4 / _batch(shape))))
+
+
+def _batch(shape: Shape) -> int:
+    return 128 if shape.rows < 6000 else 256 if shape.rows < 60_000 else 1024
+
+
+def _network(shape: Shape, effort: float, vary: Vary, steps: tuple[Any, ...] = ()) -> Recipe:
+    members = int(np.clip(round(2 * effort**0.5), 1, 6))
+    epochs = _network_steps(shape) * _batch(shape) / shape.rows * 2 * effort / members
+    params = {"depth": vary(2, 3), "sigma": vary(0.3, 0.1, 1.0), "dropout": vary(0.1, 0.0, 0.2)}
+    params |= {"learning_rate": vary(0.007, 0.004, 0.01), "width": 128 if shape.trees < 10 else 256}
+    network = models.Network(members=members, epochs=round(epochs, 1), batch=_batch(shape), log=shape.skewed, **params)
+    return network, list(steps) or vary([features.Arithmetic(most=10)], [features.Arithmetic(most=5)], [])
+
+
+def _network_on_levels(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    return _network(shape, effort, vary, (features.Categories(most=16),))
+
+
+def _splines(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    knots = vary(8, 0, 4, 16) if shape.numeric * shape.trees < 1500 else vary(0, 3)
+    return models.Linear(knots=knots), [features.Tfidf()] if shape.texts else []
+
+
+def _forest(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    share = round(min(vary(0.5, 0.3, 0.9), 2.5 / np.sqrt(shape.columns)), 2)
+    return models.ExtraTrees(n_estimators=round(60 * effort), max_features=share), []
 
 
 def portfolio(shape: Shape) -> list[Member]:
-    work = shape.rows * shape.folds * 1e-5
-    return [
-        Member("lgb", 1, 0.1, work * shape.trees, lambda e: (models.LightGBM(learning_rate=0.08 / e), [])),
-        Member("kernel", 1, 1 + work * 5, 0, lambda e: (models.Kernel(), [])),
-        Member("linear", 1, work, 0, lambda e: (models.Linear(), [])),
-        Member("extra_trees", 1, work * 3, 0, lambda e: (models.ExtraTrees(), [])),
+    """The members that apply to this data and are installed."""
+    fitted, seen = shape.rows * shape.folds * 1e-6, (1.25 * shape.rows + shape.test_rows) * shape.folds * 1e-6
+    probes = shape.folds * min(shape.trees, 3) * (0.005 + min(shape.rows, 8000) * shape.columns * 2.5e-7)
+    cell = min(shape.rows, 2400)
+    kernel = probes + shape.folds * (0.09 + min(shape.width, 320) * 4e-4) + seen * (shape.width * 0.03 + cell * 4e-3)
+    kernel += fitted * cell * (0.008 + min(shape.width, 320) * 5e-5) * max(1, shape.rows / 3000) ** 0.19
+    each_step = 6e-4 + shape.folds * _batch(shape) * (1.3e-6 + 9e-8 * shape.numeric + 6e-9 * shape.width)
+    network = probes + _network_steps(shape) * each_step * (1 if shape.trees < 10 else 2) + 5 * seen
+    linear = 0.1 + (fitted + 0.002) * (2 + 0.25 * shape.columns) * shape.trees**0.9 + 150 * seen * shape.texts
+    forest = 0.3 + fitted * (12 + 5 * np.sqrt(shape.columns)) * (1 + shape.trees / 8)
+    encoding = 2 * probes + seen * min(shape.discrete**2, 50) * (0.06 + 0.05 * min(shape.trees, 4))
+    # Boosters grow a tree for each class, and learn little from few rows of each.
+    trees = 1 / (1 + (shape.trees / 10) ** 2)
+    small = 1 / (1 + shape.rows / 30_000)
+    numbers, levels = shape.numeric >= 2, shape.discrete >= 1
+    members = [
+        Member("lgb", 5 * trees, _plain, boosts=1),
+        Member("linear", (0.1 + 0.3 * small + 2 * shape.texts) / trees**0.5, _splines, linear, efforts=(1, 1)),
+        Member("kernel", 1.8 * small / trees**0.5, _kernel, kernel, efforts=(0.4, 3)),
+        Member("lgb_encoded", 1.3 * trees * levels, _encoded, encoding, 1.3),
+        Member("lgb_arithmetic", 1.0 * trees * numbers, _arithmetic, 4 * probes + 2 * seen, 1.6),
+        Member("lgb_neighbours", 0.45 * trees * numbers, _neighbours, 3 * probes + 20 * seen, 1.1),
+        Member("lgb_topics", 1.5 * trees * bool(shape.texts), _topics, 0.5 + 250 * seen * shape.texts, 2),
+        Member("lgb_random", 0.3 * trees, _random_splits, boosts=2.2),
+        Member("xgb", 0.25 * trees, _shallow, boosts=1.1),
+        Member("catboost", 0.5 * trees, _catboost, 0.4, 3, extra="catboost"),
+        Member("network", 0.6 / trees**0.5, _network, network, efforts=(0.5, 8), extra="nn"),
+        Member("network_levels", 0.3 * bool(shape.repeating), _network_on_levels, 1.5 * network, 0, (0.5, 4), "nn"),
+        Member("forest", 0.12, _forest, forest, efforts=(0.5, 2)),
     ]
+    missing = missing_extras()
+    return [member for member in members if member.gain and member.extra not in missing]

@@ -13,12 +13,12 @@ Checks = list[tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Cell:
-    points: np.ndarray
+    rows: np.ndarray
     alpha: np.ndarray
     mean: np.ndarray
 
-    def predict(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
-        own, alpha = self.points.astype(np.float64), self.alpha.astype(np.float64)
+    def predict(self, points: np.ndarray, fit_points: np.ndarray, geometry: Geometry) -> np.ndarray:
+        own, alpha = fit_points[self.rows], self.alpha.astype(np.float64)
         blocks = [geometry.kernel(points[i : i + 512], own) @ alpha for i in range(0, len(points), 512)]
         return np.vstack([np.empty((0, len(self.mean))), *blocks]) + self.mean
 
@@ -30,11 +30,11 @@ class Cut:
     below: "Cut | Cell"
     above: "Cut | Cell"
 
-    def predict(self, points: np.ndarray, geometry: Geometry) -> np.ndarray:
+    def predict(self, points: np.ndarray, fit_points: np.ndarray, geometry: Geometry) -> np.ndarray:
         is_below = points @ self.direction <= self.threshold
-        below = self.below.predict(points[is_below], geometry)
+        below = self.below.predict(points[is_below], fit_points, geometry)
         output = np.empty((len(points), below.shape[1]))
-        output[is_below], output[~is_below] = below, self.above.predict(points[~is_below], geometry)
+        output[is_below], output[~is_below] = below, self.above.predict(points[~is_below], fit_points, geometry)
         return output
 
 
@@ -82,4 +82,4 @@ class Solver:
             root = lapack.strtri(np.tril(factor[-last:, -last:]), lower=1)[0]
             residuals = alpha[-last:] / np.square(root).sum(axis=0)[:, None]
             self.checks.append((rows[-last:], self.y[rows[-last:]] - residuals))
-        return Cell(points, alpha, mean)
+        return Cell(rows, alpha, mean)

@@ -56,7 +56,9 @@ def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -
     return 2 * (pull.sum(axis=1)[:, None] * points - pull @ points), by_smooth, by_noise
 
 
-def learn(x: np.ndarray, y: np.ndarray, scales: np.ndarray, params: dict[str, float], rng: np.random.Generator) -> Geometry:
+def learn(
+    x: np.ndarray, y: np.ndarray, scales: np.ndarray, params: dict[str, float], rng: np.random.Generator
+) -> Geometry:
     """The map is a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
 
     x : float32 (n_rows, n_inputs)
@@ -76,17 +78,19 @@ def learn(x: np.ndarray, y: np.ndarray, scales: np.ndarray, params: dict[str, fl
 
     for step in range(1, steps + 1):
         now = geometry()
-        rows = _batch(x, now, batch, rng, params["local"] and step % 2 == 0)
+        rows = _batch(x, now, batch, rng, local=step % 2 == 0)
         by_points, by_smooth, by_noise = _gradients(mapped(x[rows], now), y[rows], now.smooth, now.noise)
         by_map = x[rows].T @ by_points if mixing else (x[rows] * by_points).sum(axis=0)
         by_scales = (by_map * now.map).reshape(width, -1).sum(axis=1)
         by_scales = by_scales + params["prior"] * (values[0] - first - (values[0] - first).mean())
-        by_mixing = np.exp(values[0])[:, None] * by_map + params["decay"] * (values[1] - np.eye(width)) if mixing else values[1]
+        by_mixing = (
+            np.exp(values[0])[:, None] * by_map + params["decay"] * (values[1] - np.eye(width)) if mixing else values[1]
+        )
         gradients = [by_scales, by_mixing, by_smooth * now.smooth * (1 - now.smooth), by_noise * now.noise]
         for k, gradient in enumerate(gradients):
             power = np.square(gradient)
             # Sharing the step size keeps weak columns from moving as fast as strong ones.
-            shared = params["shared"] if k == 0 else 1
+            shared = 0.3 if k == 0 else 1
             power = (1 - shared) * power + shared * power.sum() / max(np.size(power), 1)
             means[k], squares[k] = 0.7 * means[k] + 0.3 * gradient, 0.95 * squares[k] + 0.05 * power
             size = rates[k] * min(1, 2.5 * (1 - (step - 1) / steps))

@@ -19,7 +19,9 @@ class Kernel(PerFold):
 
     steps, batch, learning_rate : how the metric is learnt
     mixing : the learning rate of a full matrix after the column scales; 0 learns scales alone
-    prior : how strongly the log scales are held together
+    emphasis : the power of a small booster's column gains that the scales start from
+    prior, decay : how strongly the scales and the full matrix are held to where they start
+    inputs : the most inputs kept, strongest first
     cell : the most rows solved at once; time grows with its square
     log : fit the logarithm of a positive target
     """
@@ -32,8 +34,7 @@ class Kernel(PerFold):
         "prior": 1.0,
         "emphasis": 0.25,
         "decay": 8.0,
-        "shared": 0.3,
-        "local": True,
+        "inputs": 320,
         "cell": 3000,
         "log": False,
     }
@@ -47,8 +48,10 @@ class Kernel(PerFold):
         spread = y.std(axis=0) + 1e-12 if target.task.is_regression else np.ones(1)
         x, y = _inputs(scaler, table), ((y - centre) / spread).astype(np.float32)
         emphasis = probe(table, target, context.seed, 4000).emphasis(self.params["emphasis"])
-        scales = np.resize(emphasis[scaler.numeric + scaler.owners + scaler.numeric], x.shape[1]) + 1e-6
-        geometry = learn(x, y, scales, self.params, rng)
+        scales = np.resize(emphasis[scaler.numeric + scaler.owners + scaler.numeric or [0]], x.shape[1])
+        kept = np.argsort(-scales * x.std(axis=0), kind="stable")[: self.params["inputs"]]
+        x = x[:, kept]
+        geometry = learn(x, y, scales[kept], self.params, rng)
         weight = np.ones(len(y)) if target.weight is None else target.weight / target.weight.mean() + 1e-6
         n_checked = 0 if target.task.is_regression and not logged else 1000
         solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [])
@@ -57,7 +60,9 @@ class Kernel(PerFold):
             rows, outputs = map(np.concatenate, zip(*solver.checks, strict=True))
             some = rng.permutation(len(rows))[:5000]
             link = _fit_link(outputs[some] * spread + centre, target.take(rows[some]))
-        return _Process(scaler, geometry, tree, centre, spread, target.task, link)
+        return _Process(
+            Table(table.values, table.columns), scaler, kept, geometry, tree, centre, spread, target.task, link
+        )
 
 
 def _inputs(scaler: Scaler, table: Table) -> np.ndarray:
@@ -95,7 +100,11 @@ def _linked(terms: np.ndarray, link: np.ndarray, task: Task) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Process:
+    """It keeps the fit rows as they came, which packs far smaller than their mapped points."""
+
+    table: Table
     scaler: Scaler
+    kept: np.ndarray
     geometry: Geometry
     tree: Cut | Cell
     centre: np.ndarray
@@ -104,8 +113,11 @@ class _Process:
     link: np.ndarray | None
 
     def predict(self, table: Table) -> np.ndarray:
-        points = mapped(_inputs(self.scaler, table).astype(np.float64), self.geometry)
-        outputs = self.tree.predict(points, self.geometry) * self.spread + self.centre
+        points, fit_points = (
+            mapped(_inputs(self.scaler, rows)[:, self.kept].astype(np.float64), self.geometry)
+            for rows in (table, self.table)
+        )
+        outputs = self.tree.predict(points, fit_points, self.geometry) * self.spread + self.centre
         if self.link is None:
             return outputs
         if self.task.is_regression:

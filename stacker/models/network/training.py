@@ -168,7 +168,11 @@ def _train(trainer: _Trainer, n_rounds: int) -> Fit:
         if done >= (context.rounds or n_rounds) or (done - best[1] >= 3 and loss > 1.005 * best[0]):
             break
     predictors = [
-        Trained(fold.encoder, trainer.widths, {name: values.split(params["members"])[k].cpu().numpy() for name, values in best[2].items()})
+        Trained(
+            fold.encoder,
+            trainer.widths,
+            {name: values.split(params["members"])[k].cpu().numpy() for name, values in best[2].items()},
+        )
         for k, fold in enumerate(trainer.folds)
     ]
     return Fit([*predictors], best[1], curve if trainer.held else [], cut_short)

@@ -1,0 +1,32 @@
+"""Fitting on part of the rows, when time is short."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stacker.core import Context, Fit, Part
+from stacker.models.wrapper import Wrapper, fit_model
+
+
+class Sample(Wrapper):
+    """Fit each fold on at most `n` of its rows: a random draw, or the latest for time folds."""
+
+    def __init__(self, model: Any, n: int) -> None:
+        super().__init__(model)
+        self.n = self._count("n", n)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"n": self.n}
+
+    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+        def draw(index: int, part: Part) -> Part:
+            order = np.random.default_rng([context.seed, len(part.table), part.fold + 1]).permutation(len(part.table))
+            if part.table.times is not None:
+                order = order[np.argsort(part.table.times[order], kind="stable")]
+            rows = np.sort(order[-self.n :])
+            return replace(part, table=part.table.take(rows), target=part.target.take(rows))
+
+        return fit_model(self.model, parts, context, draw)

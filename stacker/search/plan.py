@@ -1,0 +1,124 @@
+"""Choosing the next member, and how much to spend on it, by expected gain to the blend per second."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from stacker import models
+from stacker.search.portfolio import Member, Vary, boost_seconds, portfolio
+from stacker.search.shape import Shape
+from stacker.training import Spec
+
+# A budget is split into at most about this many candidates, since each one more makes the blend slower and noisier.
+_MOST_CANDIDATES = 40
+_MOST_SEEDS = 6
+_FEWEST_ROWS = 2000
+_TORCH_IMPORT = 1.5
+
+
+@dataclass(frozen=True)
+class Order:
+    """`seconds` is the expected cost on one core."""
+
+    member: Member
+    version: int
+    effort: float
+    seconds: float
+    threads: int
+
+
+@dataclass
+class Run:
+    """An order that was placed. Once it is done, `seconds` is what it cost on one core."""
+
+    member: str
+    effort: float
+    name: str
+    key: str | None = None
+    seconds: float | None = None
+    failed: bool = False
+
+
+@dataclass
+class Plan:
+    """First a version of each member that is worth its cost, then more of those that hold weight in the blend.
+
+    capacity : the core-seconds of the whole budget
+    weights : each member's share of the latest blend
+    """
+
+    shape: Shape
+    capacity: float
+    runs: list[Run]
+    seed: int = 0
+    weights: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.members = {member.name: member for member in portfolio(self.shape)}
+
+    def _versions(self, member: Member) -> list[Run]:
+        return [run for run in self.runs if run.member == member.name]
+
+    def _measured(self, member: Member) -> float | None:
+        costs = [run.seconds / run.effort for run in self._versions(member) if run.seconds and not run.failed]
+        return median(costs) if costs else None
+
+    def cost(self, member: Member) -> float:
+        """Seconds at effort 1: as measured, or else from the data's shape and from what others have cost."""
+        if measured := self._measured(member):
+            return measured
+        others = [(self._measured(m), m.seconds) for m in self.members.values() if not m.boosts]
+        slowness = (2 + sum(took for took, _ in others if took)) / (2 + sum(guess for took, guess in others if took))
+        boost = self._measured(self.members["lgb"]) or boost_seconds(self.shape) * slowness
+        return member.seconds * slowness + member.boosts * boost
+
+    def _gain(self, member: Member) -> float:
+        versions = self._versions(member)
+        if not versions:
+            return member.gain
+        if any(run.failed for run in versions) or versions[0].seconds is None:
+            return 0.0
+        # A member without weight keeps a little hope, as other settings may suit the data.
+        promise = self.weights.get(member.name, 0.0) + 0.03 * min(member.gain, 1)
+        return promise / len(versions) ** 1.3 * (1 if member.efforts[1] > 1 else 0.3)
+
+    def next(self, seconds: float, spare: float, free: int) -> Order | None:
+        """For `free` idle cores, with `seconds` to go and `spare` core-seconds not yet promised to a job."""
+        gains = {name: gain for name, member in self.members.items() if (gain := self._gain(member))}
+        costs = {name: self.cost(self.members[name]) for name in gains}
+        untried = [name for name in gains if not self._versions(self.members[name])]
+        for name in sorted(gains, key=lambda name: -gains[name] * (1 + (name in untried)) / costs[name] ** 0.6):
+            member = self.members[name]
+            if name in untried:
+                effort = float(np.clip(0.35 * spare / sum(costs[other] for other in untried), 1, 3))
+                effort = min(effort, (0.45 if self.runs else 0.2) * spare / costs[name], member.efforts[1])
+            else:
+                # With gains that fall off as 1 / time, the best split gives each the root of gain times cost.
+                claims = {other: np.sqrt(gains[other] ** 2 * costs[other]) for other in gains}
+                allowance = max(0.5 * spare * claims[name] / sum(claims.values()), self.capacity / _MOST_CANDIDATES)
+                most = member.efforts[1] * (_MOST_SEEDS if member.efforts[1] > 1 else 1)
+                effort = float(np.clip(allowance / costs[name], 1, most))
+            threads = int(np.clip(np.ceil(effort * costs[name] / (0.6 * seconds)), 1, free))
+            load = _TORCH_IMPORT * (member.extra == "nn")
+            effort = min(effort, 0.8 * (seconds - load - 0.2) * threads**0.85 / costs[name])
+            if effort >= self._least(member, name in untried) or not self.runs:
+                return Order(member, len(self._versions(member)), effort, effort * costs[name] + load, threads)
+        return None
+
+    def _least(self, member: Member, untried: bool) -> float:
+        """A first version may sample rows if there are plenty; a later one must be no weaker than usual."""
+        if not untried:
+            return 0.7
+        return member.efforts[0] * min(1, max(0.3, 30_000 / self.shape.rows))
+
+    def spec(self, order: Order, refit: float) -> Spec:
+        (least, most), effort = order.member.efforts, order.effort
+        n_seeds = max(1, round(effort / most))
+        vary = Vary(order.version, self.seed + len(order.member.name))
+        model, steps = order.member.build(self.shape, float(np.clip(effort / n_seeds, least, most)), vary)
+        if n_seeds > 1:
+            model = models.Seeds(model, n_seeds)
+        elif (n_rows := max(_FEWEST_ROWS, int(self.shape.rows * effort / least))) < self.shape.rows * 0.9:
+            model = models.Sample(model, n_rows)
+        return Spec.of(model, steps, self.seed + _MOST_SEEDS * order.version, refit)

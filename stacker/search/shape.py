@@ -1,0 +1,61 @@
+"""What the planner knows about the data before it trains anything."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.features.strength import discrete, numeric
+from stacker.training import Problem
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Sizes, and counts of columns by type.
+
+    rows : the fit rows of one fold
+    repeating : numeric columns whose values repeat enough to serve as categories
+    levels : each category's number of levels
+    large : the categories with too many levels for one-hot columns
+    trees : how many trees a booster grows in a round
+    skewed : whether the target is positive with a long right tail
+    """
+
+    rows: float
+    test_rows: int
+    folds: int
+    columns: int
+    numeric: int
+    repeating: int
+    levels: tuple[int, ...]
+    large: tuple[str, ...]
+    texts: int
+    trees: int
+    skewed: bool
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Shape":
+        table, target, pairs = problem.train, problem.fit_target, problem.splits.pairs
+        numbers, y = numeric(table), target.values
+        skew = (((y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)) ** 3).mean()
+        return cls(
+            rows=float(np.mean([len(fit) for fit, _ in pairs])),
+            test_rows=len(problem.test),
+            folds=len(pairs),
+            columns=len(table.columns),
+            numeric=len(numbers),
+            repeating=len(set(numbers) & set(discrete(table))),
+            levels=tuple(column.levels for column in table.columns if column.is_coded),
+            large=tuple(column.name for column in table.columns if column.levels > 24),
+            texts=sum(column.kind == "text" for column in table.columns),
+            trees=target.task.n_outputs,
+            skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
+        )
+
+    @property
+    def discrete(self) -> int:
+        return self.repeating + len(self.levels)
+
+    @property
+    def width(self) -> int:
+        """About how many inputs a dense learner gets."""
+        return self.columns + self.numeric + sum(min(levels, 24) - 1 for levels in self.levels)
