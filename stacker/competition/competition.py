@@ -74,7 +74,7 @@ class Competition:
             target=target,
             id=id,
             task=task,
-            kinds=given and given.kinds,
+            kinds=given.kinds if given else None,
             weight=weight,
             sample_submission=sample_submission,
             encoding=encoding,
@@ -98,7 +98,8 @@ class Competition:
     def from_dir(cls, folder: Place, **keywords: Any) -> Self:
         """From a folder or zip with train, test and `*submission*` files. It takes the constructor's keywords."""
         files = find_files(folder)
-        return cls(files.train, files.test, **{"sample_submission": files.sample, "name": files.name} | keywords)
+        keywords = {"sample_submission": files.sample, "name": files.name, **keywords}
+        return cls(files.train, files.test, **keywords)
 
     @classmethod
     def open(

@@ -53,7 +53,8 @@ class DerivedSchema(Schema):
         frame = self.inputs.of(frame)
         if self.made:
             try:
-                frame = _apply(unpack(self.functions), frame)
+                made = _apply(unpack(self.functions), frame)[list(self.made)]
+                frame = frame.drop(columns=list(self.made), errors="ignore").join(made)
             except Exception as error:
                 raise StackerError(
                     f"The function that makes {listed(self.made)} failed on these rows: {error!r}. "

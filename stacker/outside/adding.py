@@ -174,7 +174,6 @@ class Adder:
 
     def _flags(self, name: str, record: Record, oof: np.ndarray, test: np.ndarray) -> list[str]:
         store, target, metric = self.session.store, self._target, self.session.problem.metric
-        to_space = metric.to_space
         scored = [row for row in search.leaderboard(store) if row["score"] is not None]
         sound = [row for row in scored if not row["flags"] and row["name"] != name]
         for row in sound:
@@ -184,14 +183,15 @@ class Adder:
         if vetting.is_chance(oof, target):
             return ["no better than chance"]
 
-        def leads(key: str) -> bool:
-            return vetting.leads_implausibly(to_space(oof), to_space(self._oof(key)), metric.target_in_space(target))
+        def leads(keys: list[str]) -> bool:
+            others = [metric.to_space(self._oof(key)) for key in keys]
+            return bool(keys) and vetting.leads_implausibly(
+                metric.to_space(oof), others, metric.target_in_space(target)
+            )
 
         peers = [row["key"] for row in sound if row["kind"] != "blend"][:1]
-        if all(map(leads, peers)):
-            peers += self._yardsticks()
-            if peers and all(map(leads, peers)):
-                return ["implausible lead, as if in-sample"]
+        if (not peers or leads(peers)) and leads(peers := peers + self._yardsticks()):
+            return ["implausible lead, as if in-sample"]
         for key in peers:
             if vetting.parts_ways(oof, test, self._oof(key), store.predictions(key, "test")):
                 return ["its test predictions do not match its OOF"]

@@ -6,10 +6,10 @@ import pandas as pd
 from stacker.core import Target
 from stacker.outside.repairs import SURE, correlations
 
-# A lead is implausible if it leaves less than this share of the peer's squared error ...
-_TOO_GOOD = 0.6
-# ... or if the truth lies this many times as far from the peer as the import does. An honest model gives about 1.
-_TOO_STEEP = 1.5
+# A lead is implausible if it leaves less than a share of the best peer's squared error, and the truth lies more
+# than so many times as far from that peer as the import does. An honest model gives about 1; one that has seen the
+# answers gives more, since it points straight at each row's noise.
+_SHARES_AND_STEEPNESS = ((0.4, 0.0), (0.75, 1.1), (0.92, 1.4))
 _MOST_ROWS = 20_000
 
 
@@ -25,16 +25,17 @@ def is_copy(oof: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.abs(oof - other).mean() <= 1e-3 * oof.std(axis=0).mean())
 
 
-def leads_implausibly(oof: np.ndarray, peer: np.ndarray, target: Target) -> bool:
+def leads_implausibly(oof: np.ndarray, peers: list[np.ndarray], target: Target) -> bool:
     """Whether predictions know more of each row's own target than a model that never saw it would."""
     truth = target.matrix - target.matrix.mean(axis=0)
-    ours, theirs = (_regressed(values, truth) for values in (oof, peer))
+    ours = _regressed(oof, truth)
+    theirs = min((_regressed(peer, truth) for peer in peers), key=lambda fitted: np.square(truth - fitted).sum())
     our_error, their_error = (np.square(truth - fitted).sum(axis=1) for fitted in (ours, theirs))
     gain, step = their_error - our_error, ours - theirs
     if gain.mean() <= 3 * gain.std() / np.sqrt(len(gain)):
         return False
-    steepness = (step * (truth - theirs)).sum() / np.square(step).sum()
-    return bool(our_error.mean() < _TOO_GOOD * their_error.mean() or steepness > _TOO_STEEP)
+    share, steepness = our_error.sum() / their_error.sum(), (step * (truth - theirs)).sum() / np.square(step).sum()
+    return any(share < most and steepness > least for most, least in _SHARES_AND_STEEPNESS)
 
 
 def parts_ways(oof: np.ndarray, test: np.ndarray, peer_oof: np.ndarray, peer_test: np.ndarray) -> bool:

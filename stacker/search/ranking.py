@@ -11,7 +11,8 @@ from typing import Any
 from stacker.core import StackerError, suggest
 from stacker.store import Label, Record, Store
 
-COLUMNS = ["name", "kind", "family", "score", "std", "seconds", "recommended", "public_score", "tags", "notes"]
+# pandas prints only the outer columns of a wide frame.
+COLUMNS = ["name", "kind", "score", "std", "seconds", "family", "tags", "public_score", "notes", "recommended"]
 KINDS = ("model", "import", "blend")
 
 

@@ -22,7 +22,7 @@ def rewrite(file, change):
     [
         ("run nowhere", None, "nowhere"),
         ("run data --metric acu", None, "Did you mean 'auc'"),
-        ("run data --metric rmse", None, "'y'"),
+        ("run data --metric rmse", None, "this task is binary"),
         ("run data --target Why", None, "no target column 'Why'"),
         ("run data --group town", None, "'town' is not in train"),
         ("run data --time city", None, "dates or numbers"),

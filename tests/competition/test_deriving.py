@@ -1,3 +1,6 @@
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -34,6 +37,14 @@ def test_old_and_new_candidates_blend_and_predict_from_the_workspace_alone(make,
     assert_allclose(blend.predict(TEST[5:6]), blend.test[5:6], atol=1e-6)
     assert blend.predict(TEST.assign(a=0)[:3]).shape == (3,)
     assert list(comp.dataset.train) == ["a", "b", "tenure", "city"]
+
+
+def test_the_exported_predictor_derives_its_columns_and_holds_no_training_rows(make):
+    model = make(metric="accuracy").with_features(product).train(LogisticRegression())
+    predictor, example = pickle.loads(cloudpickle.dumps(predicting.portable(model)))
+
+    assert predictor.predict(example).equals(predicting.submission(model).head(5))
+    assert len(predictor.dataset.train) == len(predictor.dataset.target) == 0
 
 
 def test_a_new_column_does_not_retrain_a_model_that_does_not_use_it(make):
