@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +22,8 @@ class Quadratic:
         pull = curve @ point
         return cls(value - (gradient - pull / 2) @ point, gradient - pull, curve)
 
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        """The values at `(..., size)` points."""
-        return self.level + ((self.slope + points @ self.curve / 2) * points).sum(axis=-1)
+    def __call__(self, point: np.ndarray) -> float:
+        return self.level + (self.slope + self.curve @ point / 2) @ point
 
     def every(self, step: int) -> "Quadratic":
         """With all but every `step`-th variable held at zero."""
@@ -89,9 +91,16 @@ def _solve_free(
 
 def _solve(systems: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Cholesky halves the work, which repays importing SciPy only for a wide problem."""
-    if systems.shape[-1] < 120:
+    if systems.shape[-1] < 80:
         return np.linalg.solve(systems, sides)
+    cholesky, pools = _lapack()
+    with pools.limit(limits=1):  # SciPy's threads and NumPy's would fight over the cores.
+        found = [cholesky(system.T, side, lower=True)[1:] for system, side in zip(systems, sides, strict=True)]
+    return np.array([np.linalg.solve(systems[i], sides[i]) if failed else x for i, (x, failed) in enumerate(found)])
+
+
+@cache
+def _lapack() -> tuple[Any, ThreadpoolController]:
     from scipy.linalg.lapack import dposv
 
-    found = (dposv(system.T, side, lower=True) for system, side in zip(systems, sides, strict=True))
-    return np.array([np.linalg.solve(systems[i], sides[i]) if failed else x for i, (_, x, failed) in enumerate(found)])
+    return dposv, ThreadpoolController().select(user_api="blas")

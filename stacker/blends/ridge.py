@@ -123,17 +123,16 @@ class _Search:
     def best(self, prior: Callable[[float], Quadratic], powers: np.ndarray, unit: float, task: Task) -> float:
         """The powers are averaged by their held-out likelihood, which is steadier than taking the best."""
         size, count = len(self.guess), len(self.parts)
-        groups = np.array_split(np.arange(count), min(4, count))[::-1][: max(1, 400 // size)]
+        groups = [group.tolist() for group in np.array_split(range(count), min(4, count))][-max(1, 256 // size) :]
+        held = [total(self.parts[i] for i in group) for group in groups]
         rests = [total(part for i, part in enumerate(self.parts) if i not in group) for group in groups]
-        rest_curves, rest_slopes = np.array([rest.curve for rest in rests]), np.array([rest.slope for rest in rests])
+        curves, slopes = np.array([rest.curve for rest in rests]), np.array([rest.slope for rest in rests])
         losses, guess = np.full(len(powers), np.inf), self.guess
         # From the strongest penalty down, each solution starting the next, until the held-out loss is clearly worse.
         for i in reversed(range(len(powers))):
             pull = prior(10 ** powers[i])
-            guess = minimise(rest_curves + pull.curve, rest_slopes + pull.slope, self.bounds, guess)
-            losses[i] = (
-                sum(self.parts[j](point) for group, point in zip(groups, guess, strict=True) for j in group) / unit
-            )
+            guess = minimise(curves + pull.curve, slopes + pull.slope, self.bounds, guess)
+            losses[i] = sum(loss(point) for loss, point in zip(held, guess, strict=True)) / unit
             if losses[i] > losses.min() + 7:
                 break
         if task.is_regression:  # The unit is the best member's noise, and the blend's may be far less.

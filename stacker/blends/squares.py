@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -50,20 +51,21 @@ class Squares:
             return _add_up(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
         # The sums are symmetric in the columns and, apart from that, in the terms: a quarter of them is enough.
         left, right = np.triu_indices(depth)
-        spans = [(t, t + 1) for t in range(width)] if new is None else [(t, width) for t in new]
+        shifts, at = np.arange(width // 2 + 1), np.arange(width)
+
+        def of_block(columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
+            pairs, twice = (factors[left] * factors[right]).T.copy(), np.vstack([columns, columns])
+            partners = [twice[shift : shift + width] for shift in shifts] if new is None else columns[new]
+            return np.array([(columns * partner) @ pairs for partner in partners])
 
         def of_rows(rows: np.ndarray) -> np.ndarray:
-            sums = np.zeros((len(spans), width, len(left)))
-            for columns, factors in self._read(rows):
-                pairs = (factors[left] * factors[right]).T.copy()
-                for row, (t, end) in zip(sums, spans, strict=True):
-                    row[:end] += (columns[:end] * columns[t]) @ pairs
-            return sums
+            return _add_up(starmap(of_block, self._read(rows)))
 
         with threadpool_limits(1), ThreadPoolExecutor(problem.context.threads) as pool:
-            sums = _add_up(pool.map(of_rows, np.array_split(cell, len(cell) // 2**14 + 1)))
+            sums = _add_up(pool.map(of_rows, np.array_split(cell, 2 * (len(cell) // 2**14) or 1)))
         if new is None:
-            sums += sums.swapaxes(0, 1) * (1 - np.eye(width))[..., None]
+            shifted, sums, partner = sums, np.empty((width, *sums.shape[1:])), (shifts[:, None] + at) % width
+            sums[at, partner] = sums[partner, at] = shifted
         pair = np.empty((depth, depth), np.intp)
         pair[left, right] = pair[right, left] = np.arange(len(left))
         return np.ascontiguousarray(sums[..., pair].swapaxes(1, 2))
