@@ -14,7 +14,7 @@ import pandas as pd
 
 from stacker.store.code import reduce_cache
 from stacker.store.origins import is_users, release, versions
-from stacker.store.reach import Partly, contents, enclosed, is_importable, is_users_module, names_in, reach
+from stacker.store.reach import Partly, contents, enclosed, files_named, is_importable, is_users_module, names_in, reach
 
 __all__ = ["fingerprint", "versions"]
 
@@ -133,6 +133,9 @@ class _Walk:
         self._each("function", [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])
         self.add([enclosed(function), [(name, value) for _, name, value in found.variables], found.imports])
         self.add([release(top) for top in found.libraries])
+        for path in files_named(function, found) if is_users(home) else ():
+            with path.open("rb") as file:
+                self.add(hashlib.file_digest(file, "sha256").digest())
 
 
 def _values(column: "pd.Series | pd.Index") -> Any:

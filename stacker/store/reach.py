@@ -2,11 +2,14 @@
 
 import builtins
 import dis
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,6 +18,8 @@ from stacker.store.origins import is_users
 Scope = dict[str, Any]
 # An import statement: the module's name, the names taken from it, and the number of leading dots.
 Import = tuple[str, tuple[str, ...], int]
+
+_DATA_FILE = re.compile(r"\.([ct]sv|gz|zip|parquet|feather|xlsx|np[yz]|json|ya?ml|toml|pkl|pickle|joblib|pt)$")
 
 
 class Shipped:
@@ -62,6 +67,7 @@ class Names:
     attributes: set[str] = field(default_factory=set)
     bare: set[str] = field(default_factory=set)
     imports: list[Import] = field(default_factory=list)
+    texts: set[str] = field(default_factory=set)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -75,6 +81,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def names_in(code: CodeType) -> Names:
     names, dots = Names(), ("LOAD_ATTR", "LOAD_METHOD")
     for inner in _nested(code):
+        names.texts |= {constant for constant in inner.co_consts if isinstance(constant, str)}
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
             if step.opname == "IMPORT_NAME":
@@ -119,7 +126,7 @@ def reach(function: FunctionType) -> Reach:
             narrow = is_users_module(value) and name not in names.bare and "__dict__" not in names.attributes
             found.variables.append((scope, name, Partly(value) if narrow else value))
             if narrow and id(value) not in path:
-                follow(vars(value), names.attributes, (*path, id(value)))
+                follow(value.__dict__, names.attributes, (*path, id(value)))
 
     follow(scope, names.globals, ())
     importer = function.__builtins__.get("__import__", builtins.__import__)  # type: ignore[attr-defined]
@@ -132,3 +139,13 @@ def reach(function: FunctionType) -> Reach:
             found.imports[name, taken, level] = Partly(module) if taken else module
             found.variables += [(vars(module), item, getattr(module, item)) for item in taken if hasattr(module, item)]
     return found
+
+
+def files_named(function: FunctionType, found: Reach) -> list[Path]:
+    """The data files whose path the function holds, whole or as a folder and a name."""
+    values = [*names_in(function.__code__).texts, *enclosed(function).values(), *(function.__defaults__ or ())]
+    values += [*(function.__kwdefaults__ or {}).values(), *(value for _, _, value in found.variables)]
+    texts = {str(value) for value in values if isinstance(value, str | Path)}
+    names = set(filter(_DATA_FILE.search, texts))
+    paths = names | {f"{folder}/{name}" for folder in texts - names for name in names}
+    return [Path(path) for path in sorted(filter(os.path.isfile, paths))]

@@ -154,6 +154,15 @@ def test_what_cannot_be_fingerprinted_never_has_the_same_key(text):
     assert fingerprint(cell["thing"]) != fingerprint(cell["thing"])
 
 
+@pytest.mark.parametrize("path", ["'data/extra.csv'", "FOLDER / 'extra.csv'", "f'{FOLDER}/extra.csv'", "WHOLE"])
+def test_a_data_file_that_a_function_names_is_part_of_its_key(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    (file := tmp_path / "data" / "extra.csv").parent.mkdir()
+    exec(f"def thing(): return open({path})", cell := {"__name__": "__main__", "FOLDER": file.parent, "WHOLE": file})
+    keys = [file.write_text(text) and fingerprint(cell["thing"]) for text in "121"]
+    assert keys[0] == keys[2] != keys[1]
+
+
 def test_a_helper_that_holds_a_lock_is_pickled_by_name(load):
     thing = load("global", "__import__('threading').Lock()")
     assert isinstance(pickle.loads(dumps(thing))(), type(threading.Lock()))
