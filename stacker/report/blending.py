@@ -76,6 +76,8 @@ def stack(evidence: Evidence) -> Plot:
     for member, blend, weight in edges:
         colour = GREY if weight is None else BLUE if weight > 0 else ORANGE
         line = {"arrowstyle": "-", "color": colour, "alpha": 0.55, "linewidth": 0.7 + 4 * abs(weight or 0) / heaviest}
+        # An edge that skips a level is bent, or it would hide behind that level's boxes and edges.
+        line["connectionstyle"] = f"arc3,rad={0.12 * (levels[blend] - levels[member] > 1)}"
         axes.annotate("", (0, 0.5), (1, 0.5), boxes[blend], boxes[member], line, zorder=1, in_layout=False)
     return figure
 

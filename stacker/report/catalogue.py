@@ -23,7 +23,7 @@ PLOTS = {
     "leaderboard": Entry(
         scores.leaderboard,
         "Which gaps are real",
-        "The leading candidates' gaps, with two paired standard errors. A bar that crosses the line is a tie.",
+        "Gaps with two paired standard errors. A bar that crosses the line is a tie.",
     ),
     "time": Entry(scores.time, "Score against time", "Candidates on the line are beaten by nothing cheaper."),
     "stack": Entry(

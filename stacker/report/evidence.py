@@ -174,5 +174,5 @@ class Evidence:
         """The `score` and `public_score` of the candidates that have both."""
         known = [row for row in self.rows if row["score"] is not None and row["public_score"] is not None]
         if not known:
-            raise StackerError("No candidate has a public score yet. Record them as you submit.")
+            raise StackerError("No candidate has a public score yet. Note one with `stacker record-lb NAME SCORE`.")
         return pd.DataFrame(known).set_index("name")[["score", "public_score"]]

@@ -11,6 +11,7 @@ import jinja2
 import matplotlib.style
 
 from stacker.core import StackerError, write_atomically
+from stacker.core.files import check_writable
 from stacker.report.advice import next_steps
 from stacker.report.catalogue import PLOTS
 from stacker.report.drawing import STYLE
@@ -22,8 +23,7 @@ from stacker.training import Problem
 
 def write_report(problem: Problem, store: Store, rows: list[dict[str, Any]], path: str | PathLike[str]) -> Path:
     """`rows` are the leaderboard's. A plot that does not apply is listed with the reason."""
-    if Path(path).is_dir():
-        raise StackerError(f"{path} is a folder. Name a file for the report, such as report.html.")
+    check_writable(path := Path(path).expanduser())
     evidence = Evidence(problem, store, rows).checked()
     drawn, skipped = _draw(evidence)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -42,9 +42,9 @@ def write_report(problem: Problem, store: Store, rows: list[dict[str, Any]], pat
         drawn=drawn,
         skipped=skipped,
     )
-    with write_atomically(Path(path)) as scratch:
+    with write_atomically(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
-    return Path(path)
+    return path
 
 
 def _draw(evidence: Evidence) -> tuple[dict[str, str], dict[str, str]]:

@@ -32,7 +32,7 @@ def write_artifacts(folder: Path, store: Store, label: Label, record: Record, ru
         _write_table(folder / "weights.csv", ["member", *weights["terms"]], [(name, *row) for name, row in values])
         title = "Weights" if len(weights["terms"]) == 1 else f"Weights of the term {weights['terms'][0]}"
         _write_bars(folder / "weights.html", title, member_weights(weights))
-    for submission in (store.folder / name for name in label.submissions):
+    for submission in (store.folder / "submissions" / Path(name).name for name in label.submissions):
         if submission.exists():
             shutil.copyfile(submission, folder / f"submission-{submission.name}")
 

@@ -1,7 +1,11 @@
 """A candidate as an MLflow pyfunc model."""
 
+import logging
 import os
+import subprocess
+import sys
 import tempfile
+from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,13 +14,22 @@ import pandas as pd
 
 from stacker.core import StackerError
 from stacker.tracking.destination import OFFLINE
+from stacker.tracking.process import import_path
+
+_TRIAL = """
+import pickle, sys
+before = set(sys.modules)
+predictor, example = pickle.load(sys.stdin.buffer)
+predictor.predict(example)
+print("\\n", *{name.partition(".")[0] for name in set(sys.modules) - before})
+"""
 
 
 def export_model(predictor: Any, example_frame: pd.DataFrame, path: str | PathLike[str]) -> Path:
     """Save a picklable object with `predict(frame) -> DataFrame` in a new folder, with a copy of this package."""
     from unittest.mock import patch
 
-    folder = Path(path)
+    folder = Path(path).expanduser().resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise StackerError(f"{path} already exists. Remove it, or export to a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +41,7 @@ def export_model(predictor: Any, example_frame: pd.DataFrame, path: str | PathLi
 
 
 def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
-    from mlflow.models import ModelSignature, infer_signature, update_model_requirements
+    from mlflow.models import ModelSignature, infer_signature
     from mlflow.pyfunc import PythonModel, save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
@@ -39,12 +52,37 @@ def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
     # MLflow's typed columns refuse whole numbers for decimals, and missing values for integers and text.
     # The predictor types and checks its input itself.
     inputs = Schema([ColSpec(AnyType(), name, required=False) for name in example.columns])
-    save_model(
-        folder,
-        python_model=Model(),
-        signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),
-        input_example=example,
-        code_paths=[str(Path(__file__).parents[1])],
+    mlflow_log = logging.getLogger("mlflow")
+    level = mlflow_log.level
+    mlflow_log.setLevel(logging.ERROR)
+    try:
+        save_model(
+            folder,
+            python_model=Model(),
+            signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),
+            input_example=example,
+            code_paths=[str(Path(__file__).parents[1])],
+            pip_requirements=_requirements(predictor, example),
+        )
+    finally:
+        mlflow_log.setLevel(level)
+
+
+def _requirements(predictor: Any, example: pd.DataFrame) -> list[str]:
+    """What a new interpreter imports to predict, less this package, which the model carries and no index does.
+
+    MLflow's own inference would name this package in place of the libraries that it depends on.
+    """
+    import cloudpickle
+
+    command, content = [sys.executable, "-c", _TRIAL], cloudpickle.dumps((predictor, example))
+    trial = subprocess.run(command, input=content, capture_output=True, env=os.environ | import_path())
+    if trial.returncode:
+        cause = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise StackerError(f"The model cannot predict in a new process ({cause}). Make its code importable.")
+    modules, homes = (
+        set(trial.stdout.splitlines()[-1].decode().split()) - {"stacker"},
+        metadata.packages_distributions(),
     )
-    # The model carries this package, which no index does.
-    update_model_requirements(str(folder), "remove", ["oof-stacker"])
+    names = {"cloudpickle", *(name for module in modules for name in homes.get(module, ()))}
+    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in sorted(names)]

@@ -64,8 +64,12 @@ class SyncProcess:
             child.stdin.close()
 
 
+def import_path() -> dict[str, str]:
+    """The setting under which another interpreter finds what this one does."""
+    return {"PYTHONPATH": os.pathsep.join([*filter(None, map(str, sys.path)), str(Path(__file__).parents[2])])}
+
+
 def _start() -> "subprocess.Popen[bytes]":
-    paths = os.pathsep.join([*filter(None, map(str, sys.path)), str(Path(__file__).parents[2])])
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __package__],
@@ -73,7 +77,7 @@ def _start() -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={**_IMPATIENT, **os.environ, **OFFLINE, **one_thread, "PYTHONPATH": paths},
+        env={**_IMPATIENT, **os.environ, **OFFLINE, **one_thread, **import_path()},
         # Out of reach of Ctrl-C, so that an interrupted run still logs what it finished.
         start_new_session=True,
     )

@@ -20,7 +20,7 @@ _LIGHT = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEW
 _PREFERENCES = """<script>
 localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
 localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
-</script><style>[data-component-id^="mlflow.assistant"] {display: none !important}</style>"""
+</script><style>[data-assistant-ui] {display: none !important}</style>"""
 
 
 def serve_ui(workspace: Workspace, port: int = 5000) -> None:

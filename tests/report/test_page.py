@@ -8,7 +8,7 @@ from stacker.core import StackerError
 from tests.browser import needs_chromium, open_page
 from tests.samples import frames, problem_of
 
-AWKWARD = ["<script>alert(1)</script>", "$\\frac{ $5 & {{ 7 }}", "_東京", "long " * 39 + "name"]
+AWKWARD = ["<script>oops()</script>", "$\\frac{ $5 & {{ 7 }}", "_東京", "long " * 39 + "name"]
 FULL = {"leaderboard", "time", "stack", "weights", "meta_weights", "contribution", "correlation", "ambiguity", "drift"}
 
 

@@ -77,12 +77,13 @@ def test_trials_nest_under_a_study_that_follows_their_best_score(shop):
 def test_runs_follow_their_labels(shop):
     shop.add("lgb", 0.7, key="first1")
     shop.store.name("alias", "first1")
-    (shop.store.folder / "a.csv").write_text("id,y\n")
-    relabel(shop, "lgb", public_score=0.75, tags=["keep"], submissions=["a.csv"])
+    shop.store.keep_submission("first1", b"id,y\n", ".csv")
+    relabel(shop, "lgb", public_score=0.75, tags=["keep"])
     sync(shop.store)
     first = shop.runs()["lgb"]
     assert (first.data.metrics["public_score"], first.data.tags["tags"]) == (0.75, "keep")
-    assert artifact(shop, first, "submission-a.csv") == "id,y\n"
+    (submission,) = shop.client.list_artifacts(first.info.run_id)
+    assert artifact(shop, first, submission.path) == "id,y\n"
     assert shop.runs()["alias"].data.metrics["cv_score"] == 0.7
 
     shop.client.set_tag(first.info.run_id, "mlflow.note.content", "my own words")

@@ -50,6 +50,7 @@ def test_the_printed_link_leads_to_sorting_comparing_and_a_blends_weights(ui):
 
         page.goto(link)
         expect_order(["mix", "<i>xgb</i>", "lgb", "knn"])
+        expect(page.locator("[data-assistant-ui]:visible")).to_have_count(0)
         page.get_by_role("columnheader", name="cv_score").last.click()
         expect_order(["knn", "lgb", "<i>xgb</i>", "mix"])
 
