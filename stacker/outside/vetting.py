@@ -6,10 +6,10 @@ import pandas as pd
 from stacker.core import Target
 from stacker.outside.repairs import SURE, correlations
 
-# A lead is implausible if it leaves less than a share of the best peer's squared error, and the truth lies more
-# than so many times as far from that peer as the import does. An honest model gives about 1; one that has seen the
-# answers gives more, since it points straight at each row's noise.
-_SHARES_AND_STEEPNESS = ((0.4, 0.0), (0.75, 1.1), (0.92, 1.4))
+# An import is implausible if, mixed with its peers, it leaves less than a share of their squared error and takes more
+# than a weight. An honest model takes about 1 at most; one that has seen the answers takes more, since it points
+# straight at each row's noise.
+_SHARES_AND_WEIGHTS = ((0.75, 0.0), (0.9, 1.1))
 _MOST_ROWS = 20_000
 
 
@@ -26,16 +26,20 @@ def is_copy(oof: np.ndarray, other: np.ndarray) -> bool:
 
 
 def leads_implausibly(oof: np.ndarray, peers: list[np.ndarray], target: Target) -> bool:
-    """Whether predictions know more of each row's own target than a model that never saw it would."""
-    truth = target.matrix - target.matrix.mean(axis=0)
-    ours = _regressed(oof, truth)
-    theirs = min((_regressed(peer, truth) for peer in peers), key=lambda fitted: np.square(truth - fitted).sum())
-    our_error, their_error = (np.square(truth - fitted).sum(axis=1) for fitted in (ours, theirs))
-    gain, step = their_error - our_error, ours - theirs
+    """Whether predictions know more of each row's own target than models that never saw it would."""
+    *theirs, ours, truth = ((v - v.mean(axis=0, dtype=np.float64)).ravel() for v in (*peers, oof, target.matrix))
+    ours = ours * (ours @ truth) / (ours @ ours)
+    (before, _), (after, weights) = (_mixed(members, truth) for members in (theirs, [*theirs, ours]))
+    gain = (before - after).reshape(len(oof), -1).sum(axis=1)
     if gain.mean() <= 3 * gain.std() / np.sqrt(len(gain)):
         return False
-    share, steepness = our_error.sum() / their_error.sum(), (step * (truth - theirs)).sum() / np.square(step).sum()
-    return any(share < most and steepness > least for most, least in _SHARES_AND_STEEPNESS)
+    return any(after.sum() < share * before.sum() and weights[-1] > least for share, least in _SHARES_AND_WEIGHTS)
+
+
+def _mixed(members: list[np.ndarray], truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The squared errors and the weights of the least-squares mix."""
+    weights = np.linalg.lstsq(stack := np.column_stack(members), truth)[0]
+    return np.square(truth - stack @ weights), weights
 
 
 def parts_ways(oof: np.ndarray, test: np.ndarray, peer_oof: np.ndarray, peer_test: np.ndarray) -> bool:
@@ -52,9 +56,3 @@ def parts_ways(oof: np.ndarray, test: np.ndarray, peer_oof: np.ndarray, peer_tes
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).rank().to_numpy()
-
-
-def _regressed(values: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Centred and stretched to fit the centred truth, so that calibration does not count."""
-    values = values - values.mean(axis=0, dtype=np.float64)
-    return values * (values * truth).sum() / max(np.square(values).sum(), 1e-300)
