@@ -79,6 +79,7 @@ for column in errors:
 left.set(title="Members, then blends", xlabel="RMSE")
 left.invert_yaxis()
 left.grid(axis="y")
+left.locator_params(axis="x", nbins=5)
 left.legend()
 weights = comp["fwls"].weights
 for name in learners:

@@ -27,7 +27,7 @@ def slope(X: np.ndarray) -> np.ndarray:
 
 
 on_circle, on_slope = [], []
-for seed in seeds(100, __doc__):
+for seed in reversed(seeds(100, __doc__)):  # The plot shows the last, and so is the same for any --repeats.
     rng = np.random.default_rng(seed)
     many, few = rng.uniform(-1, 1, (400, 2)), rng.uniform(-1, 1, (20, 2))
 
