@@ -50,7 +50,7 @@ def lightgbm(features, y, test, metric, seconds):
     from lightgbm import LGBMClassifier, LGBMRegressor
 
     both = pd.concat([features, test], ignore_index=True)
-    both = both.astype({name: "category" for name in both.select_dtypes(exclude=["number", "bool"])})
+    both = both.astype(dict.fromkeys(both.select_dtypes(exclude=["number", "bool"]), "category"))
     both.columns = [f"column_{i}" for i in range(both.shape[1])]
     features, test = both[: len(y)], both[len(y) :]
     if metric in ("auc", "logloss"):

@@ -46,6 +46,14 @@ class Folds:
             raise StackerError("A gap needs time folds. Name the time column too.")
 
     @classmethod
+    def of(cls, given: Any) -> "Folds":
+        """From a `Folds`, a number of folds, or what `from_splitter` takes."""
+        if isinstance(given, Folds):
+            return given
+        is_splitter = not np.isscalar(given)
+        return cls.from_splitter(given) if is_splitter else cls(given)
+
+    @classmethod
     def holdout(cls, share: float = 0.2, seed: int = 42, *, group: Any = None, time: Any = None) -> "Folds":
         """One split that holds out this share of the rows (of the groups; or the latest rows)."""
         return cls(seed=seed, group=group, time=time, share=share)

@@ -48,7 +48,7 @@ def run(
     metric: Annotated[str | None, Option(help="auc, logloss, accuracy, rmse, rmsle, mae, qwk, map@3, ...")] = None,
     task: Annotated[str | None, Option(help="binary, multiclass, multilabel or regression.")] = None,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
-    folds: Annotated[int | None, Option(help="The number of folds; the workspace's, else 5.")] = None,
+    folds: Annotated[int | None, Option(help="How many; the workspace's, else 5 or 10 by the budget.")] = None,
     group: Annotated[str | None, Option(help="Keep rows that share this column in one fold.")] = None,
     time: Annotated[str | None, Option(help="Fit each fold on rows that are earlier in this column.")] = None,
     fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
@@ -69,7 +69,7 @@ def run(
     from stacker.core.files import check_writable
     from stacker.training import choose_workers
 
-    search.seconds_in(budget)
+    seconds = search.seconds_in(budget)
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
     workers.warm("stacker.training.loop", "lightgbm")
@@ -82,7 +82,7 @@ def run(
         id=id,
         metric=metric,
         task=task,
-        folds={key: value for key, value in asked.items() if value is not None},
+        folds={key: value for key, value in asked.items() if value is not None} | {"capacity": seconds * workers.size},
         weight=weight,
         encoding=encoding,
         workspace=workspace,

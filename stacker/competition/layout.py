@@ -74,9 +74,7 @@ class Layout:
 
 def lay_out(folds: Any, dataset: Dataset) -> Layout:
     """`folds` is a `Folds`, their number, or a scikit-learn splitter."""
-    if not isinstance(folds, Folds):
-        is_splitter = not np.isscalar(folds)
-        folds = Folds.from_splitter(folds) if is_splitter else Folds(folds)
+    folds = Folds.of(folds)
     frame = pd.concat([dataset.train, dataset.train_only], axis=1)
     roles = {role: value for role in (*ROLES, "splitter") if (value := getattr(folds, role)) is not None}
     if dataset.id_name in [value for value in roles.values() if isinstance(value, str)]:

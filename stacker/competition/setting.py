@@ -10,6 +10,7 @@ from stacker import metrics
 from stacker.competition.layout import ROLES, Layout, amended, hidden_columns, lay_out
 from stacker.core import StackerError, log
 from stacker.data import Dataset, Schema
+from stacker.search.budget import folds_for
 from stacker.store import Store, Workspace
 from stacker.store.fingerprint import fingerprint
 from stacker.training import Problem
@@ -103,10 +104,15 @@ def _lost_metric(about: dict[str, Any]) -> metrics.Metric:
 
 
 def choose_layout(workspace: Workspace, dataset: Dataset, folds: Any) -> Layout:
-    """`folds` is what `lay_out` takes, or a dict of changes to the folds last used, or `None` for no changes."""
+    """`folds` is what `lay_out` takes, or a dict of changes to the folds last used, or `None` for no changes.
+
+    The dict's "capacity", in core-seconds, picks the number of plain folds if nothing else does.
+    """
     if folds is not None and not isinstance(folds, dict):
         return lay_out(folds, dataset)
-    changes, (store, same_rows) = folds or {}, _last_store(workspace, dataset)
+    changes, (store, same_rows) = dict(folds or {}), _last_store(workspace, dataset)
+    if (capacity := changes.pop("capacity", None)) and not store and changes.keys() <= {"seed"}:
+        changes["n"] = folds_for(len(dataset.train), dataset.train.shape[1], dataset.target.task.n_outputs, capacity)
     try:
         last = store.read_files("folds", Layout.load) if store else None
     except StackerError:

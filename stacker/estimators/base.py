@@ -173,9 +173,8 @@ class Stacker(BaseEstimator):
 
 
 def _folds(cv: Any, groups: Any) -> Folds:
-    if not isinstance(cv, Folds):
-        cv = Folds.from_splitter(cv) if hasattr(cv, "split") or np.iterable(cv) else Folds(5 if cv is None else cv)
-    return cv if groups is None else replace(cv, group=groups)
+    folds = Folds.of(5 if cv is None else cv)
+    return folds if groups is None else replace(folds, group=groups)
 
 
 @contextmanager

@@ -40,6 +40,7 @@ def probe(table: Table, target: Target, seed: int, n_rows: int = 8000) -> Probe:
     values, wanted = table.values[rows], signals(target.take(rows), most=3)
     params = {"num_leaves": 12, "learning_rate": 0.25, "max_bin": 63, "feature_fraction": 0.7, "min_data_in_leaf": 10}
     params |= {"num_threads": 1, "force_col_wise": True, "verbosity": -1, "seed": seed}
+    params |= {"bin_construct_sample_cnt": 1000, "enable_bundle": False}
     gains, residuals = np.zeros(values.shape[1]), wanted.copy()
     for k, column in enumerate(wanted.T):
         booster = lightgbm.train(params, lightgbm.Dataset(values, np.ascontiguousarray(column)), 24)

@@ -29,7 +29,8 @@ class CatBoost(Booster):
 
     def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
         most = context.rounds or self.most_rounds or MOST_ROUNDS
-        fitted, curves, cut_short = [], [], False
+        curves: list[list[float]] = []
+        fitted, cut_short = [], False
         for index, part in enumerate(parts):
             if not np.ptp(part.target.values, axis=0).any():
                 fitted.append((None, part.table.names, part.target))

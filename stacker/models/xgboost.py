@@ -25,12 +25,17 @@ class XGBoost(Booster):
 
     def start(self, part: Part, context: Context) -> Run:
         task = part.target.task
-        params: dict[str, Any] = {
+        by_kind: dict[str, dict[str, Any]] = {
             "regression": {"objective": "reg:absoluteerror" if context.absolute else "reg:squarederror"},
             "binary": {"objective": "binary:logistic", "base_score": float(part.target.mean[0].clip(1e-4, 1 - 1e-4))},
             "multiclass": {"objective": "multi:softprob", "num_class": task.n_outputs},
-        }[task.kind]
-        params |= {"seed": context.seed, "device": context.device, **self.library_params, "nthread": context.threads}
+        }
+        params = by_kind[task.kind] | {
+            "seed": context.seed,
+            "device": context.device,
+            **self.library_params,
+            "nthread": context.threads,
+        }
         # XGBoost's generator belongs to the thread, and folds share threads; this makes each fold's draws its own.
         return _Run(part, params | {"seed_per_iteration": True}, context)
 
@@ -76,7 +81,7 @@ class _Run:
 
     def finish(self, rounds: int) -> Predictor:
         booster = self.booster[:rounds]
-        gains = booster.get_score(importance_type="total_gain")
+        gains: dict[str, Any] = booster.get_score(importance_type="total_gain")
         return _Trees(booster, self.threads, {name: gains.get(f"f{i}", 0.0) for i, name in enumerate(self.names)})
 
 

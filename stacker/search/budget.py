@@ -38,3 +38,8 @@ class Limits:
     @property
     def most_trials(self) -> float:
         return self.trials or (20 if self.budget is None else float("inf"))
+
+
+def folds_for(rows: int, columns: int, outputs: int, capacity: float) -> int:
+    """Ten folds where `capacity` core-seconds can train the whole zoo on them with time to spare, else five."""
+    return 10 if 100 <= rows <= 5000 * capacity / ((columns + 20) * outputs**0.5) else 5

@@ -12,7 +12,7 @@ from stacker.training import Spec
 
 # A budget is split into at most about this many candidates, since each one more makes the blend slower and noisier.
 _MOST_CANDIDATES = 40
-_MOST_SEEDS = 6
+_MOST_SEEDS = 12
 _FEWEST_ROWS = 2000
 _TORCH_IMPORT = 1.5
 
@@ -56,6 +56,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.members = {member.name: member for member in portfolio(self.shape)}
+        self.n_earlier = len(self.runs)
 
     def _versions(self, member: Member) -> list[Run]:
         return [run for run in self.runs if run.member == member.name]
@@ -77,14 +78,18 @@ class Plan:
         versions = self._versions(member)
         if not versions:
             return member.gain
-        if any(run.failed for run in versions) or versions[0].seconds is None:
+        # A member that takes no effort has no randomness either, and only a few settings.
+        used_up = member.efforts == (1, 1) and len(versions) >= 2
+        if used_up or any(run.failed for run in versions) or versions[0].seconds is None:
             return 0.0
         # A member without weight keeps a little hope, as other settings may suit the data.
-        promise = self.weights.get(member.name, 0.0) + 0.03 * min(member.gain, 1)
-        return promise / len(versions) ** 1.3 * (1 if member.efforts[1] > 1 else 0.3)
+        promise = self.weights.get(member.name, 0.0) + 0.03 * min(member.gain, 1) / len(versions)
+        return promise / len(versions) ** 1.3
 
     def next(self, seconds: float, spare: float, free: int) -> Order | None:
         """For `free` idle cores, with `seconds` to go and `spare` core-seconds not yet promised to a job."""
+        if len(self.runs) - self.n_earlier >= 2 * _MOST_CANDIDATES:
+            return None
         gains = {name: gain for name, member in self.members.items() if (gain := self._gain(member))}
         costs = {name: self.cost(self.members[name]) for name in gains}
         untried = [name for name in gains if not self._versions(self.members[name])]
@@ -94,22 +99,24 @@ class Plan:
                 effort = float(np.clip(0.35 * spare / sum(costs[other] for other in untried), 1, 3))
                 effort = min(effort, (0.45 if self.runs else 0.2) * spare / costs[name], member.efforts[1])
             else:
-                # With gains that fall off as 1 / time, the best split gives each the root of gain times cost.
-                claims = {other: np.sqrt(gains[other] ** 2 * costs[other]) for other in gains}
+                # A member that holds more weight, or costs more, gets more of the time.
+                claims = {other: gains[other] * np.sqrt(costs[other]) for other in gains}
                 allowance = max(0.5 * spare * claims[name] / sum(claims.values()), self.capacity / _MOST_CANDIDATES)
                 most = member.efforts[1] * (_MOST_SEEDS if member.efforts[1] > 1 else 1)
                 effort = float(np.clip(allowance / costs[name], 1, most))
             threads = int(np.clip(np.ceil(effort * costs[name] / (0.6 * seconds)), 1, free))
             load = _TORCH_IMPORT * (member.extra == "nn")
-            effort = min(effort, 0.8 * (seconds - load - 0.2) * threads**0.85 / costs[name])
-            if effort >= self._least(member, name in untried) or not self.runs:
+            effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / costs[name])
+            effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 20_000 / self.shape.rows))
+            if effort >= self._least(member) or not self.runs:
                 return Order(member, len(self._versions(member)), effort, effort * costs[name] + load, threads)
         return None
 
-    def _least(self, member: Member, untried: bool) -> float:
-        """A first version may sample rows if there are plenty; a later one must be no weaker than usual."""
-        if not untried:
-            return 0.7
+    def _least(self, member: Member) -> float:
+        """A first version may sample rows if there are plenty; a later one must be not much weaker than the others."""
+        versions = self._versions(member)
+        if versions:
+            return 0.7 * min(1, *(run.effort for run in versions))
         return member.efforts[0] * min(1, max(0.3, 30_000 / self.shape.rows))
 
     def spec(self, order: Order, refit: float) -> Spec:

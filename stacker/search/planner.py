@@ -29,8 +29,8 @@ class _Search:
         self.topic = f"auto-{fingerprint(problem.columns, session.seed)}"
         self.saved = store.note(self.topic) or {"seconds": 0, "runs": [], "stacks": None}
         runs = [Run(**run) for run in self.saved["runs"]]
-        self.plan = Plan(Shape.of(problem), seconds * session.workers.size, [], session.seed)
-        self.plan.runs = [run for run in runs if run.key and store.finished(run.key)]
+        whole = [run for run in runs if run.key and store.finished(run.key)]
+        self.plan = Plan(Shape.of(problem), seconds * session.workers.size, whole, session.seed)
         self.is_intact = len(self.plan.runs) == len(runs) > 0
         self.running: dict[Job, tuple[Order, Run]] = {}
         self.progress = Progress(problem.metric.name, began, seconds)
@@ -46,7 +46,7 @@ class _Search:
         problem = self.session.problem
         blending = linear_seconds(problem, len(self.plan.runs) + 4)
         writing = 0.2 + 1e-6 * len(problem.test) * (2 + problem.target.task.n_outputs)
-        return self.end - writing - max(1.5 * blending, min(5 * blending, 0.03 * self.seconds))
+        return self.end - writing - max(1.5 * blending, min(0.3 + 8 * blending, 0.025 * self.seconds))
 
     def _weigh(self) -> None:
         done = [run for run in self.plan.runs if run.key]
@@ -72,9 +72,8 @@ class _Search:
         first = not self.plan.runs
         deadline = min(end, now + 2.5 + 2.2 * order.seconds / order.threads)
         spec = self.plan.spec(order, refit=float(self.session.problem.splits.ordered))
-        job = self.session.start(
-            spec, name, order.threads, max(deadline, now + 2) if first else deadline if order.member.boosts else end
-        )
+        deadline = deadline if spec.model.in_step else end
+        job = self.session.start(spec, name, order.threads, max(deadline, now + 4) if first else deadline)
         job.limit = float("inf") if first else end + 1 + 0.03 * self.seconds
         self.plan.runs.append(run := Run(order.member.name, order.effort, name))
         self.running[job] = order, run

@@ -18,13 +18,18 @@ Recipe = tuple[Any, list[Any]]
 
 
 class Vary:
-    """Picks a member's settings: the first of each choice for its first version, and at random after that."""
+    """Picks a member's settings: the first of each for its first version.
+
+    Later versions take the first setting's choices in turn, so that they differ, and the others at random.
+    """
 
     def __init__(self, version: int, seed: int) -> None:
-        self.rng = np.random.default_rng([seed, version]) if version else None
+        self.version, self.rng, self.turn = version, np.random.default_rng([seed, version]), 0
 
     def __call__(self, *choices: Any) -> Any:
-        return choices[int(self.rng.integers(len(choices))) if self.rng else 0]
+        self.turn += 1
+        at_random = self.version and self.turn > 1
+        return choices[int(self.rng.integers(len(choices))) if at_random else self.version % len(choices)]
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ def _lightgbm(shape: Shape, effort: float, vary: Vary, columns: float, **params:
         "min_child_samples": vary(20, 3, 8, 40) if shape.rows > 1500 else vary(8, 3, 15),
         "colsample_bytree": round(max(columns * vary(1, 0.6, 1.3), min(0.8, 2 / shape.columns)), 2),
         "reg_lambda": vary(1, 0.1, 5, 20),
+        "bin_construct_sample_cnt": 50_000 if columns >= 0.6 else 8000,
     }
     return models.LightGBM(**chosen | params)
 
@@ -121,7 +127,9 @@ def _shallow(shape: Shape, effort: float, vary: Vary) -> Recipe:
 def _catboost(shape: Shape, effort: float, vary: Vary) -> Recipe:
     params = {"depth": vary(6, 4, 5, 7), "l2_leaf_reg": vary(3, 1, 8), "border_count": vary(128, 254)}
     params |= {"rsm": round(min(1, max(0.15, 10 / shape.columns)), 2), "one_hot_max_size": vary(48, 16)}
-    steps = vary([], [features.Arithmetic(most=12)], [features.TargetEncode(order=2, most=12)], [features.Categories(most=8)])
+    steps = vary(
+        [], [features.Arithmetic(most=12)], [features.TargetEncode(order=2, most=12)], [features.Categories(most=8)]
+    )
     return models.CatBoost(learning_rate=round(0.13 / effort, 4), **params), steps
 
 
@@ -133,7 +141,7 @@ def _kernel_steps(shape: Shape) -> list[Any]:
 def _kernel(shape: Shape, effort: float, vary: Vary) -> Recipe:
     mixing, decay = vary((0.15, 8.0), (0.1, 0.0), (0.0, 0.0), (0.2, 3.0), (0.25, 25.0))
     params = {"mixing": mixing, "decay": decay, "prior": vary(1.0, 0.3, 2.0), "emphasis": vary(0.25, 0.1, 0.4)}
-    params |= {"steps": round(40 * effort**0.4), "batch": round(384 * effort**0.3), "cell": round(3000 * effort**0.5)}
+    params |= {"steps": round(40 * effort**0.4), "batch": round(384 * effort**0.3), "cell": round(2600 * effort**0.6)}
     steps = _kernel_steps(shape) + vary([], [features.Arithmetic(most=8)])
     return models.Kernel(log=shape.skewed and vary(False, True), **params), steps
 
@@ -152,6 +160,7 @@ def _network(shape: Shape, effort: float, vary: Vary, steps: tuple[Any, ...] = (
     epochs = _network_steps(shape) * _batch(shape) / shape.rows * 2 * effort / members
     params = {"depth": vary(2, 3), "sigma": vary(0.3, 0.1, 1.0), "dropout": vary(0.1, 0.0, 0.2)}
     params |= {"learning_rate": vary(0.007, 0.004, 0.01), "width": 128 if shape.trees < 10 else 256}
+    params |= {"frequencies": vary(6, 0, 12), "emphasis": vary(0.3, 0.1, 0.5)}
     network = models.Network(members=members, epochs=round(epochs, 1), batch=_batch(shape), log=shape.skewed, **params)
     return network, list(steps) or vary([features.Arithmetic(most=10)], [features.Arithmetic(most=5)], [])
 
@@ -177,7 +186,9 @@ def portfolio(shape: Shape) -> list[Member]:
     cell = min(shape.rows, 2400)
     kernel = probes + shape.folds * (0.09 + min(shape.width, 320) * 4e-4) + seen * (shape.width * 0.03 + cell * 4e-3)
     kernel += fitted * cell * (0.008 + min(shape.width, 320) * 5e-5) * max(1, shape.rows / 3000) ** 0.19
-    each_step = 6e-4 + shape.folds * _batch(shape) * (1.3e-6 + 9e-8 * shape.numeric + 6e-9 * shape.width)
+    each_step = 6e-4 + shape.folds * _batch(shape) * (
+        1.3e-6 + 9e-8 * (shape.numeric + 10) + 1e-7 * len(shape.large) + 6e-9 * shape.width
+    )
     network = probes + _network_steps(shape) * each_step * (1 if shape.trees < 10 else 2) + 5 * seen
     linear = 0.1 + (fitted + 0.002) * (2 + 0.25 * shape.columns) * shape.trees**0.9 + 150 * seen * shape.texts
     forest = 0.3 + fitted * (12 + 5 * np.sqrt(shape.columns)) * (1 + shape.trees / 8)

@@ -11,15 +11,26 @@ from stacker.store import Record
 from stacker.training import Problem, Session
 from stacker.training.blending import blend
 
-# Each with its cost as a multiple of the first's.
-STACKS = {
-    "blend_linear": (blends.Linear(), 1),
-    "blend_greedy": (blends.Greedy(steps=40), 1.5),
-    "blend_fwls": (blends.FWLS(constraint="nonnegative"), 4),
-    "blend_any": (blends.AnyBlend(models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)), 3),
-}
-# The last two take only the linear blend's leading members.
+# FWLS and the any-blend take only this many of the linear blend's leading members.
 _LEADING = 6
+
+
+def _stacks(problem: Problem) -> dict[str, tuple[blends.Blend, float]]:
+    """Each with its cost in seconds, beyond twice that of the first."""
+    size, outputs = len(problem.train) * 1e-6, problem.target.task.n_outputs
+    # Over time, a member's scale and bias in the past say little about those to come.
+    constraint = "simplex" if problem.splits.ordered else "nonnegative"
+    booster = models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)
+    return {
+        "blend_linear": (blends.Linear(constraint), 0),
+        "blend_free": (blends.Linear("none"), 0),
+        "blend_greedy": (blends.Greedy(steps=40), size * 8 * outputs),
+        "blend_fwls": (
+            blends.FWLS(constraint=constraint),
+            size * (3 if problem.target.task.is_regression else 20 * outputs),
+        ),
+        "blend_any": (blends.AnyBlend(booster), (0.03 + size * (8 + 2 * outputs)) * outputs),
+    }
 
 
 def linear_seconds(problem: Problem, n_members: int) -> float:
@@ -45,12 +56,13 @@ def weights_of(session: Session, keys: list[str]) -> np.ndarray:
 
 def make_stacks(session: Session, end: float, wanted: list[str] | None = None) -> dict[str, Record]:
     """The linear blend, then the `wanted` others; by default those that can be done by `end`."""
-    chosen, made, took = members(session.store), {}, 0.0
+    made: dict[str, Record] = {}
+    chosen, took = members(session.store), 0.0
     if len(chosen) < 2:
         return made
-    for name, (spec, cost) in STACKS.items():
+    for name, (spec, cost) in _stacks(session.problem).items():
         began = time.time()
-        if made and (name not in wanted if wanted is not None else began + cost * took > end):
+        if made and (name not in wanted if wanted is not None else began + cost + 2 * took > end):
             continue
         if name in ("blend_fwls", "blend_any") and (weights := made["blend_linear"].weights):
             ranks = np.argsort(-np.abs(weights["values"]).sum(axis=1), kind="stable")[:_LEADING]
@@ -61,5 +73,5 @@ def make_stacks(session: Session, end: float, wanted: list[str] | None = None) -
             log.warning("%s failed. %s", name, error)
             if not made:
                 break
-        took = took or max(time.time() - began, made[name].seconds)
+        took = took or made[name].seconds
     return made

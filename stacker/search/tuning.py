@@ -66,7 +66,11 @@ class Study:
             return None
         self.asked += 1
         distributions = {name: distribution_to_json(value) for name, value in trial.distributions.items()}
-        entry = {"name": f"{self.name}_{self.asked:03}", "params": trial.params, "distributions": distributions}
+        entry: dict[str, Any] = {
+            "name": f"{self.name}_{self.asked:03}",
+            "params": trial.params,
+            "distributions": distributions,
+        }
         spec = replace(self.spec, model=self.spec.model.with_params(**params))  # type: ignore[attr-defined]
         scout = len(self.session.problem.splits.pairs) > 2 and len(tried) >= _START_UP
         job = self.session.start(spec, None if scout else entry["name"], deadline=deadline, study=self.name)

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 
-def distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """All Euclidean distances, from one matrix product."""
-    norms = [np.einsum("ij,ij->i", points, points)[:, None] for points in (left, right)]
-    squares = np.hstack([-2 * left, norms[0], np.ones_like(norms[0])])
-    squares = squares @ np.hstack([right, np.ones_like(norms[1]), norms[1]]).T
-    return np.sqrt(np.abs(squares, out=squares), out=squares)
+def _factors(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two matrices whose product holds all squared distances."""
+    a, b = (np.einsum("ij,ij->i", points, points)[:, None] for points in (left, right))
+    return np.hstack([-2 * left, a, np.ones_like(a)]), np.hstack([right, np.ones_like(b), b]).T.copy()
+
+
+def _distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """From `_factors`. They are capped where the kernel is nil, which keeps slow subnormal numbers away."""
+    squares = left @ right
+    return np.sqrt(squares.clip(0, 500, out=squares), out=squares)
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,10 @@ class Geometry:
     def kernel(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Between points that are already mapped. Worked in blocks that stay in the cache."""
         matrix = np.empty((len(left), len(right)), dtype=left.dtype)
-        for start in range(0, len(left), 128):
-            r = distances(left[start : start + 128], right)
-            block = np.exp(-np.minimum(r, 30), out=matrix[start : start + 128])
+        left, right = _factors(left, right)
+        for start in range(0, len(left), 64):
+            r, block = _distances(left[start : start + 64], right), matrix[start : start + 64]
+            np.exp(np.negative(r, out=block), out=block)
             r *= self.smooth
             r += 1
             block *= r
@@ -37,7 +42,7 @@ def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -
     """Of the negative log likelihood with its amplitude profiled out: by the points, `smooth` and `noise`."""
     from scipy.linalg import lapack
 
-    r = np.minimum(distances(points, points), 30)
+    r = _distances(*_factors(points, points))
     np.fill_diagonal(r, 0)
     decay = np.exp(-r)
     covariance = decay * (1 + smooth * r)

@@ -11,6 +11,8 @@ class Network(InStep):
     """A multilayer perceptron on periodic embeddings, with averaged weights; all folds train as one batched model.
 
     epochs : the length of the learning-rate schedule. A round is a twentieth of it.
+    members : the networks averaged in each fold
+    emphasis : the power of a small booster's column gains that the input scales start from
     early_stopping : keep the round that is best on the folds' mean curve, rather than the last
     frequencies, sigma : the number of periodic features of each numeric column, and their initial scale
     log : predict a positive target through an exponential
@@ -28,8 +30,8 @@ class Network(InStep):
         "sigma": 0.3,
         "early_stopping": True,
         "log": False,
-        "emphasis": 0.45,
-        "members": 4,
+        "emphasis": 0.3,
+        "members": 2,
     }
 
     def fixed_rounds(self) -> int | None:

@@ -83,8 +83,8 @@ def initial(encoder: Encoder, widths: list[int], n_levels: int, params: dict[str
     n_waves, width = params["frequencies"], params["width"]
     weights = {"levels": normal(0.05, n_levels, _EMBEDDING)}
     if n_waves:
-        weights["frequency"] = normal(2 * math.pi * params["sigma"], numbers, n_waves, 1)
-        weights["phase"] = normal(math.pi, numbers, n_waves, 1)
+        # Each wave's frequency and phase.
+        weights["waves"] = normal(math.pi, numbers, n_waves, 2) * torch.tensor([2 * params["sigma"], 1])
         weights["mix"] = normal(0.5 / math.sqrt(n_waves), numbers, _PER_NUMBER, n_waves)
     weights["scale"] = torch.tensor(encoder.scales(widths, n_waves > 0), dtype=torch.float32)[None]
     n_inputs = weights["scale"].shape[1]
@@ -102,8 +102,9 @@ def forward(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, ma
     numbers, plain, codes = inputs
     n_folds, n_rows, _ = numbers.shape
     blocks = [numbers.to(dtype), plain.to(dtype)]
-    if "frequency" in weights and numbers.shape[2]:
-        waves = torch.sin(torch.addcmul(weights["phase"], weights["frequency"], numbers.mT.unsqueeze(2).contiguous()))
+    if "waves" in weights and numbers.shape[2]:
+        # As a matrix product, since its gradient is then far cheaper than that of a broadcast.
+        waves = torch.sin(weights["waves"] @ torch.stack([numbers.mT, torch.ones_like(numbers.mT)], dim=2))
         blocks.append((weights["mix"] @ waves).flatten(1, 2).to(dtype).mT)
     if codes.shape[2]:
         places = codes + weights["levels"].shape[1] * torch.arange(n_folds, device=codes.device)[:, None, None]

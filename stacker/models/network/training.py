@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from stacker.features.strength import probe
 from stacker.models.network.layers import Encoder, Trained, Weights, forward, initial, outputs, padded
 
 # Learning rates relative to the layers'.
-_PACE = {"scale": 5.0, "frequency": 3.0, "phase": 3.0, "mix": 2.0, "levels": 2.0}
+_PACE = {"scale": 5.0, "waves": 3.0, "mix": 2.0, "levels": 2.0}
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,10 @@ class _Trainer:
                     continue
                 # Called directly, because building a torch.optim optimiser imports the compiler, which takes seconds.
                 torch._fused_adamw_(
-                    *([tensor] for tensor in (values, gradient.contiguous(), *self.moments[name])),
+                    [values],
+                    [gradient.contiguous()],
+                    [self.moments[name][0]],
+                    [self.moments[name][1]],
                     [],
                     [self.count],
                     lr=rate * _PACE.get(name, 1.0),
@@ -138,6 +141,7 @@ class _Trainer:
 def train(parts: Sequence[Part], params: dict[str, Any], context: Context, n_rounds: int) -> Fit:
     """Warm up, hold, then lower the learning rate to zero. If time is short, the schedule follows the clock."""
     torch.set_num_threads(context.threads)
+    context = context if context.device == "cpu" or torch.cuda.is_available() else replace(context, device="cpu")
     torch.set_flush_denormal(True)
     try:
         return _train(_Trainer([_Fold.of(part, params, context.seed) for part in parts], params, context), n_rounds)

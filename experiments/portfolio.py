@@ -1,0 +1,59 @@
+"""What each member of the zoo adds and costs, from the OOF predictions that `auto` runs have stored.
+
+    portfolio.py WORKSPACE...
+
+A member's gain is how much the cross-fitted linear blend's error rises when all its versions are left out. Its cost
+is compared with the planner's guess. `stacker/search/portfolio.py` takes its gains and costs from this table.
+"""
+
+import re
+import sys
+
+import numpy as np
+import pandas as pd
+
+from stacker import Competition, blends, search
+from stacker.search.portfolio import boost_seconds, portfolio
+from stacker.search.shape import Shape
+
+
+def study(workspace: str) -> list[dict]:
+    comp = Competition.open(workspace)
+    problem, keys, shape = comp.problem, search.members(comp.store), Shape.of(comp.problem)
+    owner = {name: re.sub(r"^auto_|(_trial)?_\d+$", "", name) for name in keys}
+    runs = [run for file in comp.store.folder.glob("notes/auto-*") for run in comp.store.note(file.stem)["runs"]]
+
+    def error(names: list[str]) -> float:
+        oof = [comp.store.predictions(keys[name], "oof") for name in names]
+        blended = blends.cross_fit(blends.Linear(), oof, problem.target, comp.metric, comp.splits, names=names).oof
+        score = comp.metric.score(problem.target.take(comp.splits.covered), blended[comp.splits.covered])
+        return 1 - score if comp.metric.greater_is_better else score
+
+    whole, rows = error(list(keys)), []
+    for member in portfolio(shape):
+        if own := [run for run in runs if run["member"] == member.name]:
+            guess = member.seconds + member.boosts * boost_seconds(shape)
+            rows.append(
+                {
+                    "member": member.name,
+                    "gain": 100 * (error([name for name in keys if owner[name] != member.name]) / whole - 1),
+                    "expected": member.gain,
+                    "seconds": sum(run["seconds"] for run in own),
+                    "cost": own[0]["seconds"] / own[0]["effort"] / guess,
+                }
+            )
+    return rows
+
+
+if __name__ == "__main__":
+    results = pd.DataFrame([row for workspace in sys.argv[1:] for row in study(workspace)]).groupby("member")
+    columns = {
+        "runs": results.size(),
+        "mean gain %": results["gain"].mean(),
+        "most gain %": results["gain"].max(),
+        "expected %": results["expected"].mean(),
+        "seconds": results["seconds"].mean(),
+        "cost over guess": results["cost"].agg(lambda ratios: np.exp(np.log(ratios).mean())),
+        "at most": results["cost"].max(),
+    }
+    print(pd.DataFrame(columns).sort_values("mean gain %", ascending=False).round(2).to_string())
