@@ -2,18 +2,22 @@
 
 import errno
 import itertools
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from stacker import Competition, Folds, StackerError, blends, models
 from stacker.store import Workspace
 from stacker.training import thread_workers
-from tests.samples import frames
+from tests.samples import frames, write_folder
 
 TRAIN, TEST, _ = frames("regression", 60)
 
@@ -76,6 +80,22 @@ def test_damage_to_any_file_gives_a_message_or_the_right_answer_and_a_rerun_repa
         assert recipe(folder) == clean[1], file
         assert Competition.open(folder / "w").submit(folder / "s.csv", "blend").read_bytes() == clean[1], file
         assert len(finished(folder)) == 3
+
+
+def test_ctrl_c_during_run_writes_the_best_submission_so_far(tmp_path):
+    answers = write_folder(tmp_path / "data")
+    program = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from stacker import cli, tracking; "
+        "tracking.Tracker.notify = lambda self: None; cli.main()"
+    )
+    command = [sys.executable, "-c", program, "run", "data", "--budget", "10m", "--workspace", "w"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, process_group=0) as run:
+        while run.poll() is None and not finished(tmp_path):
+            time.sleep(0.05)
+        os.killpg(run.pid, signal.SIGINT)
+        assert "Traceback" not in run.stderr.read()
+    assert run.returncode == 130
+    assert ((pd.read_csv(tmp_path / "submission.csv").y > 0.5) == (answers.y == "yes").to_numpy()).mean() > 0.75
 
 
 def test_kills_at_random_moments_lose_nothing():
