@@ -51,15 +51,15 @@ class Scaler:
 
     def scores(self, table: Table, limit: float = 4.0) -> np.ndarray:
         """Robust z-scores, `(n_rows, len(numeric))`, squeezed smoothly to within `limit`."""
-        z = (self._filled(table) - self.centre) / self.spread
-        return (z / np.hypot(1, z / limit)).astype(np.float32)
+        z = ((self._filled(table) - self.centre) / self.spread).clip(-1e18, 1e18)
+        return (z / np.sqrt(1 + np.square(z / limit))).astype(np.float32)
 
     def ranks(self, table: Table) -> np.ndarray:
         """Each number's rank among the fit rows, from 0 to 1, `(n_rows, len(numeric))`."""
-        ranks = np.empty((len(table), len(self.numeric)), dtype=np.float32)
+        ranks = np.empty((len(self.numeric), len(table)), dtype=np.float32)
         for k, column in enumerate(self._filled(table).T):
-            ranks[:, k] = np.interp(column, *self.knots[k])
-        return ranks
+            ranks[k] = np.interp(column, *self.knots[k])
+        return np.ascontiguousarray(ranks.T)
 
     def one_hot(self, table: Table) -> Any:
         """The indicators as a CSR matrix."""

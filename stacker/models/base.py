@@ -114,6 +114,14 @@ def columns_of(part: Part) -> list[Part]:
     ]
 
 
+def with_fewer_held(part: Part, most: int) -> Part:
+    """The part with at most this many held rows, evenly spread, which is enough to draw its curve."""
+    if part.held is None or part.held_target is None or len(part.held) <= most:
+        return part
+    rows = np.linspace(0, len(part.held) - 1, most).astype(np.intp)
+    return replace(part, held=part.held.take(rows), held_target=part.held_target.take(rows))
+
+
 def all_classes(task: Task, seen: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """Probabilities of the classes that a fold saw, as the task's outputs."""
     full = np.zeros((len(chances), len(task.classes)))

@@ -49,7 +49,7 @@ class CatBoost(Booster):
                 continue
             importance = dict(zip(names, model.feature_importances_, strict=True))
             model.shrink(rounds)
-            predictors.append(_Trees(model, target.task, context.threads, importance))
+            predictors.append(_Trees(model, target.task, max(1, context.threads // len(parts)), importance))
         curve = [(i + 1, float(mean[i])) for i in range(0, len(mean), 10)]
         return Fit(predictors, rounds, curve, cut_short, total_importance(predictors))
 

@@ -1,6 +1,8 @@
 """LightGBM."""
 
+import threading
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,7 +32,6 @@ class LightGBM(Booster):
         "subsample_freq": 1,
         "reg_lambda": 1.0,
     }
-    predict_cost = 0.8
 
     def __init__(self, **params: Any) -> None:
         main = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
@@ -46,6 +47,14 @@ class LightGBM(Booster):
         params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True, **self.library_params}
         params.pop("n_jobs", None)
         return _Run(part, params | {"num_threads": context.threads})
+
+
+@lru_cache(maxsize=256)
+def _quieten(thread: threading.Thread, threads: int) -> None:
+    """LightGBM's verbosity belongs to the thread, and only building something sets it."""
+    import lightgbm
+
+    lightgbm.Dataset(np.zeros((2, 1)), params={"verbosity": -1, "num_threads": threads}).construct()
 
 
 class _Run:
@@ -69,6 +78,7 @@ class _Run:
             self.booster.add_valid(dataset(part.held, part.held_target, fit), "held")
 
     def advance(self, rounds: int) -> None:
+        _quieten(threading.current_thread(), self.threads)
         for _ in range(rounds):
             self.booster.update()
 
@@ -76,10 +86,11 @@ class _Run:
         _, _, value, greater_is_better, *_ = self.booster.eval_valid()[0]
         return 1 - value if greater_is_better else value
 
-    def finish(self, rounds: int) -> Predictor:
+    def predictor(self, rounds: int) -> Predictor:
         importance = dict(zip(self.names, self.booster.feature_importance("gain", rounds), strict=False))
+        # Predicting and pickling both go by this.
         self.booster.best_iteration = rounds
-        return _Trees(self.booster.free_dataset(), self.task, self.threads, importance)
+        return _Trees(self.booster, self.task, self.threads, importance)
 
 
 @dataclass(frozen=True)

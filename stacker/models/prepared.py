@@ -10,6 +10,8 @@ from stacker.core import Context, Model, Part, Predictor, Table, Target, Transfo
 from stacker.features import fit_steps
 from stacker.models.estimator import Function
 
+_KEPT = 4_000_000
+
 
 @dataclass(frozen=True)
 class Parts(Sequence[Part]):
@@ -49,9 +51,10 @@ class Prepared:
         def build(index: int) -> Part:
             part = parts[index]
             table, transforms[index] = fit_steps(part.steps, part.table, part.target, context.seed)
-            if part.held is not None:
-                self._held[index] = transforms[index](part.held)
-            ready = Part(table, part.target, self._held.get(index), part.held_target)
+            held = None if part.held is None else transforms[index](part.held)
+            if held is not None and held.values.size < _KEPT:
+                self._held[index] = held
+            ready = Part(table, part.target, held, part.held_target)
             # A user's function may predict without looking at the target, so it gets the target as it is.
             if isinstance(learner, Function) or not (origin := _origin(part.target)).any():
                 return ready
@@ -62,9 +65,9 @@ class Prepared:
         self._fitted = [_Shifted(p, origins[i]) if i in origins else p for i, p in enumerate(fit.predictors)]
         self.fit = replace(fit, predictors=[FoldModel(transforms[i], p) for i, p in enumerate(self._fitted)])
 
-    def predict_held(self, index: int) -> np.ndarray:
-        """Once for each part, from the features that were made for fitting."""
-        return self._fitted[index].predict(self._held.pop(index))
+    def predict_held(self, index: int) -> np.ndarray | None:
+        """Once for each part, from the features that were made for fitting, if they were small enough to keep."""
+        return self._fitted[index].predict(self._held.pop(index)) if index in self._held else None
 
 
 def _origin(target: Target) -> np.ndarray:

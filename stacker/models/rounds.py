@@ -5,15 +5,16 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from stacker.core import Context, Fit, Part, Predictor
+from stacker.core import Context, Fit, Part, Predictor, Table
 from stacker.folds import inner_pairs
 from stacker.models.base import Learner, SideBySide, columns_of, total_importance
 
 MOST_ROUNDS = 20_000
+_LARGE = 20_000_000
 _ROUND_NAMES = ("n_estimators", "num_boost_round", "num_iterations", "num_rounds", "iterations")
 
 
@@ -25,7 +26,7 @@ class Run(Protocol):
     def loss(self) -> float:
         """On the held-out rows, now."""
 
-    def finish(self, rounds: int) -> Predictor:
+    def predictor(self, rounds: int) -> Predictor:
         """The learner as it was after this many rounds."""
 
 
@@ -65,8 +66,6 @@ class Booster(InStep):
     """Takes its library's parameters. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
 
     open = True
-    # The time to predict a row, over the time to train on one.
-    predict_cost: ClassVar[float] = 0.5
 
     def start(self, part: Part, context: Context) -> Run:
         raise NotImplementedError
@@ -94,32 +93,37 @@ class Booster(InStep):
         lanes = min(context.threads, len(parts))
         each = replace(context, threads=context.threads // lanes)
 
+        samples: dict[int, Table] = {}
+
         def start(index: int) -> tuple[list[Run], int, int]:
             part = parts[index]
-            return [self.start(column, each) for column in columns_of(part)], len(part.table), len(part.held or ())
+            columns = columns_of(part)
+            samples[index] = columns[0].table.take(np.arange(min(len(part.table), 500)))
+            return [self.start(column, each) for column in columns], len(part.held or ()), part.table.values.size
 
         with ThreadPoolExecutor(lanes) as pool:
-            folds, n_fit, n_held = zip(*pool.map(start, range(len(parts))), strict=True)
+            # Large tables are built one at a time, to save memory.
+            first = start(0)
+            others = (map if first[2] > _LARGE else pool.map)(start, range(1, len(parts)))
+            folds, n_held, _ = zip(first, *others, strict=True)
             runs = [run for fold in folds for run in fold]
             weights = np.repeat(n_held, len(folds[0]))
-            reserve = self.predict_cost * context.n_predicted / np.mean(n_fit)
-            curve, cut_short = self._advance(pool, runs, weights, context, reserve)
+            curve, cut_short = self._advance(pool, runs, weights, context, samples[0])
         rounds = curve[-1][0] if context.rounds else min(curve, key=lambda point: point[1])[0]
-        finished = [[run.finish(rounds) for run in fold] for fold in folds]
+        finished = [[run.predictor(rounds) for run in fold] for fold in folds]
         predictors = [fold[0] if len(fold) == 1 else SideBySide(fold) for fold in finished]
         return Fit(predictors, rounds, curve if weights.any() else [], cut_short, total_importance(predictors))
 
     def _advance(
-        self, pool: ThreadPoolExecutor, runs: list[Run], weights: np.ndarray, context: Context, reserve: float
+        self, pool: ThreadPoolExecutor, runs: list[Run], weights: np.ndarray, context: Context, sample: Table
     ) -> tuple[list[tuple[int, float]], bool]:
         """The mean curve, and whether the clock ended it."""
         most, began = context.rounds or self.most_rounds or MOST_ROUNDS, time.time()
         lanes = min(context.threads, len(runs))
         curve: list[tuple[int, float]] = []
-        done, best_round, best = 0, 0, np.inf
+        done, best_round, best, timed, row_seconds = 0, 0, np.inf, 8, 0.0
         while done < most:
             stride = min(most - done, max(1, min(done // 8, self.patience // 3)))
-
             _take_turns(pool, lanes, runs, stride)
             loss = (
                 float(np.average(list(pool.map(lambda run: run.loss(), runs)), weights=weights))
@@ -132,9 +136,20 @@ class Booster(InStep):
                 best_round, best = done, loss
             if not context.rounds and done - best_round >= self.patience:
                 break
-            if done < most and context.seconds_left < (time.time() - began) * (reserve + stride / done):
-                return curve, True
+            if context.deadline and done < most:
+                if done > 1.5 * timed:
+                    # Each round is one more tree to predict with, so time for that is measured and set aside.
+                    row_seconds, timed = _seconds(runs[0].predictor(done), sample) / len(sample), done
+                reserve = 1.15 * row_seconds * done / timed * context.n_predicted * len(runs) / lanes
+                if context.seconds_left < reserve + (time.time() - began) * stride / done:
+                    return curve, True
         return curve, False
+
+
+def _seconds(predictor: Predictor, table: Table) -> float:
+    began = time.time()
+    predictor.predict(table)
+    return time.time() - began
 
 
 def _take_turns(pool: ThreadPoolExecutor, lanes: int, runs: list[Run], rounds: int) -> None:

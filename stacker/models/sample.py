@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Context, Fit, Part
+from stacker.models.base import with_fewer_held
 from stacker.models.wrapper import Wrapper, fit_model
 
 
@@ -27,6 +28,8 @@ class Sample(Wrapper):
             if part.table.times is not None:
                 order = order[np.argsort(part.table.times[order], kind="stable")]
             rows = np.sort(order[-self.n :])
-            return replace(part, table=part.table.take(rows), target=part.target.take(rows))
+            part = replace(part, table=part.table.take(rows), target=part.target.take(rows))
+            # A wrapper inside may need all held rows, to keep their duplicates out.
+            return part if isinstance(self.model, Wrapper) else with_fewer_held(part, max(self.n, 20_000))
 
         return fit_model(self.model, parts, context, draw)

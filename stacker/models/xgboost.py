@@ -18,7 +18,6 @@ class XGBoost(Booster):
     """Takes XGBoost's parameters."""
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8}
-    predict_cost = 0.25
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**{_ALIASES.get(name, name): value for name, value in params.items()})
@@ -79,7 +78,7 @@ class _Run:
         predictions = self.booster.predict(self.held).reshape(len(self.held_target), -1)
         return self.held_target.loss(predictions, self.absolute)
 
-    def finish(self, rounds: int) -> Predictor:
+    def predictor(self, rounds: int) -> Predictor:
         booster = self.booster[:rounds]
         gains: dict[str, Any] = booster.get_score(importance_type="total_gain")
         return _Trees(booster, self.threads, {name: gains.get(f"f{i}", 0.0) for i, name in enumerate(self.names)})

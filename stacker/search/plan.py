@@ -1,6 +1,6 @@
 """Choosing the next member, and how much to spend on it, by expected gain to the blend per second."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 import numpy as np
@@ -14,6 +14,8 @@ from stacker.training import Spec
 _MOST_CANDIDATES = 40
 _MOST_SEEDS = 12
 _FEWEST_ROWS = 2000
+# Learners that are not boosters keep every fold's encoded rows in memory.
+_MOST_DENSE_CELLS = 1e8
 _TORCH_IMPORT = 1.5
 
 
@@ -38,6 +40,7 @@ class Run:
     key: str | None = None
     seconds: float | None = None
     failed: bool = False
+    rounds: int | None = None
 
 
 @dataclass
@@ -91,6 +94,10 @@ class Plan:
         if len(self.runs) - self.n_earlier >= 2 * _MOST_CANDIDATES:
             return None
         gains = {name: gain for name, member in self.members.items() if (gain := self._gain(member))}
+        if not self.runs:
+            # The baseline must be quick, which rules out what is slow to predict with.
+            quick = {n: g for n, g in gains.items() if self.members[n].per_row * self.shape.n_predicted < 0.1 * spare}
+            gains = quick or {"lgb": gains["lgb"]}
         costs = {name: self.cost(self.members[name]) for name in gains}
         untried = [name for name in gains if not self._versions(self.members[name])]
         for name in sorted(gains, key=lambda name: -gains[name] * (1 + (name in untried)) / costs[name] ** 0.6):
@@ -105,7 +112,10 @@ class Plan:
                 most = member.efforts[1] * (_MOST_SEEDS if member.efforts[1] > 1 else 1)
                 effort = float(np.clip(allowance / costs[name], 1, most))
             threads = int(np.clip(np.ceil(effort * costs[name] / (0.6 * seconds)), 1, free))
-            load = _TORCH_IMPORT * (member.extra == "nn")
+            threads = min(free, 8) if self.shape.is_large else threads
+            # The cost at effort 1 covers predicting, but less effort does not shrink that part.
+            predicting = member.per_row * self.shape.n_predicted * max(0.0, 1 - effort) / threads
+            load = _TORCH_IMPORT * (member.extra == "nn") + 2 * predicting
             effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / costs[name])
             effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 20_000 / self.shape.rows))
             if effort >= self._least(member) or not self.runs:
@@ -122,10 +132,15 @@ class Plan:
     def spec(self, order: Order, refit: float) -> Spec:
         (least, most), effort = order.member.efforts, order.effort
         n_seeds = max(1, round(effort / most))
-        vary = Vary(order.version, self.seed + len(order.member.name))
-        model, steps = order.member.build(self.shape, float(np.clip(effort / n_seeds, least, most)), vary)
+        rounds = [run.rounds for run in self._versions(order.member) if run.rounds]
+        vary = Vary(order.version, self.seed + len(order.member.name), rounds[0] if rounds else None)
+        n_rows = max(_FEWEST_ROWS, self.shape.rows * effort / least)
+        if not order.member.boosts:
+            n_rows = min(n_rows, _MOST_DENSE_CELLS / self.shape.width / self.shape.folds)
+        shape = replace(self.shape, rows=n_rows) if n_rows < self.shape.rows * 0.9 else self.shape
+        model, steps = order.member.build(shape, float(np.clip(effort / n_seeds, least, most)), vary)
         if n_seeds > 1:
             model = models.Seeds(model, n_seeds)
-        elif (n_rows := max(_FEWEST_ROWS, int(self.shape.rows * effort / least))) < self.shape.rows * 0.9:
-            model = models.Sample(model, n_rows)
+        if shape is not self.shape:
+            model = models.Sample(model, int(n_rows))
         return Spec.of(model, steps, self.seed + _MOST_SEEDS * order.version, refit)

@@ -11,7 +11,7 @@ from stacker.search.portfolio import missing_extras
 from stacker.search.progress import Progress
 from stacker.search.ranking import current
 from stacker.search.shape import Shape
-from stacker.search.stacks import linear_seconds, make_stacks, weights_of
+from stacker.search.stacks import beats_luck, blending_seconds, linear_seconds, make_stacks, weights_of
 from stacker.store.fingerprint import fingerprint
 from stacker.training import Job, Session
 
@@ -34,7 +34,7 @@ class _Search:
         self.is_intact = len(self.plan.runs) == len(runs) > 0
         self.running: dict[Job, tuple[Order, Run]] = {}
         self.progress = Progress(problem.metric.name, began, seconds)
-        self.weighed, self.tuned = 0, seconds < _TUNING_FROM
+        self.weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
 
     def _save(self, **changes: object) -> None:
         self.saved |= {"runs": [asdict(run) for run in self.plan.runs if run.key], **changes}
@@ -44,15 +44,19 @@ class _Search:
     def last_call(self) -> float:
         """When training must be over, to leave time for the blends and the submission."""
         problem = self.session.problem
-        blending = linear_seconds(problem, len(self.plan.runs) + 4)
+        n_members = len(self.plan.runs) + 2
         writing = 0.2 + 1e-6 * len(problem.test) * (2 + problem.target.task.n_outputs)
-        return self.end - writing - max(1.5 * blending, min(0.3 + 8 * blending, 0.025 * self.seconds))
+        blending = min(blending_seconds(problem, n_members), 0.06 * self.seconds)
+        return self.end - writing - max(1.5 * linear_seconds(problem, n_members), blending)
 
     def _weigh(self) -> None:
         done = [run for run in self.plan.runs if run.key]
         if len(done) > self.weighed * 1.15:
             self.weighed, self.plan.weights = len(done), {}
-            for run, weight in zip(done, weights_of(self.session, [str(run.key) for run in done]), strict=True):
+            keys = [str(run.key) for run in done]
+            # Following weights that are luck would fill the zoo with lucky members.
+            self.has_signal = self.has_signal or beats_luck(self.session, keys)
+            for run, weight in zip(done, weights_of(self.session, keys) if self.has_signal else [], strict=False):
                 self.plan.weights[run.member] = self.plan.weights.get(run.member, 0.0) + float(weight)
 
     def _place(self) -> bool:
@@ -85,7 +89,7 @@ class _Search:
             record.seconds * job.threads**0.85 * (1.3 if record.cut_short else 1),
             bool(record.error),
         )
-        run.key = None if record.error else record.key
+        run.key, run.rounds = None if record.error else record.key, record.rounds
         self.progress.finished(run.name, record)
         self._save()
 
@@ -109,7 +113,7 @@ class _Search:
     def train(self) -> None:
         try:
             while True:
-                pause = not self.tuned and self.weighed and time.time() > self.end - 0.6 * self.seconds
+                pause = not self.tuned and self.has_signal and time.time() > self.end - 0.6 * self.seconds
                 while not pause and self._place():
                     pass
                 if self.running:
@@ -148,7 +152,7 @@ class _Search:
                 log.info("Interrupted. Blending what has finished.")
                 self.blend(0)
             raise
-        self._save(seconds=self.seconds, stacks=self.blend(self.end))
+        self._save(seconds=self.seconds, stacks=self.blend(self.end + 1 + 0.02 * self.seconds))
 
 
 def auto(session: Session, seconds: float, since: float | None = None) -> None:

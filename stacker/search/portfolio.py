@@ -4,13 +4,14 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from stacker import features, models
+from stacker.models.network import ROUNDS
 from stacker.search.shape import Shape
 
 EXTRAS = {"catboost": "catboost", "nn": "torch"}
@@ -21,9 +22,11 @@ class Vary:
     """Picks a member's settings: the first of each for its first version.
 
     Later versions take the first setting's choices in turn, so that they differ, and the others at random.
+    `rounds` is where the first version stopped.
     """
 
-    def __init__(self, version: int, seed: int) -> None:
+    def __init__(self, version: int, seed: int, rounds: int | None = None) -> None:
+        self.rounds = rounds
         self.version, self.rng, self.turn = version, np.random.default_rng([seed, version]), 0
 
     def __call__(self, *choices: Any) -> Any:
@@ -40,6 +43,7 @@ class Member:
     build : its model and feature steps at an effort; effort 2 takes about twice as long as effort 1
     seconds, boosts : its cost at effort 1 on one core: these seconds, plus this many times the plain booster's
     efforts : the range in which effort means something; below it rows are sampled, above it seeds are averaged
+    per_row : the least seconds that one fold takes to predict a row, however little was spent on fitting
     """
 
     name: str
@@ -49,6 +53,7 @@ class Member:
     boosts: float = 0.0
     efforts: tuple[float, float] = (0.4, 5.0)
     extra: str | None = None
+    per_row: float = 1.5e-6
 
 
 def missing_extras() -> list[str]:
@@ -63,7 +68,7 @@ def boost_seconds(shape: Shape) -> float:
 
 
 def _leaves(shape: Shape) -> int:
-    return int(np.clip(shape.rows / 1500, 16, 96))
+    return int(np.clip(shape.rows / 800, 16, 96))
 
 
 def _lightgbm(shape: Shape, effort: float, vary: Vary, columns: float, **params: Any) -> Any:
@@ -73,6 +78,8 @@ def _lightgbm(shape: Shape, effort: float, vary: Vary, columns: float, **params:
         "min_child_samples": vary(20, 3, 8, 40) if shape.rows > 1500 else vary(8, 3, 15),
         "colsample_bytree": round(max(columns * vary(1, 0.6, 1.3), min(0.8, 2 / shape.columns)), 2),
         "reg_lambda": vary(1, 0.1, 5, 20),
+        "path_smooth": vary(5, 0, 20, 50),
+        "feature_fraction_bynode": vary(1.0, 0.7),
         "bin_construct_sample_cnt": 50_000 if columns >= 0.6 else 8000,
     }
     return models.LightGBM(**chosen | params)
@@ -80,7 +87,7 @@ def _lightgbm(shape: Shape, effort: float, vary: Vary, columns: float, **params:
 
 def _plain(shape: Shape, effort: float, vary: Vary) -> Recipe:
     rare = {"min_data_per_group": vary(100, 20), "cat_smooth": vary(10, 40), "max_bin": vary(255, 1023)}
-    return _lightgbm(shape, effort, vary, 0.6, **rare), [features.Codes(vary(200, 30, 8))]
+    return _lightgbm(shape, effort, vary, 0.6, **rare), [features.Codes(vary(100, 30, 8))]
 
 
 def _encoded(shape: Shape, effort: float, vary: Vary) -> Recipe:
@@ -156,7 +163,9 @@ def _batch(shape: Shape) -> int:
 
 
 def _network(shape: Shape, effort: float, vary: Vary, steps: tuple[Any, ...] = ()) -> Recipe:
-    members = int(np.clip(round(2 * effort**0.5), 1, 6))
+    # A network that was still learning at the end gets more epochs; one that overfitted early gets more members.
+    reached = (vary.rounds or ROUNDS / 2) / ROUNDS
+    members = int(np.clip(round(2 * effort ** (1 - reached) / min(1, 0.4 + 2 * reached)), 1, 12))
     epochs = _network_steps(shape) * _batch(shape) / shape.rows * 2 * effort / members
     params = {"depth": vary(2, 3), "sigma": vary(0.3, 0.1, 1.0), "dropout": vary(0.1, 0.0, 0.2)}
     params |= {"learning_rate": vary(0.007, 0.004, 0.01), "width": 128 if shape.trees < 10 else 256}
@@ -208,9 +217,13 @@ def portfolio(shape: Shape) -> list[Member]:
         Member("lgb_random", 0.3 * trees, _random_splits, boosts=2.2),
         Member("xgb", 0.25 * trees, _shallow, boosts=1.1),
         Member("catboost", 0.5 * trees, _catboost, 0.4, 3, extra="catboost"),
-        Member("network", 0.6 / trees**0.5, _network, network, efforts=(0.5, 8), extra="nn"),
+        Member("network", 0.6 / trees**0.5, _network, network, efforts=(0.5, 12), extra="nn"),
         Member("network_levels", 0.3 * bool(shape.repeating), _network_on_levels, 1.5 * network, 0, (0.5, 4), "nn"),
         Member("forest", 0.12, _forest, forest, efforts=(0.5, 2)),
     ]
+    dense = 1e-6 + 6e-8 * shape.width
+    per_row = {"kernel": dense + 8e-6, "lgb_neighbours": 2e-5, "lgb_topics": 1e-4 * shape.texts, "forest": 6e-6}
+    per_row |= {"network": 2 * dense, "network_levels": 2 * dense, "linear": dense + 5e-5 * shape.texts}
+    members = [replace(member, per_row=per_row.get(member.name, member.per_row)) for member in members]
     missing = missing_extras()
     return [member for member in members if member.gain and member.extra not in missing]

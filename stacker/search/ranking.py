@@ -68,19 +68,29 @@ def _deviation(values: list[float]) -> float:
 
 
 def _recommended(ranked: dict[str, Record], sign: int) -> str | None:
-    """The widest linear blend, unless another leads it by more than the best of so many would by luck."""
+    """The widest linear blend or mean of blends, unless another leads it by more than luck explains."""
     trusted = {name: record for name, record in ranked.items() if record.score is not None and not record.flags}
-    linear = [name for name, record in trusted.items() if record.kind == "blend" and record.family == "Linear"]
-    if not linear:
-        return next(iter(trusted), None)
-    default = max(linear, key=lambda name: len(trusted[name].members))
+    by_key = {record.key: record for record in trusted.values()}
+
+    def breadth(record: Record) -> float:
+        if record.kind == "blend" and record.family == "Linear":
+            return len(record.members)
+        under = [by_key.get(key) for key in record.members.values()]
+        if record.family == "Mean" and all(member and member.members for member in under):
+            return max(len(member.members) for member in under if member) + 0.5
+        return 0
+
+    default = max(trusted, key=lambda name: breadth(trusted[name]), default=None)
+    if default is None:
+        return None
     n_blends = sum(record.kind == "blend" for record in trusted.values())
     for name, record in trusted.items():
         if name == default:
             break
         rivals = n_blends if record.kind == "blend" else len(trusted) - n_blends
         gap, error = lead(record, trusted[default])
-        if sign * gap > (1.5 + 0.75 * math.log(rivals)) * error:
+        # Folds share training rows, so their spread understates the error, by about half again (Nadeau and Bengio).
+        if sign * gap > (1.5 + 0.75 * math.log(rivals)) * 1.5 * error:
             return name
     return default
 

@@ -56,6 +56,16 @@ class Shape:
         return self.repeating + len(self.levels)
 
     @property
+    def is_large(self) -> bool:
+        """Whether jobs should share their cores rather than run side by side, to save memory."""
+        return self.rows * self.columns > 2e7
+
+    @property
+    def n_predicted(self) -> float:
+        """The rows that all folds of one candidate predict."""
+        return (self.rows / max(self.folds - 1, 1) + self.test_rows) * self.folds
+
+    @property
     def width(self) -> int:
         """About how many inputs a dense learner gets."""
         return self.columns + self.numeric + sum(min(levels, 24) - 1 for levels in self.levels)

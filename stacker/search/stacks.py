@@ -11,33 +11,37 @@ from stacker.store import Record
 from stacker.training import Problem, Session
 from stacker.training.blending import blend
 
-# FWLS and the any-blend take only this many of the linear blend's leading members.
-_LEADING = 6
+_LUCK = 4.0
+# The mean of these is steadier than any of them.
+_AVERAGED = ("blend_free", "blend_greedy", "blend_fwls")
 
 
-def _stacks(problem: Problem) -> dict[str, tuple[blends.Blend, float]]:
-    """Each with its cost in seconds, beyond twice that of the first."""
-    size, outputs = len(problem.train) * 1e-6, problem.target.task.n_outputs
+def _stacks(problem: Problem, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
+    """Each with its expected seconds, in the order they are made."""
+    outputs, linear = problem.target.task.n_outputs, linear_seconds(problem, n_members)
+    size, ordered = len(problem.train) * outputs * 1e-6, problem.splits.ordered
     # Over time, a member's scale and bias in the past say little about those to come.
-    constraint = "simplex" if problem.splits.ordered else "nonnegative"
+    constraint = "simplex" if ordered else "nonnegative"
     booster = models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)
     return {
-        "blend_linear": (blends.Linear(constraint), 0),
-        "blend_free": (blends.Linear("none"), 0),
-        "blend_greedy": (blends.Greedy(steps=40), size * 8 * outputs),
-        "blend_fwls": (
-            blends.FWLS(constraint=constraint),
-            size * (3 if problem.target.task.is_regression else 20 * outputs),
-        ),
-        "blend_any": (blends.AnyBlend(booster), (0.03 + size * (8 + 2 * outputs)) * outputs),
+        "blend_linear": (blends.Linear(constraint), linear),
+        **({} if ordered else {"blend_free": (blends.Linear("none"), linear)}),
+        "blend_greedy": (blends.Greedy(steps=40), linear + 4 * size),
+        "blend_fwls": (blends.FWLS(constraint=constraint), linear * (3 + n_members / 8)),
+        "blend_any": (blends.AnyBlend(booster), 0.05 * outputs + (size + 0.003 * outputs) * (10 + n_members * outputs)),
     }
+
+
+def blending_seconds(problem: Problem, n_members: int) -> float:
+    """About what the blends that are averaged take, with the linear one."""
+    return sum(cost for name, (_, cost) in _stacks(problem, n_members).items() if name != "blend_any")
 
 
 def linear_seconds(problem: Problem, n_members: int) -> float:
     """About what cross-fitting and storing the linear blend takes."""
     task = problem.target.task
-    each = 4e-8 if task.is_regression and not problem.metric.absolute else 3e-7
-    return 0.15 + len(problem.train) * task.n_outputs * (n_members + 4) * each
+    each = 4e-8 if task.is_regression and not problem.metric.absolute else 1.5e-7
+    return 0.05 + len(problem.train) * task.n_outputs * (n_members + 4) * each
 
 
 def weights_of(session: Session, keys: list[str]) -> np.ndarray:
@@ -54,24 +58,46 @@ def weights_of(session: Session, keys: list[str]) -> np.ndarray:
     return weights / max(weights.sum(), 1e-12)
 
 
+def beats_luck(session: Session, keys: list[str]) -> bool:
+    """Whether the members' mean follows the target clearly.
+
+    If it does not, fitted weights can only pick out lucky members. Cross-fitting hides little of that, because the
+    other folds' predictions come from models that saw the held-out fold, so the blend's score would flatter.
+    """
+    problem, rows = session.problem, session.problem.splits.covered[:: 1 + len(session.problem.train) // 200_000]
+    truth = problem.fit_target.take(rows).matrix
+    truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-30)
+
+    def z_score(predictions: np.ndarray) -> float:
+        centred = (predictions - predictions.mean(axis=0)) / (predictions.std(axis=0) + 1e-30)
+        return float((centred * truth).sum() / np.sqrt(truth.size))
+
+    each = (problem.metric.to_space(session.store.predictions(key, "oof")[rows]).astype(np.float64) for key in keys)
+    total, best = np.zeros(truth.shape), -np.inf
+    for predictions in each:
+        total, best = total + predictions, max(best, z_score(predictions))
+    # One member is enough, but the best of many has to show more.
+    return z_score(total) > _LUCK or best > _LUCK + 1.5
+
+
 def make_stacks(session: Session, end: float, wanted: list[str] | None = None) -> dict[str, Record]:
     """The linear blend, then the `wanted` others; by default those that can be done by `end`."""
     made: dict[str, Record] = {}
-    chosen, took = members(session.store), 0.0
-    if len(chosen) < 2:
-        return made
-    for name, (spec, cost) in _stacks(session.problem).items():
-        began = time.time()
-        if made and (name not in wanted if wanted is not None else began + cost + 2 * took > end):
-            continue
-        if name in ("blend_fwls", "blend_any") and (weights := made["blend_linear"].weights):
-            ranks = np.argsort(-np.abs(weights["values"]).sum(axis=1), kind="stable")[:_LEADING]
-            chosen = {member: chosen[member] for member in sorted(weights["members"][rank] for rank in ranks)}
+
+    def attempt(name: str, spec: blends.Blend, chosen: dict[str, str]) -> None:
         try:
-            made[name] = blend(session, spec, chosen, name)
+            if len(chosen) > 1:
+                made[name] = blend(session, spec, chosen, name)
         except (StackerError, ArithmeticError, MemoryError) as error:
             log.warning("%s failed. %s", name, error)
-            if not made:
-                break
-        took = took or made[name].seconds
+
+    zoo = members(session.store)
+    if len(zoo) > 1 and not beats_luck(session, list(zoo.values())):
+        log.info("The models do no better than luck could, so the blend weighs them equally.")
+        attempt("blend_linear", blends.Linear(penalty=1e6), zoo)
+        return made
+    for name, (spec, seconds) in _stacks(session.problem, len(zoo)).items():
+        if not made or (time.time() + seconds < end if wanted is None else name in wanted):
+            attempt(name, spec, zoo)
+    attempt("blend_mean", blends.Mean(), {name: made[name].key for name in _AVERAGED if name in made})
     return made

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from stacker.core import ALL_ROWS, Context, Fit, Part
 from stacker.inference import ModelNode, pack
 from stacker.models.prepared import Parts, Prepared
-from stacker.models.rounds import InStep
+from stacker.models.rounds import Booster, InStep
 from stacker.models.wrapper import Wrapper, mean_details
 from stacker.store import Outcome, Record
 from stacker.training.problem import Problem
@@ -67,15 +68,25 @@ def _fit_into(piece: Piece, problem: Problem, spec: Spec, folds: list[int], cont
     parts = Parts(len(folds), lambda index: _part(problem, spec, folds[index]))
     prepared = None if isinstance(spec.model, Wrapper) else Prepared(spec.model, parts, context)
     fit = prepared.fit if prepared else spec.model.fit(parts, context)
-    for index, (fold, model) in enumerate(zip(folds, fit.predictors, strict=True)):
-        if fold != ALL_ROWS:
-            rows = problem.splits.pairs[fold][1]
-            held = prepared.predict_held(index) if prepared else model.predict(problem.train.take(rows))
-            piece.held[fold] = _checked(held, len(rows), problem)
-        if share := _share(problem, spec, fold):
-            piece.models[fold] = pack(model)
-            if len(problem.test):
-                piece.test += share * _checked(model.predict(problem.test), len(problem.test), problem)
+
+    def held(index: int) -> np.ndarray:
+        rows = problem.splits.pairs[folds[index]][1]
+        known = prepared.predict_held(index) if prepared else None
+        predictions = fit.predictors[index].predict(problem.train.take(rows)) if known is None else known
+        return _checked(predictions, len(rows), problem)
+
+    def test(index: int) -> np.ndarray:
+        predictions = _checked(fit.predictors[index].predict(problem.test), len(problem.test), problem)
+        return _share(problem, spec, folds[index]) * predictions.astype(np.float64)
+
+    scored = [index for index, fold in enumerate(folds) if fold != ALL_ROWS]
+    kept = [index for index, fold in enumerate(folds) if _share(problem, spec, fold)]
+    # A booster's folds share the threads between them; any other learner uses them all in each fold.
+    with ThreadPoolExecutor(min(context.threads, len(folds)) if isinstance(spec.layers[-1], Booster) else 1) as pool:
+        tests, helds = pool.map(test, kept if len(problem.test) else []), pool.map(held, scored)
+        piece.test += sum(tests)
+        piece.held |= {folds[index]: predictions for index, predictions in zip(scored, helds, strict=True)}
+    piece.models |= {folds[index]: pack(fit.predictors[index]) for index in kept}
     return replace(fit, predictors=[])
 
 

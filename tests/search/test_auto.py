@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from stacker import Competition, Folds
+from stacker import Competition, Folds, models
 from stacker.core import log
 from stacker.search import portfolio
+from stacker.search.stacks import make_stacks
 from tests.samples import frames
 
 
@@ -57,3 +58,20 @@ def test_constant_and_empty_columns_alone_give_the_mean(tmp_path):
 
     assert comp.auto(2).test == pytest.approx(train["y"].mean(), abs=0.3)
     assert not [r.error for _, r in comp.store.entries().values() if r.error and "TimeoutError" not in r.error]
+
+
+def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(tmp_path):
+    train, test, _ = frames(n=600)
+    noise = train.assign(y=np.random.default_rng(0).permutation(train["y"]))
+    made = []
+    for rows in (noise, train):
+        comp = Competition(rows, test, metric="auc", workspace=tmp_path)
+        comp.train_all(
+            {"knn": models.KNN(), "linear": models.Linear(alpha=1.0), "trees": models.ExtraTrees(n_estimators=20)}
+        )
+        made.append(make_stacks(comp.session, float("inf")))
+
+    assert list(made[0]) == ["blend_linear"]
+    assert np.ptp(made[0]["blend_linear"].weights["values"]) < 1e-3
+    assert list(made[1]["blend_mean"].members) == ["blend_free", "blend_greedy", "blend_fwls"]
+    assert comp.recommended.name == "blend_mean"

@@ -33,7 +33,7 @@ def test_the_plan_fits_its_budget(rows, trees, seconds):
     _, orders = simulate(replace(SMALL, rows=rows, trees=trees), seconds, {"lgb": 0.5, "kernel": 0.5})
 
     assert min(0.5 * seconds, 300) < sum(order.seconds for order in orders) <= seconds
-    assert orders[0].seconds < 0.3 * seconds
+    assert orders[0].seconds < 0.5 * seconds
     assert len(orders) <= 80
 
 

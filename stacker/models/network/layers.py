@@ -53,7 +53,8 @@ class Encoder:
 
     def __call__(self, table: Table) -> list[torch.Tensor]:
         """Numbers, plain inputs and level codes, each `(n_rows, width)`."""
-        plain = np.hstack([3 * self.scaler.ranks(table) - 1.5, self.scaler.one_hot(table).toarray()])
+        ranks, indicators = 3 * self.scaler.ranks(table) - 1.5, self.scaler.one_hot(table).astype(np.int8).toarray()
+        plain = np.hstack([ranks, indicators], dtype=np.float16)
         codes = np.zeros((len(table), len(self.levels)), dtype=np.int64)
         for k, (i, places) in enumerate(self.levels.items()):
             codes[:, k] = places[np.nan_to_num(table.values[:, i], nan=-1).astype(np.intp)]

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from stacker.core import Context, Fit, Part, Target
 from stacker.features.strength import probe
+from stacker.models.base import with_fewer_held
 from stacker.models.network.layers import Encoder, Trained, Weights, forward, initial, outputs, padded
 
 # Learning rates relative to the layers'.
@@ -26,13 +27,16 @@ class _Fold:
     target: Target
     held: list[torch.Tensor]
     held_target: Target | None
+    row_seconds: float
 
     @classmethod
     def of(cls, part: Part, params: dict[str, Any], seed: int) -> "_Fold":
         emphasis = probe(part.table, part.target, seed, 4000).emphasis(params["emphasis"])
         encoder = Encoder.fit(part.table, part.target, params["log"], emphasis)
+        part, began = with_fewer_held(part, 15_000), time.time()
+        fit, seconds = encoder(part.table), time.time() - began
         held = [] if part.held is None else encoder(part.held)
-        return cls(encoder, encoder(part.table), part.target, held, part.held_target)
+        return cls(encoder, fit, part.target, held, part.held_target, seconds / len(part.table))
 
 
 def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
@@ -48,8 +52,9 @@ class _Trainer:
         self.dtype = torch.bfloat16 if device != "cpu" or torch.cpu._is_avx512_bf16_supported() else torch.float32
         self.widths = [max(fold.fit[k].shape[1] for fold in folds) for k in range(3)]
         self.inputs = _stack([padded(fold.fit, self.widths) for fold in folds], device)
-        self.inputs[1] = self.inputs[1].to(self.dtype)
         self.held = _stack([padded(fold.held, self.widths) for fold in folds if fold.held], device)
+        for fold in folds:
+            fold.fit.clear()
         self.y, self.weight = _stack([self._answers(fold) for fold in folds], device)
         centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in self.networks], dtype=np.float32)
         self.centre = torch.from_numpy(centres)[:, None].to(device)
@@ -129,6 +134,15 @@ class _Trainer:
                 )
                 self.average[name].lerp_(values, 1 / memory)
 
+    def predict_seconds(self) -> float:
+        """About what the trained networks will need for the rows they are asked for."""
+        some, times = [block[:, :256] for block in self.inputs], []
+        for _ in range(2):
+            began = time.time()
+            outputs(self.average, some, torch.float32)
+            times.append((time.time() - began) / some[0].shape[1])
+        return self.context.n_predicted * (min(times) + 1.5 * sum(fold.row_seconds for fold in self.folds))
+
     def held_loss(self) -> float:
         losses = []
         for fold, output in zip(self.folds, outputs(self.average, self.held, self.dtype), strict=True):
@@ -152,7 +166,8 @@ def train(parts: Sequence[Part], params: dict[str, Any], context: Context, n_rou
 def _train(trainer: _Trainer, n_rounds: int) -> Fit:
     params, context = trainer.params, trainer.context
     n_steps = max(2 * n_rounds, round(params["epochs"] * trainer.y.shape[1] / trainer.batch))
-    seconds = context.seconds_left - 0.05 - 3e-6 * context.n_predicted * len(trainer.networks)
+    reserve = trainer.predict_seconds() if context.deadline else 0
+    seconds = context.seconds_left - 0.05 - reserve
     masks = trainer.masks() if params["dropout"] else None
     began, cut_short, done = time.time(), False, 0
     curve: list[tuple[int, float]] = []
