@@ -27,7 +27,6 @@ class Predictor:
     dataset: Dataset
     metric: Metric
     decision: dict[str, Any] | None
-    dtype: np.dtype
 
     @classmethod
     def of(cls, candidate: "Candidate") -> "Predictor":
@@ -35,8 +34,7 @@ class Predictor:
         rows = {name: getattr(dataset, name).take(none) for name in ("train", "test", "train_only", "target")}
         rows |= {name: getattr(dataset, name)[none] for name in ("train_ids", "test_ids")}
         empty = replace(dataset, sample=None if dataset.sample is None else dataset.sample.head(20).copy(), **rows)
-        dtype = candidate.predictions("test").dtype
-        return cls(candidate.stack(), empty, candidate.competition.metric, candidate.record.decision, dtype)
+        return cls(candidate.stack(), empty, candidate.competition.metric, candidate.record.decision)
 
     def values(self, source: Any, encoding: str = "utf-8") -> tuple[np.ndarray, np.ndarray]:
         """The rows' ids and their `(n_rows, n_outputs)` predictions."""
@@ -47,7 +45,7 @@ class Predictor:
             # Feature functions may read the id, and older models columns that the data has lost since.
             sheet = read_sheet(source, encoding).spelled_as(frame.columns)
             frame = frame.join(to_frame({n: c for n, c in sheet.columns.items() if n not in frame}, len(frame)))
-        return ids, self.stack.predict(frame).astype(self.dtype)
+        return ids, self.stack.predict(frame)
 
     def predict(self, source: Any) -> pd.DataFrame:
         """In the submission's form."""

@@ -18,10 +18,11 @@ class Stack:
     nodes: dict[str, ModelNode | BlendNode]
     members: dict[str, list[str | None]]
     metric: Metric
+    dtype: np.dtype
 
     @classmethod
     def load(cls, store: Store, key: str, metric: Metric) -> "Stack":
-        stack = cls({}, {}, metric)
+        stack = cls({}, {}, metric, store.predictions(key, "test").dtype)
         stack._load(store, key)
         return stack
 
@@ -56,4 +57,6 @@ class Stack:
             else:
                 members = [done[member] if member else None for member in self.members[key]]
                 done[key] = node.predict(tables[schema], members, [done[needed] for needed in node.needs])
+            # Blends were fitted on predictions as stored, and logits would magnify the difference.
+            done[key] = done[key].astype(self.dtype)
         return done[key]

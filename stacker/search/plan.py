@@ -117,7 +117,7 @@ class Plan:
             predicting = member.per_row * self.shape.n_predicted * max(0.0, 1 - effort) / threads
             load = _TORCH_IMPORT * (member.extra == "nn") + 2 * predicting
             effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / costs[name])
-            effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 20_000 / self.shape.rows))
+            effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 5000 / self.shape.rows))
             if effort >= self._least(member) or not self.runs:
                 return Order(member, len(self._versions(member)), effort, effort * costs[name] + load, threads)
         return None

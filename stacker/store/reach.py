@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from stacker.store.origins import is_users
 
@@ -129,7 +129,7 @@ def reach(function: FunctionType) -> Reach:
                 follow(value.__dict__, names.attributes, (*path, id(value)))
 
     follow(scope, names.globals, ())
-    importer = function.__builtins__.get("__import__", builtins.__import__)  # type: ignore[attr-defined]
+    importer = cast(Any, function).__builtins__.get("__import__", builtins.__import__)
     for name, taken, level in names.imports:
         if not level and not is_users(name):
             found.libraries.append(name.partition(".")[0])

@@ -61,4 +61,7 @@ def limit_threads(threads: int) -> Iterator[None]:
             yield
     finally:
         with _LOCK:
-            _LIMITS.pop().restore_original_limits()
+            # The first limit knows the settings from before any job.
+            last = _LIMITS.pop()
+            if not _LIMITS:
+                last.restore_original_limits()

@@ -70,8 +70,8 @@ def test_never_more_threads_are_at_work_than_were_granted(workers):
 @pytest.mark.parametrize("threads", [2, 1])
 def test_libraries_use_the_threads_of_the_job(workers, threads):
     before = threadpool_info()
-    found = workers.submit(lambda _: {p["num_threads"] for p in threadpool_info()}, SHARED, threads=threads).result()
-    assert found == {threads}
+    found = workers.submit(lambda _: threadpool_info(), SHARED, threads=threads).result()
+    assert {library["num_threads"] for library in found} == {threads}, found
     assert threadpool_info() == before
 
 
