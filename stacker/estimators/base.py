@@ -169,7 +169,7 @@ class Stacker(BaseEstimator):
     def _predict(self, X: Any) -> np.ndarray:
         """`(n_rows, n_outputs)`."""
         check_is_fitted(self)
-        return self.stack_.predict(self._frame(X, fitting=False))
+        return self.stack_.predict(self._frame(X, fitting=False)).astype(np.float64)
 
 
 def _folds(cv: Any, groups: Any) -> Folds:

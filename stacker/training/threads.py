@@ -3,8 +3,8 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -39,7 +39,7 @@ class ThreadWorkers(Lanes):
 
 
 _LOCK = threading.Lock()
-_LIMITS: list[Any] = []
+_JOBS: list[Any] = []
 
 
 @lru_cache(maxsize=1)
@@ -55,13 +55,16 @@ def limit_threads(threads: int) -> Iterator[None]:
     """OpenMP's limit is the calling thread's. That of BLAS is the process's, so the last job to end restores it."""
     with _LOCK:
         libraries = _libraries(len(sys.modules))
-        _LIMITS.append(libraries.select(user_api="blas").limit(limits=threads))
+        # threadpoolctl heeds only the thread that first limited BLAS, so one thread does it for all jobs.
+        keeper, limits = _JOBS[0] if _JOBS else (ThreadPoolExecutor(1), ExitStack())
+        keeper.submit(lambda: limits.enter_context(libraries.select(user_api="blas").limit(limits=threads))).result()
+        _JOBS.append((keeper, limits))
     try:
         with libraries.select(user_api="openmp").limit(limits=threads):
             yield
     finally:
         with _LOCK:
-            # The first limit knows the settings from before any job.
-            last = _LIMITS.pop()
-            if not _LIMITS:
-                last.restore_original_limits()
+            _JOBS.pop()
+            if not _JOBS:
+                with keeper:
+                    keeper.submit(limits.close).result()

@@ -71,7 +71,7 @@ def test_never_more_threads_are_at_work_than_were_granted(workers):
 def test_libraries_use_the_threads_of_the_job(workers, threads):
     before = threadpool_info()
     found = workers.submit(lambda _: threadpool_info(), SHARED, threads=threads).result()
-    assert {library["num_threads"] for library in found} == {threads}, found
+    assert {library["num_threads"] for library in found} == {threads}, str(found)
     assert threadpool_info() == before
 
 
