@@ -19,6 +19,9 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
+from stacker import search
+from stacker.store import Workspace
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -63,7 +66,15 @@ def measure(run: str, name: str, task: dict, options: argparse.Namespace) -> dic
             clock.write_text(str(time.perf_counter() - start))
     guess, truth = (pd.read_csv(path, index_col="id") for path in (out, options.answers / f"{name}.csv"))
     value = error(guess, truth, task["metric"])
-    return {"run": run, "competition": name, "error": value, "seconds": float(clock.read_text())}
+    row = {"run": run, "competition": name, "error": value, "seconds": float(clock.read_text())}
+    return row | ({"cv": cv_error(out.with_suffix(""))} if run.startswith("stacker") else {})
+
+
+def cv_error(workspace: Path) -> float:
+    """The recommended candidate's cross-validated error."""
+    store = Workspace(workspace).current()
+    score = search.find(store, search.recommended(store)).score
+    return 1 - score if store.about["greater_is_better"] else score
 
 
 def show(results: pd.DataFrame, reference: pd.Series | None, plot: Path) -> None:
@@ -75,6 +86,10 @@ def show(results: pd.DataFrame, reference: pd.Series | None, plot: Path) -> None
     print(f"Test error\n{errors.round(5).to_string()}\n\nWall seconds\n{seconds.round(1).to_string()}\n")
     summary = pd.DataFrame({"geometric mean": mean, "better on": (ratios < 1).sum(), "worst": ratios.max()}).T
     print(f"Error over {reference.name}'s\n{pd.concat([ratios, summary]).round(3).to_string()}")
+    if "cv" in results:
+        gaps = (results.pivot(index="competition", columns="run", values="cv") / errors).dropna(axis=1, how="all")
+        gaps.loc["geometric mean"] = np.exp(np.log(gaps).mean())
+        print(f"\nCV error over test error\n{gaps.round(3).to_string()}")
     figure, axes = plt.subplots(layout="constrained")
     for run in ratios:
         dots = axes.scatter(seconds[run], ratios[run], s=12, alpha=0.5)

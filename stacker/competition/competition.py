@@ -248,8 +248,13 @@ class Competition:
         """Scores on the rows that `with_holdout` withheld; by default of the recommended candidate."""
         return holdout.audit(self.store, [*map(self.resolve, candidates)] or [self.recommended])
 
+    def _settle(self) -> None:
+        if self.tracker:
+            self.tracker.close()
+
     def leaderboard(self) -> pd.DataFrame:
-        """Best first."""
+        """Best first. Once it returns, MLflow shows the same."""
+        self._settle()
         return pd.DataFrame(search.leaderboard(self.store), columns=search.COLUMNS)
 
     @property
@@ -273,6 +278,7 @@ class Competition:
         chosen, path = self.resolve(candidate), Path(path).expanduser()
         predicting.submit(chosen, path)
         self.session.changed()
+        self._settle()
         log.info("Wrote %s from %s.", path, chosen.name)
         return path
 

@@ -2,12 +2,12 @@
 
 import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, Part, Predictor, Table, Target, Task
+from stacker.core import Context, Part, Predictor, StackerError, Table, Target, Task, suggest
 from stacker.models.base import beside_sparse
 from stacker.models.rounds import Booster, Run
 
@@ -38,7 +38,11 @@ class LightGBM(Booster):
         super().__init__(**{main.get(name, name): value for name, value in params.items()})
 
     def start(self, part: Part, context: Context) -> Run:
-        task = part.target.task
+        task, known = part.target.task, _parameter_names()
+        for name in self.params.keys() - known:
+            # LightGBM would ignore it without a word.
+            fix = "Give the competition sample weights instead." if name == "class_weight" else suggest(name, known)
+            raise StackerError(f"LightGBM has no parameter {name!r}. {fix}")
         if task.is_regression:
             loss = "l1" if context.absolute else "l2"
             params: dict[str, Any] = {"objective": loss, "metric": loss}
@@ -47,6 +51,13 @@ class LightGBM(Booster):
         params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True, **self.library_params}
         params.pop("n_jobs", None)
         return _Run(part, params | {"num_threads": context.threads})
+
+
+@cache
+def _parameter_names() -> set[str]:
+    from lightgbm.basic import _ConfigAliases
+
+    return {name for names in _ConfigAliases._get_all_param_aliases().values() for name in names}
 
 
 @lru_cache(maxsize=256)
@@ -88,7 +99,7 @@ class _Run:
 
     def predictor(self, rounds: int) -> Predictor:
         importance = dict(zip(self.names, self.booster.feature_importance("gain", rounds), strict=False))
-        # Predicting and pickling both go by this.
+        # Predicting goes by this.
         self.booster.best_iteration = rounds
         return _Trees(self.booster, self.task, self.threads, importance)
 

@@ -97,3 +97,5 @@ def test_an_alias_overrides_our_default():
 def test_a_misspelt_parameter_is_named():
     with pytest.raises(StackerError, match="Did you mean 'n_neighbors'"):
         models.KNN(n_neighbours=3)
+    with pytest.raises(StackerError, match="Did you mean 'num_lea"):
+        cross_fit(problem(), models.LightGBM(num_leeves=3))
