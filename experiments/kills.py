@@ -3,7 +3,8 @@
     python experiments/kills.py [--kills 100] [--seed 0] [--mlflow]
 
 The recipe is rerun in one workspace until a run ends by itself, and then begins again in a new one. Every fourth
-kill is a Ctrl-C, the others are `kill -9`. Runs are forked from this process, so that few kills land in imports.
+kill is a Ctrl-C, the others are `kill -9`. Every fifth may land anywhere; the others land after the run has added
+a candidate, since otherwise most would hit the workers' start.
 """
 
 import argparse
@@ -56,10 +57,13 @@ def run_quietly(folder: Path, mlflow: bool) -> None:
         recipe(folder)
 
 
-def run(folder: Path, mlflow: bool, seconds: float = 600, how: int = signal.SIGKILL) -> bool:
-    """Whether the run had to be killed."""
+def run(folder: Path, mlflow: bool, seconds: float = 600, how: int = signal.SIGKILL, at_work: bool = False) -> bool:
+    """Whether the run had to be killed. With `at_work`, the seconds count from the first candidate that it adds."""
     process = multiprocessing.get_context("fork").Process(target=run_quietly, args=(folder, mlflow))
+    n_before = n_named(folder)
     process.start()
+    while at_work and process.is_alive() and n_named(folder) == n_before:
+        time.sleep(0.01)
     process.join(seconds)
     if not process.is_alive():
         assert process.exitcode == 0, "a run failed by itself"
@@ -72,6 +76,10 @@ def run(folder: Path, mlflow: bool, seconds: float = 600, how: int = signal.SIGK
         assert time.monotonic() < end, "a worker outlived its parent"
         time.sleep(0.02)
     return True
+
+
+def n_named(folder: Path) -> int:
+    return sum(len(store.labels()) for store in Workspace(folder / "workspace").stores())
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -97,11 +105,14 @@ def main(kills: int, seed: int, mlflow: bool = False) -> str:
         clean, began = Path(scratch, "clean"), time.monotonic()
         run(clean, mlflow)
         span, whole = time.monotonic() - began, finished(clean)
+        work = time.time() - min(created for _, created in whole.values())
         while done < kills:
             folder, kept, killed = Path(scratch, str(workspaces := workspaces + 1)), {}, True
             while killed:
                 how = signal.SIGINT if done % 4 == 3 else signal.SIGKILL
-                killed = run(folder, mlflow, rng.uniform(0, 0.8 * span) if done < kills else 600, how)
+                at_work = done % 5 > 0
+                seconds = rng.uniform(0, 0.4 * work if at_work else span)
+                killed = run(folder, mlflow, seconds if done < kills else 600, how, at_work)
                 before, kept = kept, finished(folder)
                 assert kept.items() >= before.items(), "a finished candidate was lost or trained again"
                 done, midway = done + killed, midway + (killed and 0 < len(kept) < len(whole))

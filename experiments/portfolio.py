@@ -3,7 +3,7 @@
     portfolio.py WORKSPACE...
 
 A member's gain is how much the cross-fitted linear blend's error rises when all its versions are left out. Its cost
-is compared with the planner's guess. `stacker/search/portfolio.py` takes its gains and costs from this table.
+is compared with the planner's guess. Revise the gains and costs in `stacker/search/portfolio.py` from this table.
 """
 
 import re

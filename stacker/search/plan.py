@@ -81,8 +81,8 @@ class Plan:
         versions = self._versions(member)
         if not versions:
             return member.gain
+        hopeless = self.weights.get(member.name, 1.0) < 0.002
         # A member that takes no effort has no randomness either, so two versions are all it has.
-        hopeless = bool(self.weights) and self.weights.get(member.name, 1.0) < 0.002
         used_up = len(versions) >= 2 and (member.efforts == (1, 1) or hopeless)
         if used_up or any(run.failed for run in versions) or versions[0].seconds is None:
             return 0.0
