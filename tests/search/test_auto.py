@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from stacker import Competition, Folds, models
 from stacker.core import log
-from stacker.search import portfolio
+from stacker.search import plan, planner, portfolio
 from stacker.search.stacks import make_stacks
 from tests.samples import frames
 
@@ -75,3 +75,18 @@ def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(tmp_path):
     assert np.ptp(made[0]["blend_linear"].weights["values"]) < 1e-3
     assert list(made[1]["blend_mean"].members) == ["blend_free", "blend_greedy", "blend_fwls"]
     assert comp.recommended.name == "blend_mean"
+
+
+def test_a_long_budget_tunes_a_member_and_blends_its_trials(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan.Plan, "cost", lambda self, member: 0.01)
+    comp = Competition(*frames("regression")[:2], folds=Folds(3), workspace=tmp_path)
+    comp.train_all({"knn": models.KNN(), "linear": models.Linear()})
+    search = planner._Search(comp.session, 12, time.time())
+    search.plan.weights = {"lgb": 1.0}
+
+    search._tune()
+    search.blend(0)
+
+    trials = {name for name, (_, record) in comp.store.entries().items() if record.study and not record.error}
+    assert trials
+    assert trials < set(comp["blend_linear"].record.members)
