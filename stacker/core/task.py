@@ -72,6 +72,11 @@ class Target:
         values = self.values if self.task.is_regression else self.values.astype(np.intp)
         return values[:, 0] if values.shape[1] == 1 else values
 
+    @property
+    def relative_weight(self) -> np.ndarray:
+        """Each row's weight over the mean weight, `(n_rows,)`; ones if there are no weights."""
+        return np.ones(len(self)) if self.weight is None else self.weight / self.weight.mean()
+
     @cached_property
     def matrix(self) -> np.ndarray:
         """The perfect predictions, `(n_rows, n_outputs)`: one-hot for multiclass, else `values`."""

@@ -120,7 +120,7 @@ class TargetEncode(_Encoder):
         cells, wanted = Cells(), self._combinations(table, target, seed)
         n_inner = 10 if len(table) < 100_000 else 5
         fold, ordered = inner_ids(table, n_inner, seed), table.times is not None
-        weight = np.ones(len(table)) if target.weight is None else target.weight / target.weight.mean()
+        weight = target.relative_weight
         outputs = signals(target)
         terms = np.column_stack([weight, outputs * weight[:, None]]).T.copy()
 

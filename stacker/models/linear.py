@@ -100,7 +100,7 @@ class _Path:
         if target.task.is_regression:
             self.centre, self.spread = target.mean, target.values.std(axis=0) + 1e-12
         self.target = Target(target.task, (target.values - self.centre) / self.spread, target.weight)
-        self.weight = (np.ones(len(target)) if target.weight is None else target.weight / target.weight.mean())[:, None]
+        self.weight = target.relative_weight[:, None]
         self.means = np.concatenate([dense.mean(axis=0), np.asarray(wide.mean(axis=0)).ravel()])
         squares = np.concatenate([np.square(dense).mean(axis=0), np.asarray(wide.power(2).mean(axis=0)).ravel()])
         self.means[0] = 0

@@ -93,12 +93,13 @@ class Booster(InStep):
         lanes = min(context.threads, len(parts))
         each = replace(context, threads=context.threads // lanes)
 
-        samples: dict[int, Table] = {}
+        samples: list[Table] = []
 
         def start(index: int) -> tuple[list[Run], int, int]:
             part = parts[index]
             columns = columns_of(part)
-            samples[index] = columns[0].table.take(np.arange(min(len(part.table), 500)))
+            if index == 0:
+                samples.append(columns[0].table.take(np.arange(min(len(part.table), 500))))
             return [self.start(column, each) for column in columns], len(part.held or ()), part.table.values.size
 
         with ThreadPoolExecutor(lanes) as pool:

@@ -3,9 +3,9 @@
 The plots' libraries load on first use.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from stacker.lazy import on_first_use
 from stacker.report.snippets import candidate_html, competition_html
 
 if TYPE_CHECKING:
@@ -16,8 +16,4 @@ _HOMES = {"PLOTS": "catalogue", "plot": "catalogue", "write_report": "page"}
 
 __all__ = ["PLOTS", "candidate_html", "competition_html", "plot", "write_report"]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

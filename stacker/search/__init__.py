@@ -3,9 +3,7 @@
 The leaderboard must answer at once, so what trains is imported on first use.
 """
 
-from importlib import import_module
-from typing import Any
-
+from stacker.lazy import on_first_use
 from stacker.search.budget import Limits, seconds_in
 from stacker.search.ranking import COLUMNS, current, find, fresh, leaderboard, members, recommended, relabel, select
 
@@ -25,8 +23,4 @@ __all__ = [
     "select",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

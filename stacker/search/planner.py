@@ -56,7 +56,9 @@ class _Search:
             keys = [str(run.key) for run in done]
             # Following weights that are luck would fill the zoo with lucky members.
             self.has_signal = self.has_signal or beats_luck(self.session, keys)
-            for run, weight in zip(done, weights_of(self.session, keys) if self.has_signal else [], strict=False):
+            if not self.has_signal:
+                return
+            for run, weight in zip(done, weights_of(self.session, keys), strict=True):
                 self.plan.weights[run.member] = self.plan.weights.get(run.member, 0.0) + float(weight)
 
     def _place(self) -> bool:

@@ -3,8 +3,9 @@
 Names load on first use, so that workers can be started before pandas is imported.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from stacker.lazy import on_first_use
 
 if TYPE_CHECKING:
     from stacker.training.choosing import choose_device, choose_workers
@@ -39,8 +40,4 @@ __all__ = [
     "thread_workers",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)

@@ -83,7 +83,7 @@ def _fit_link(outputs: np.ndarray, target: Target) -> np.ndarray:
     if target.task.is_regression:
         return target.values.sum(axis=0) / np.exp(outputs).sum(axis=0)
     terms = _terms(outputs, target.task)
-    weight = (np.ones(len(target)) if target.weight is None else target.weight / target.weight.mean())[:, None]
+    weight = target.relative_weight[:, None]
 
     def loss(link: np.ndarray) -> tuple[float, np.ndarray]:
         chances = _linked(terms, link, target.task)

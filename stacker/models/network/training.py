@@ -71,7 +71,7 @@ class _Trainer:
 
     def _answers(self, fold: _Fold) -> list[torch.Tensor]:
         target = fold.target
-        weight = np.ones(len(target)) if target.weight is None else target.weight / target.weight.mean()
+        weight = target.relative_weight
         y = target.values / fold.encoder.spread
         return [torch.tensor(y, dtype=torch.float32), torch.tensor(weight[:, None], dtype=torch.float32)]
 
