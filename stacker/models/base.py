@@ -15,8 +15,11 @@ class Learner:
 
     defaults: ClassVar[dict[str, Any]] = {}
     open: ClassVar[bool] = False
+    # Other names for a parameter, which must replace its default rather than stand beside it.
+    aliases: ClassVar[dict[str, str]] = {}
 
     def __init__(self, **params: Any) -> None:
+        params = {self.aliases.get(name, name): value for name, value in params.items()}
         for name in params:
             if not self.open and name not in self.defaults:
                 raise StackerError(f"{self.family} has no parameter {name!r}. {suggest(name, self.defaults)}")

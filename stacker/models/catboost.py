@@ -23,9 +23,7 @@ class CatBoost(Booster):
     """
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}
-
-    def __init__(self, **params: Any) -> None:
-        super().__init__(**{_ALIASES.get(name, name): value for name, value in params.items()})
+    aliases: ClassVar[dict[str, str]] = _ALIASES
 
     def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
         most = context.rounds or self.most_rounds or MOST_ROUNDS

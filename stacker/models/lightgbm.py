@@ -32,10 +32,7 @@ class LightGBM(Booster):
         "subsample_freq": 1,
         "reg_lambda": 1.0,
     }
-
-    def __init__(self, **params: Any) -> None:
-        main = {alias: name for name, aliases in _ALIASES.items() for alias in aliases}
-        super().__init__(**{main.get(name, name): value for name, value in params.items()})
+    aliases: ClassVar[dict[str, str]] = {alias: name for name, others in _ALIASES.items() for alias in others}
 
     def start(self, part: Part, context: Context) -> Run:
         task, known = part.target.task, _parameter_names()

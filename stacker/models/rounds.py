@@ -80,7 +80,7 @@ class Booster(InStep):
 
     @property
     def patience(self) -> int:
-        rate = self.params.get("eta", self.params["learning_rate"])
+        rate = self.params["learning_rate"]
         return self.params.get("early_stopping_rounds") or int(np.clip(1.5 / rate, 10, 200))
 
     def fixed_rounds(self) -> int | None:

@@ -18,9 +18,7 @@ class XGBoost(Booster):
     """Takes XGBoost's parameters."""
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8}
-
-    def __init__(self, **params: Any) -> None:
-        super().__init__(**{_ALIASES.get(name, name): value for name, value in params.items()})
+    aliases: ClassVar[dict[str, str]] = _ALIASES
 
     def start(self, part: Part, context: Context) -> Run:
         task = part.target.task

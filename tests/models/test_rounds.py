@@ -94,6 +94,11 @@ def test_an_alias_overrides_our_default():
     assert models.LightGBM(feature_fraction=0.1).params["colsample_bytree"] == 0.1
 
 
+@pytest.mark.parametrize("family", [models.LightGBM, models.XGBoost, models.CatBoost])
+def test_an_alias_set_by_tuning_overrides_the_parameter_too(family):
+    assert family(learning_rate=0.2).with_params(eta=0.5).params == family(learning_rate=0.5).params
+
+
 def test_a_misspelt_parameter_is_named():
     with pytest.raises(StackerError, match="Did you mean 'n_neighbors'"):
         models.KNN(n_neighbours=3)
