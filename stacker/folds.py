@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import Pair, Splits, StackerError, Table, Target, suggest
+from stacker.core.splits import held_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +211,7 @@ def inner_pairs(table: Table, n: int, seed: int) -> list[Pair]:
 
 def _blend_pairs(pairs: list[Pair], groups: np.ndarray | None, times: np.ndarray | None, seed: int) -> list[Pair]:
     """Each covered row goes to the first fold that holds it out. A holdout is split again inside."""
-    covered = np.unique(np.concatenate([held for _, held in pairs]))
+    covered = held_rows(pairs)
     if len(pairs) == 1:
         groups, times = (None if codes is None else codes[covered] for codes in (groups, times))
         ids = _inner_ids(len(covered), groups, times, 5, seed)

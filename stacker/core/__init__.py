@@ -2,10 +2,11 @@
 
 from stacker.core.errors import StackerError, log, require, suggest
 from stacker.core.files import write_atomically
+from stacker.core.memo import Memo
 from stacker.core.protocols import ALL_ROWS, Context, FeatureStep, Fit, Model, Part, Predictor, Setting, Transform
 from stacker.core.splits import Pair, Splits
 from stacker.core.table import Column, Table
-from stacker.core.task import Target, Task
+from stacker.core.task import Target, Task, as_public
 
 __all__ = [
     "ALL_ROWS",
@@ -13,6 +14,7 @@ __all__ = [
     "Context",
     "FeatureStep",
     "Fit",
+    "Memo",
     "Model",
     "Pair",
     "Part",
@@ -24,6 +26,7 @@ __all__ = [
     "Target",
     "Task",
     "Transform",
+    "as_public",
     "log",
     "require",
     "suggest",

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from stacker.core.memo import Memo
 from stacker.core.splits import Splits
 from stacker.core.table import Table
 from stacker.core.task import Target
@@ -20,6 +21,7 @@ class Part:
     """One fold as a model sees it. The held rows serve only to choose the round shared by all folds.
 
     A wrapper gets the rows before any feature step, with the `fold`'s number and the `steps` still to be fitted.
+    `memo` holds what earlier candidates made of these very rows. A part made by `replace` has an empty one.
     """
 
     table: Table
@@ -28,6 +30,11 @@ class Part:
     held_target: Target | None = None
     fold: int = ALL_ROWS
     steps: "tuple[FeatureStep, ...]" = ()
+    memo: Memo = field(init=False, default=Memo())
+
+    def remembering(self, memo: Memo) -> Self:
+        object.__setattr__(self, "memo", memo)
+        return self
 
 
 class Setting(Protocol):

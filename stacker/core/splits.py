@@ -1,5 +1,6 @@
 """Folds as explicit rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,11 @@ import numpy as np
 
 # Sorted integer positions: the rows to fit on, and the rows held out.
 Pair = tuple[np.ndarray, np.ndarray]
+
+
+def held_rows(pairs: Iterable[Pair]) -> np.ndarray:
+    """The rows that some pair holds out, in order."""
+    return np.flatnonzero(np.bincount(np.concatenate([held for _, held in pairs])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +34,7 @@ class Splits:
     @cached_property
     def covered(self) -> np.ndarray:
         """The positions of the rows that get an OOF prediction. Every score is over these rows."""
-        return np.unique(np.concatenate([held for _, held in self.pairs]))
+        return held_rows(self.pairs)
 
     def gather(self, held: dict[int, np.ndarray]) -> np.ndarray:
         """Each fold's values for its held rows, as one `(n_rows, width)` array: the mean of repeats, NaN if none."""

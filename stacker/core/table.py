@@ -64,6 +64,10 @@ class Table:
         return [column.name for column in self.columns]
 
     @property
+    def n_bytes(self) -> int:
+        return self.values.nbytes + (0 if self.sparse is None else 2 * self.sparse.data.nbytes)
+
+    @property
     def frame(self) -> "pd.DataFrame":
         """A fresh copy of the original columns, followed by those that feature steps added."""
         import pandas as pd

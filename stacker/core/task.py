@@ -112,3 +112,8 @@ class Target:
         """The weighted mean of `row_losses`, or of the absolute errors."""
         losses = np.abs(predictions - self.values).mean(axis=1) if absolute else self.row_losses(predictions)
         return float(np.average(losses, weights=self.weight))
+
+
+def as_public(predictions: np.ndarray) -> np.ndarray:
+    """A copy as users get it: without the last axis if there is one output."""
+    return np.array(predictions[..., 0] if predictions.shape[-1] == 1 else predictions)

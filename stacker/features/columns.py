@@ -10,7 +10,7 @@ def as_names(columns: str | Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns)
 
 
-class _Stateless:
+class Stateless:
     def __call__(self, table: Table) -> Table:
         raise NotImplementedError
 
@@ -19,7 +19,7 @@ class _Stateless:
 
 
 @dataclass(frozen=True)
-class Select(_Stateless):
+class Select(Stateless):
     """Keep these columns. As the first step, it spares the model from retraining when other columns change."""
 
     columns: str | Sequence[str]
@@ -29,7 +29,7 @@ class Select(_Stateless):
 
 
 @dataclass(frozen=True)
-class Drop(_Stateless):
+class Drop(Stateless):
     """Leave these columns out, with their parts."""
 
     columns: str | Sequence[str]
@@ -40,7 +40,7 @@ class Drop(_Stateless):
 
 
 @dataclass(frozen=True)
-class Codes(_Stateless):
+class Codes(Stateless):
     """Treat categories with more than `above` levels as plain numbers, which trees overfit less."""
 
     above: int = 0

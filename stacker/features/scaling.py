@@ -7,6 +7,9 @@ import numpy as np
 
 from stacker.core import Table
 
+# Rows worked on at once, so that a large table is not copied for each step of a formula.
+_BLOCK = 4096
+
 
 @dataclass(frozen=True)
 class Scaler:
@@ -47,12 +50,17 @@ class Scaler:
 
     def _filled(self, table: Table) -> np.ndarray:
         values = table.values[:, self.numeric]
-        return np.where(np.isnan(values), self.centre, values)
+        np.copyto(values, self.centre, where=np.isnan(values))
+        return values
 
     def scores(self, table: Table, limit: float = 4.0) -> np.ndarray:
         """Robust z-scores, `(n_rows, len(numeric))`, squeezed smoothly to within `limit`."""
-        z = ((self._filled(table) - self.centre) / self.spread).clip(-1e18, 1e18)
-        return (z / np.sqrt(1 + np.square(z / limit))).astype(np.float32)
+        filled = self._filled(table)
+        scores = np.empty_like(filled, dtype=np.float32)
+        for start in range(0, len(filled), _BLOCK):
+            z = ((filled[start : start + _BLOCK] - self.centre) / self.spread).clip(-1e18, 1e18)
+            scores[start : start + _BLOCK] = z / np.sqrt(1 + np.square(z / limit))
+        return scores
 
     def ranks(self, table: Table) -> np.ndarray:
         """Each number's rank among the fit rows, from 0 to 1, `(n_rows, len(numeric))`."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stacker.core import Context, Fit, Model, Part, Predictor, StackerError, Table, Target, Task
+from stacker.core import Context, Fit, Model, Part, Predictor, StackerError, Table, Target, Task, as_public
 from stacker.models.wrapper import Wrapper, fit_model, mean_details, together
 
 _SEED_NAMES = ("seed", "random_state", "random_seed")
@@ -128,7 +128,7 @@ class Bagged(_Averaged):
         part = Part(table, target)
         average: Any = self._fit_samples([part], Context(seed)).predictors[0]
         counts = np.array([self.counts(table, seed, number) for number in range(self.n)])
-        return Bag(average, target.task.classes, counts, _public(self._out_of_bag(average, part, seed)))
+        return Bag(average, target.task.classes, counts, as_public(self._out_of_bag(average, part, seed)))
 
 
 def _score(metric: Any, target: Target, predictions: np.ndarray) -> dict[str, float]:
@@ -156,10 +156,6 @@ def _matrix(X: Any) -> np.ndarray:
     return values
 
 
-def _public(predictions: np.ndarray) -> np.ndarray:
-    return predictions[..., 0] if predictions.shape[-1] == 1 else predictions
-
-
 @dataclass(frozen=True, eq=False)
 class Bag:
     """A `Bagged` model fitted on arrays. It predicts values, or probabilities (of `classes[1]`, or of each class).
@@ -174,9 +170,9 @@ class Bag:
     out_of_bag: np.ndarray
 
     def predict(self, X: Any) -> np.ndarray:
-        return _public(self.average.predict(Table.of_numbers(_matrix(X))))
+        return as_public(self.average.predict(Table.of_numbers(_matrix(X))))
 
     def predict_each(self, X: Any) -> np.ndarray:
         """`(n_rows, n)` or `(n_rows, n, n_classes)`, as blends take them."""
         table = Table.of_numbers(_matrix(X))
-        return _public(np.stack([predictor.predict(table) for predictor in self.average.predictors], axis=1))
+        return as_public(np.stack([predictor.predict(table) for predictor in self.average.predictors], axis=1))

@@ -59,8 +59,8 @@ class PerFold(Learner):
         return Fit(predictors, importance=total_importance(predictors))
 
 
-def total_importance(predictors: Sequence[Predictor]) -> dict[str, float]:
-    """The leading columns' shares of the importance that predictors report."""
+def total_importance(predictors: Sequence[Predictor | Fit]) -> dict[str, float]:
+    """The leading columns' shares of the importance that predictors or fits report."""
     total: dict[str, float] = {}
     for predictor in predictors:
         for name, value in getattr(predictor, "importance", {}).items():

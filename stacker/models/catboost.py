@@ -13,6 +13,8 @@ from stacker.models.base import Constant, refuse_sparse, total_importance
 from stacker.models.rounds import MOST_ROUNDS, Booster
 
 _ALIASES = {"eta": "learning_rate", "random_state": "random_seed", "max_depth": "depth", "colsample_bylevel": "rsm"}
+# Other jobs use the card at the same time.
+_ON_GPU = {"task_type": "GPU", "gpu_ram_part": 0.25, "metric_period": 1}
 
 
 class CatBoost(Booster):
@@ -60,14 +62,17 @@ class CatBoost(Booster):
         params |= {"allow_writing_files": False, "logging_level": "Silent"}
         if task.kind == "multiclass":
             params["classes_count"] = task.n_outputs
-        if context.device != "cpu":
-            params["task_type"] = "GPU"
+        # On a GPU, CatBoost hardly lowers an absolute error, cannot sample columns and takes no callback.
+        if on_gpu := context.device != "cpu" and not str(params["loss_function"]).startswith(
+            ("MAE", "MAPE", "Quantile")
+        ):
+            params = _ON_GPU | {name: value for name, value in params.items() if name != "rsm"}
         held = None if part.held is None else _pool(part.held, part.held_target, context.threads)
         return catboost.CatBoost(params).fit(
             _pool(part.table, part.target, context.threads),
             eval_set=held,
             early_stopping_rounds=4 * self.patience if scout else None,
-            callbacks=[clock] if context.deadline and context.device == "cpu" else None,
+            callbacks=[clock] if context.deadline and not on_gpu else None,
         )
 
 

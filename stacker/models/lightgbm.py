@@ -20,6 +20,8 @@ _ALIASES = {
     "reg_lambda": ("lambda_l2", "lambda", "l2_regularization"),
     "seed": ("random_state", "random_seed"),
 }
+# With these, bins depend on more than the parameters that LightGBM says they do.
+_UNSHARED = {"forcedbins_filename", "linear_tree", "linear_trees", "device", "device_type"}
 
 
 class LightGBM(Booster):
@@ -45,7 +47,9 @@ class LightGBM(Booster):
             params: dict[str, Any] = {"objective": loss, "metric": loss}
         else:
             params = {"objective": task.kind, "num_class": task.n_outputs}
-        params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True, **self.library_params}
+        params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True}
+        # Leaving out the columns that are too rare to split would tie the bins to the size of a leaf.
+        params |= {"feature_pre_filter": part.table.sparse is not None, **self.library_params}
         params.pop("n_jobs", None)
         return _Run(part, params | {"num_threads": context.threads})
 
@@ -65,25 +69,46 @@ def _quieten(thread: threading.Thread, threads: int) -> None:
     lightgbm.Dataset(np.zeros((2, 1)), params={"verbosity": -1, "num_threads": threads}).construct()
 
 
+def _binned(part: Part, params: dict[str, Any]) -> list[Any]:
+    """The fit rows, then any held rows. Candidates that bin alike share them."""
+    import lightgbm
+
+    def dataset(table: Table, target: Target, reference: Any = None) -> Any:
+        return lightgbm.Dataset(
+            beside_sparse(table.values, table),
+            target.y,
+            weight=target.weight,
+            init_score=None if table.margin is None else table.margin.squeeze(),
+            reference=reference,
+            categorical_feature=[i for i, column in enumerate(table.columns) if column.kind == "category"],
+            params=params,
+        ).construct()
+
+    def both() -> list[Any]:
+        fit = dataset(part.table, part.target)
+        return (
+            [fit] if part.held is None or part.held_target is None else [fit, dataset(part.held, part.held_target, fit)]
+        )
+
+    def size(sets: list[Any]) -> int:
+        each = len(part.table.columns) * (1 + (params.get("max_bin", 255) > 255)) + 16
+        return each * sum(rows.num_data() for rows in sets)
+
+    if params["feature_pre_filter"] or part.table.sparse is not None or params.keys() & _UNSHARED:
+        return both()
+    binning = lightgbm.Dataset(None, params=params).get_params()
+    return part.memo.get(("LightGBM", params["seed"], repr(binning)), both, size)
+
+
 class _Run:
     def __init__(self, part: Part, params: dict[str, Any]) -> None:
         import lightgbm
 
-        def dataset(table: Table, target: Target, reference: Any = None) -> Any:
-            return lightgbm.Dataset(
-                beside_sparse(table.values, table),
-                target.y,
-                weight=target.weight,
-                init_score=None if table.margin is None else table.margin.squeeze(),
-                reference=reference,
-                categorical_feature=[i for i, column in enumerate(table.columns) if column.kind == "category"],
-                params=params,
-            )
-
         self.task, self.names, self.threads = part.target.task, part.table.names, params["num_threads"]
-        self.booster = lightgbm.Booster(params, fit := dataset(part.table, part.target))
-        if part.held is not None and part.held_target is not None:
-            self.booster.add_valid(dataset(part.held, part.held_target, fit), "held")
+        fit, *held = _binned(part, params)
+        self.booster = lightgbm.Booster(params, fit)
+        if held:
+            self.booster.add_valid(held[0], "held")
 
     def advance(self, rounds: int) -> None:
         _quieten(threading.current_thread(), self.threads)

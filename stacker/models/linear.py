@@ -8,6 +8,7 @@ import numpy as np
 
 from stacker.core import Context, Fit, Part, Predictor, Table, Target, Task
 from stacker.features.scaling import Scaler
+from stacker.models.base import with_fewer_held
 from stacker.models.rounds import InStep
 
 _PENALTIES = 300 * 0.3 ** np.arange(12)
@@ -38,7 +39,7 @@ class Linear(InStep):
         return None if self.params["alpha"] is None else 1
 
     def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
-        paths = [_Path(part, self.params["knots"]) for part in parts]
+        paths = [_Path(with_fewer_held(part, 20_000), self.params["knots"]) for part in parts]
         if context.rounds:
             alpha = _PENALTIES[context.rounds - 1] if self.params["alpha"] is None else self.params["alpha"]
             return Fit([path.solve(alpha, steps=300) for path in paths], context.rounds)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stacker.core import Context, Model, Part, Predictor, Table, Target, Transform
 from stacker.features import fit_steps
+from stacker.features.columns import Stateless
 from stacker.models.estimator import Function
 
 _KEPT = 4_000_000
@@ -49,14 +50,11 @@ class Prepared:
         origins: dict[int, np.ndarray] = {}
 
         def build(index: int) -> Part:
-            part = parts[index]
-            table, transforms[index] = fit_steps(part.steps, part.table, part.target, context.seed)
-            held = None if part.held is None else transforms[index](part.held)
-            if held is not None and held.values.size < _KEPT:
-                self._held[index] = held
-            ready = Part(table, part.target, held, part.held_target)
+            ready, transforms[index] = _after_steps(parts[index], context.seed)
+            if ready.held is not None and ready.held.values.size < _KEPT:
+                self._held[index] = ready.held
             # A user's function may predict without looking at the target, so it gets the target as it is.
-            if isinstance(learner, Function) or not (origin := _origin(part.target)).any():
+            if isinstance(learner, Function) or not (origin := _origin(ready.target)).any():
                 return ready
             origins[index] = origin
             return _measured_from(origin, ready)
@@ -68,6 +66,23 @@ class Prepared:
     def predict_held(self, index: int) -> np.ndarray | None:
         """Once for each part, from the features that were made for fitting, if they were small enough to keep."""
         return self._fitted[index].predict(self._held.pop(index)) if index in self._held else None
+
+
+def _after_steps(part: Part, seed: int) -> tuple[Part, Transform]:
+    """Fitted once for all candidates with the same rows, steps and seed."""
+    memo = part.memo.under(seed)
+
+    def fit() -> tuple[Table, Table | None, Transform]:
+        table, transform = fit_steps(part.steps, part.table, part.target, seed)
+        return table, None if part.held is None else transform(part.held), transform
+
+    def size(fitted: tuple[Table, Table | None, Transform]) -> int:
+        """A fitted step holds up to about as much as it makes."""
+        return 2 * sum(table.n_bytes for table in fitted[:2] if table is not None)
+
+    learns = not all(isinstance(step, Stateless) for step in part.steps)
+    table, held, transform = memo.get("steps", fit, size) if learns else fit()
+    return Part(table, part.target, held, part.held_target).remembering(memo), transform
 
 
 def _origin(target: Target) -> np.ndarray:

@@ -58,6 +58,8 @@ class InStep(Learner):
     def _rounds_on_inner_folds(self, part: Part, context: Context) -> int:
         table, target = part.table, part.target
         pairs = inner_pairs(table, 4, context.seed) or [(np.arange(len(table)),) * 2]
+        # On many rows, one fold's curve is smooth enough.
+        pairs = pairs[-1:] if len(table) > 50_000 else pairs
         inner = [Part(table.take(fit), target.take(fit), table.take(held), target.take(held)) for fit, held in pairs]
         return self.rounds_for_more_rows(self.fit_rounds(inner, context).rounds or 1, 4 / 3)
 

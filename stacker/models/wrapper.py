@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Integral, Real
 from statistics import fmean
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from stacker.core import Context, Fit, Model, Part, Predictor, Setting, StackerError
 from stacker.models.base import total_importance
@@ -98,4 +98,4 @@ def together(fits: Sequence[Fit], combine: Callable[[list[Predictor]], Predictor
     predictors = [combine(list(each)) for each in zip(*(fit.predictors for fit in fits), strict=True)]
     rounds = fits[0].rounds and round(fmean(fit.rounds or 0 for fit in fits))
     details, cut_short = mean_details([fit.details for fit in fits]), any(fit.cut_short for fit in fits)
-    return Fit(predictors, rounds, fits[0].curve, cut_short, total_importance(cast(Any, fits)), details)
+    return Fit(predictors, rounds, fits[0].curve, cut_short, total_importance(fits), details)

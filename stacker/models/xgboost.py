@@ -55,11 +55,11 @@ class _Run:
         import xgboost
 
         self.names, self.threads, self.done = part.table.names, context.threads, 0
-        self.fit = xgboost.QuantileDMatrix(
-            **_inputs(part.table, self.threads),
-            label=part.target.y,
-            weight=part.target.weight,
-            max_bin=params.get("max_bin", 256),
+        answers, bins = {"label": part.target.y, "weight": part.target.weight}, params.get("max_bin", 256)
+        self.fit = part.memo.get(
+            ("XGBoost", context.device, bins),
+            lambda: xgboost.QuantileDMatrix(**_inputs(part.table, self.threads), **answers, max_bin=bins),
+            lambda matrix: 6 * matrix.num_nonmissing(),
         )
         self.held = None if part.held is None else xgboost.DMatrix(**_inputs(part.held, self.threads))
         self.held_target: Target | None = part.held_target

@@ -4,17 +4,24 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from stacker.core import ALL_ROWS, Context, Fit, Part
+from stacker.core import ALL_ROWS, Context, Fit, Memo, Part
 from stacker.inference import ModelNode, pack
+from stacker.models.base import total_importance
 from stacker.models.prepared import Parts, Prepared
-from stacker.models.rounds import Booster, InStep
+from stacker.models.rounds import InStep
 from stacker.models.wrapper import Wrapper, mean_details
 from stacker.store import Outcome, Record
+from stacker.store.fingerprint import fingerprint
 from stacker.training.problem import Problem
 from stacker.training.spec import Spec
+
+# Each worker keeps this many bytes of features and bins for a problem.
+_MEMO_BYTES = 250_000_000
+_MEMOS: WeakKeyDictionary[Problem, Memo] = WeakKeyDictionary()
 
 
 @dataclass
@@ -34,7 +41,11 @@ def _part(problem: Problem, spec: Spec, fold: int) -> Part:
         rows = np.arange(len(train))
         return Part(train.take(rows), target.take(rows), steps=spec.features)
     fit, held = problem.splits.pairs[fold]
-    return Part(train.take(fit), target.take(fit), train.take(held), target.take(held), fold, spec.features)
+    part = Part(train.take(fit), target.take(fit), train.take(held), target.take(held), fold, spec.features)
+    if not spec.is_built_in:
+        return part
+    memo = _MEMOS.setdefault(problem, Memo.of(_MEMO_BYTES, len(problem.splits.pairs)))
+    return part.remembering(memo.under(fold, fingerprint(spec.features)))
 
 
 def _share(problem: Problem, spec: Spec, fold: int) -> float:
@@ -81,8 +92,8 @@ def _fit_into(piece: Piece, problem: Problem, spec: Spec, folds: list[int], cont
 
     scored = [index for index, fold in enumerate(folds) if fold != ALL_ROWS]
     kept = [index for index, fold in enumerate(folds) if _share(problem, spec, fold)]
-    # A booster's folds share the threads between them; any other learner uses them all in each fold.
-    with ThreadPoolExecutor(min(context.threads, len(folds)) if isinstance(spec.layers[-1], Booster) else 1) as pool:
+    # Folds that train in step share the threads between them; any other learner uses them all in each fold.
+    with ThreadPoolExecutor(min(context.threads, len(folds)) if isinstance(spec.layers[-1], InStep) else 1) as pool:
         tests, helds = pool.map(test, kept if len(problem.test) else []), pool.map(held, scored)
         piece.test += sum(tests)
         piece.held |= {folds[index]: predictions for index, predictions in zip(scored, helds, strict=True)}
@@ -106,7 +117,7 @@ def join(problem: Problem, spec: Spec, record: Record, pieces: list[Piece]) -> O
         problem.schema, list(models.values()), [_share(problem, spec, fold) for fold in models], list(models)
     )
     fit = pieces[0].fit
-    record = replace(record, rounds=fit.rounds, curve=fit.curve, importance=fit.importance)
+    record = replace(record, rounds=fit.rounds, curve=fit.curve, importance=total_importance([p.fit for p in pieces]))
     details = mean_details([piece.fit.details for piece in pieces for _ in piece.held])
     record = replace(record, params=record.params | details)
     test = np.sum([piece.test for piece in pieces], axis=0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stacker.core import FeatureStep, Model, StackerError
-from stacker.features import Drop, Select, as_step
+from stacker.features import Drop, Select, Transformer, as_step
 from stacker.models import as_model
 from stacker.models.wrapper import Wrapper
 from stacker.store.fingerprint import fingerprint, versions
@@ -38,6 +38,12 @@ class Spec:
     def layers(self) -> list[Any]:
         """The model's wrappers from the outside in, then its learner."""
         return self.model.layers if isinstance(self.model, Wrapper) else [self.model]
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether none of the user's code makes or is handed its tables, so that other candidates may share them."""
+        kinds = map(type, (*self.layers, *self.features))
+        return all(kind.__module__.startswith("stacker.") and kind is not Transformer for kind in kinds)
 
     def columns(self, problem: Problem) -> dict[str, list[str]]:
         """The digests of the original columns that it can see."""

@@ -1,10 +1,12 @@
 """Kernel ridge regression in linear time: exact solutions on overlapping cells of the rows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from stacker.models.kernel.metric import Geometry
+from stacker.models.kernel.solving import with_lapack, with_torch
 
 # Each side of a cut is also fitted on this share of the rows from the other side.
 _OVERLAP = 0.07
@@ -50,6 +52,7 @@ class Solver:
     n_checked: int
     rng: np.random.Generator
     checks: Checks
+    device: str = "cpu"
 
     def solve(self, rows: np.ndarray) -> Cut | Cell:
         if len(rows) <= self.size:
@@ -70,16 +73,18 @@ class Solver:
 
         points, mean = self.points[rows], np.average(self.y[rows], axis=0, weights=self.weight[rows])
         centred, y = points - points.mean(axis=0), (self.y[rows] - mean).astype(np.float32)
+        last = min(self.n_checked, len(rows))
+        solve = with_lapack if self.device == "cpu" else partial(with_torch, device=self.device)
         for boost in 4.0 ** np.arange(10):
-            covariance = self.geometry.kernel(centred, centred)
-            np.fill_diagonal(covariance, 1 + boost * self.geometry.noise / self.weight[rows])
-            factor, failed = lapack.spotrf(covariance.T, lower=1, overwrite_a=1, clean=0)
-            if not failed:
+            diagonal = 1 + boost * self.geometry.noise / self.weight[rows]
+            if solution := solve(self.geometry, centred, diagonal, y, last):
                 break
-        alpha = lapack.spotrs(factor, y, lower=1)[0]
-        if last := min(self.n_checked, len(rows)):
+        else:
+            raise ArithmeticError("the kernel's matrix is not positive definite")
+        alpha, corner = solution
+        if last:
             # The inverse's last diagonal block needs only the factor's last block.
-            root = lapack.strtri(np.tril(factor[-last:, -last:]), lower=1)[0]
+            root = lapack.strtri(corner, lower=1)[0]
             residuals = alpha[-last:] / np.square(root).sum(axis=0)[:, None]
             self.checks.append((rows[-last:], self.y[rows[-last:]] - residuals))
         return Cell(rows, alpha, mean)

@@ -9,6 +9,7 @@ from stacker.core import Context, Predictor, Table, Target, Task
 from stacker.features.scaling import Scaler
 from stacker.features.strength import probe
 from stacker.models.base import PerFold, refuse_sparse
+from stacker.models.gpu import torch_device
 from stacker.models.kernel.cells import Cell, Cut, Solver
 from stacker.models.kernel.metric import Geometry, learn, mapped
 from stacker.models.linear import minimise
@@ -54,7 +55,8 @@ class Kernel(PerFold):
         geometry = learn(x, y, scales[kept], self.params, rng)
         weight = np.ones(len(y)) if target.weight is None else target.weight / target.weight.mean() + 1e-6
         n_checked = 0 if target.task.is_regression and not logged else 1000
-        solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [])
+        device = torch_device(context.device)
+        solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [], device)
         tree, link = solver.solve(np.arange(len(y))), None
         if n_checked:
             rows, outputs = map(np.concatenate, zip(*solver.checks, strict=True))

@@ -1,6 +1,7 @@
 """The network itself. Every tensor's first axis runs over the folds, and within a fold over its members."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,8 +99,10 @@ def initial(encoder: Encoder, widths: list[int], n_levels: int, params: dict[str
     return weights
 
 
-def forward(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, masks: Any = None) -> torch.Tensor:
-    """`(n_folds, n_rows, n_outputs)`. Hidden layers work in `dtype`; `masks` yields their dropout masks."""
+def forward(
+    weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, masks: Sequence[torch.Tensor] = ()
+) -> torch.Tensor:
+    """`(n_folds, n_rows, n_outputs)`. Hidden layers work in `dtype`; `masks` are their dropout masks."""
     numbers, plain, codes = inputs
     n_folds, n_rows, _ = numbers.shape
     blocks = [numbers.to(dtype), plain.to(dtype)]
@@ -115,7 +118,7 @@ def forward(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, ma
     for k in range(depth):
         matrix = weights[f"weight{k}"] if k else weights["weight0"] * weights["scale"].mT
         hidden = torch.relu_(torch.baddbmm(weights[f"bias{k}"].to(dtype), hidden, matrix.to(dtype)))
-        hidden = hidden if masks is None else hidden * next(masks)
+        hidden = hidden * masks[k] if masks else hidden
     return torch.baddbmm(weights[f"bias{depth}"], hidden.to(weights["bias0"].dtype), weights[f"weight{depth}"])
 
 
@@ -127,7 +130,9 @@ def padded(blocks: list[torch.Tensor], widths: list[int]) -> list[torch.Tensor]:
 def outputs(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype) -> np.ndarray:
     """Each fold's mean over its members, for any number of rows. `inputs` hold one set of rows for each fold."""
     members, means = len(weights["scale"]) // len(inputs[0]), []
-    for chunk in zip(*(block.split(max(128, 2048 // len(weights["scale"])), dim=1) for block in inputs), strict=True):
+    # What fits a processor's cache is too little to fill a GPU.
+    size = 4096 if inputs[0].is_cuda else max(128, 2048 // len(weights["scale"]))
+    for chunk in zip(*(block.split(size, dim=1) for block in inputs), strict=True):
         each = forward(weights, [block.repeat_interleave(members, dim=0) for block in chunk], dtype)
         means.append(each.unflatten(0, (-1, members)).mean(dim=1))
     return torch.cat(means, dim=1).cpu().numpy()

@@ -1,0 +1,180 @@
+"""Every fold's networks as one batched model, and its optimiser step."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from stacker.core import Context, Part, Target
+from stacker.features.strength import probe
+from stacker.models.base import with_fewer_held
+from stacker.models.network.layers import Encoder, forward, initial, outputs
+
+# Learning rates relative to the layers'.
+_PACE = {"scale": 5.0, "waves": 3.0, "mix": 2.0, "levels": 2.0}
+
+
+@dataclass(frozen=True)
+class Fold:
+    encoder: Encoder
+    fit: list[torch.Tensor]
+    target: Target
+    held: list[torch.Tensor]
+    held_target: Target | None
+    row_seconds: float
+
+    @classmethod
+    def of(cls, part: Part, params: dict[str, Any], seed: int) -> "Fold":
+        emphasis = probe(part.table, part.target, seed, 4000).emphasis(params["emphasis"])
+        encoder = Encoder.fit(part.table, part.target, params["log"], emphasis)
+        part, began = with_fewer_held(part, 15_000), time.time()
+        fit, seconds = encoder(part.table), time.time() - began
+        held = [] if part.held is None else encoder(part.held)
+        return cls(encoder, fit, part.target, held, part.held_target, seconds / len(part.table))
+
+
+def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
+    """Each kind of block for all folds, padded with zeros. The folds' lists are emptied on the way, to save memory."""
+    stacked = []
+    while folds and folds[0]:
+        blocks = [fold.pop(0) for fold in folds]
+        whole = blocks[0].new_zeros(len(blocks), *np.max([block.shape for block in blocks], axis=0), device=device)
+        for place, block in zip(whole, blocks, strict=True):
+            place[: block.shape[0], : block.shape[1]] = block
+        stacked.append(whole)
+    return stacked
+
+
+def _dtype(device: str) -> torch.dtype:
+    """Bfloat16 is several times faster where the hardware has it, and far slower where it does not."""
+    if device == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+class Trainer:
+    """`feed` puts all that differs between steps into fixed tensors, so that `step` can be replayed as a graph."""
+
+    def __init__(self, folds: list[Fold], params: dict[str, Any], context: Context) -> None:
+        self.folds, self.params, self.context = folds, params, context
+        self.networks = [fold for fold in folds for _ in range(params["members"])]
+        device, self.task = context.device, folds[0].target.task
+        self.dtype = _dtype(device)
+        self.inputs = _stack([fold.fit for fold in folds], device)
+        self.held = _stack([fold.held for fold in folds if fold.held], device)
+        self.widths = [block.shape[2] for block in self.inputs]
+        self.y, self.weight = _stack([self._answers(fold) for fold in folds], device)
+        centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in self.networks], dtype=np.float32)
+        self.centre = torch.from_numpy(centres)[:, None].to(device)
+        n_levels = 1 + max((places.max() for fold in folds for places in fold.encoder.levels.values()), default=0)
+        starts = [
+            initial(fold.encoder, self.widths, int(n_levels), params, context.seed * 10_000 + k)
+            for k, fold in enumerate(self.networks)
+        ]
+        self.weights = {name: torch.stack([s[name] for s in starts]).to(device).requires_grad_() for name in starts[0]}
+        self.average = {name: values.detach().clone() for name, values in self.weights.items()}
+        self.moments = {name: torch.zeros(2, w.numel(), device=device).unbind() for name, w in self.average.items()}
+        self.rng, self.count = np.random.default_rng(context.seed), torch.zeros((), device=device)
+        self.batch = min(params["batch"], max(16, self.y.shape[1] // 8))
+        self.rows = torch.zeros(len(self.networks), self.batch, dtype=torch.int64, device=device)
+        n_masks, shape = params["depth"] * bool(params["dropout"]), (self.batch, params["width"])
+        self.masks = [torch.ones(shape, dtype=self.dtype, device=device) for _ in range(n_masks)]
+        # Each weight's learning rate, then the newest weights' share in their running average.
+        self.paces = np.array([_PACE.get(name, 1.0) for name in self.weights])
+        self.rates = torch.zeros(len(self.weights) + 1, device=device)
+
+    def _answers(self, fold: Fold) -> list[torch.Tensor]:
+        target = fold.target
+        weight = target.relative_weight
+        y = target.values / fold.encoder.spread
+        return [torch.tensor(y, dtype=torch.float32), torch.tensor(weight[:, None], dtype=torch.float32)]
+
+    def batches(self) -> Iterator[torch.Tensor]:
+        """Positions in the folds' stacked rows, `(n_folds, batch)`, for ever."""
+        longest = self.y.shape[1]
+        size = math.ceil(longest / self.batch) * self.batch
+        while True:
+            orders = [np.resize(self.rng.permutation(len(fold.target)), size) for fold in self.networks]
+            rows = np.array(orders) + longest * (np.arange(len(orders))[:, None] // self.params["members"])
+            yield from torch.from_numpy(rows).to(self.context.device).split(self.batch, dim=1)
+
+    def dropouts(self) -> Iterator[torch.Tensor]:
+        """Dropout masks as windows on one random strip, since drawing them anew costs more than the layers."""
+        shape, keep = (self.batch, self.params["width"]), 1 - self.params["dropout"]
+        size = math.prod(shape)
+        strip = torch.from_numpy((self.rng.random(4 * size) < keep) / keep).to(self.context.device, self.dtype)
+        while True:
+            start = int(self.rng.integers(3 * size))
+            yield strip[start : start + size].view(shape)
+
+    def _loss(self, output: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        if self.task.kind == "multiclass":
+            return -functional.log_softmax(output + self.centre, dim=2).gather(2, y.long())
+        if not self.task.is_regression:
+            return functional.binary_cross_entropy_with_logits(output + self.centre, y, reduction="none")
+        if self.folds[0].encoder.exponential:
+            return self.centre * output.clamp(max=10).exp() - y * output
+        errors = output + self.centre - y
+        return errors.abs() if self.context.absolute else errors.square() / 2
+
+    def feed(self, rows: torch.Tensor, dropouts: Iterator[torch.Tensor], rate: float, memory: float) -> None:
+        """Set the next step's rows, masks and learning rate, and over how many steps the weights are averaged."""
+        self.rows.copy_(rows)
+        for mask in self.masks:
+            mask.copy_(next(dropouts))
+        self.rates.copy_(torch.tensor([*(rate * self.paces), 1 / memory], dtype=torch.float32))
+
+    def step(self) -> None:
+        *inputs, y, weight = (
+            block.flatten(0, 1).index_select(0, self.rows.flatten()).view(*self.rows.shape, block.shape[2])
+            for block in (*self.inputs, self.y, self.weight)
+        )
+        loss = (self._loss(forward(self.weights, inputs, self.dtype, self.masks), y) * weight).sum() / self.batch
+        gradients = torch.autograd.grad(loss, list(self.weights.values()), allow_unused=True)
+        self.count += 1
+        *rates, share = self.rates.unbind()
+        with torch.no_grad():
+            for (name, values), gradient, rate in zip(self.weights.items(), gradients, rates, strict=True):
+                if gradient is None:
+                    continue
+                # Called directly, because building a torch.optim optimiser imports the compiler, which takes seconds.
+                torch._fused_adamw_(
+                    [values.view(-1)],
+                    [gradient.contiguous().view(-1)],
+                    [self.moments[name][0]],
+                    [self.moments[name][1]],
+                    [],
+                    [self.count],
+                    lr=rate,
+                    beta1=0.9,
+                    beta2=0.97,
+                    weight_decay=self.params["weight_decay"] if name.startswith(("weight", "levels", "scale")) else 0.0,
+                    eps=1e-8,
+                    amsgrad=False,
+                    maximize=False,
+                )
+                self.average[name].lerp_(values, share)
+
+    def predict_seconds(self) -> float:
+        """About what the trained networks will need for the rows they are asked for. They predict on the CPU."""
+        some, times = [block[:, :256].cpu() for block in self.inputs], []
+        weights = {name: values.cpu() for name, values in self.average.items()}
+        for _ in range(2):
+            began = time.time()
+            outputs(weights, some, torch.float32)
+            times.append((time.time() - began) / some[0].shape[1])
+        encoding = sum(fold.row_seconds for fold in self.folds) / min(self.context.threads, len(self.folds))
+        return self.context.n_predicted * (min(times) + 1.5 * encoding)
+
+    def held_loss(self) -> float:
+        losses = []
+        for fold, output in zip(self.folds, outputs(self.average, self.held, self.dtype), strict=True):
+            assert fold.held_target is not None
+            predictions = fold.encoder.predictions(output[: len(fold.held_target)])
+            losses.append(fold.held_target.loss(predictions, self.context.absolute))
+        return float(np.mean(losses))
