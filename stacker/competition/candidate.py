@@ -11,16 +11,12 @@ import pandas as pd
 
 from stacker import report, search, tracking
 from stacker.competition import predicting
-from stacker.core import StackerError
+from stacker.core import StackerError, as_public
 from stacker.inference import Stack
 from stacker.store import Record
 
 if TYPE_CHECKING:
     from stacker.competition.competition import Competition
-
-
-def _public(predictions: np.ndarray) -> np.ndarray:
-    return np.array(predictions[:, 0] if predictions.shape[1] == 1 else predictions)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,11 +39,11 @@ class Candidate:
     @property
     def oof(self) -> np.ndarray:
         """NaN for rows that no fold holds out."""
-        return _public(self.predictions("oof"))
+        return as_public(self.predictions("oof"))
 
     @property
     def test(self) -> np.ndarray:
-        return _public(self.predictions("test"))
+        return as_public(self.predictions("test"))
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -74,7 +70,7 @@ class Candidate:
 
     def predict(self, frame: Any) -> np.ndarray:
         """Predictions like `test`, for the rows of a frame or file."""
-        return _public(predicting.predict(self, frame)[1])
+        return as_public(predicting.predict(self, frame)[1])
 
     def export_model(self, folder: str | PathLike[str]) -> Path:
         """Save it as an MLflow pyfunc model that answers in the submission's form."""

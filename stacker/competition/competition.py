@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -17,9 +18,9 @@ from stacker.competition.setting import Setting, choose_layout
 from stacker.core import StackerError, log
 from stacker.data import Dataset, find_files
 from stacker.search import choosing
-from stacker.store import Record, Workspace
+from stacker.store import Record, Store, Workspace
 from stacker.tracking import Tracker
-from stacker.training import Session, Spec, choose_device, choose_workers, seeds
+from stacker.training import Problem, Session, choose_device, choose_workers, seeds
 from stacker.training.blending import blend as cross_fit_blend
 
 Place = str | PathLike[str]
@@ -85,14 +86,28 @@ class Competition:
         setting = Setting(dataset, choose_layout(place, dataset, folds), chosen)
         setting.announce(metric_given=given is not None)
         store = setting.register(place, name or dataset.target.task.names[0])
-        self._begin(setting, Session(setting.problem, store, **power))
+        self._begin(setting, store, power)
 
-    def _begin(self, setting: Setting, session: Session) -> None:
-        self.setting, self.dataset, self.problem, self.store = setting, setting.dataset, setting.problem, session.store
+    def _begin(self, setting: Setting, store: Store, power: dict[str, Any]) -> Self:
+        self.setting, self.dataset, self.store, self._power = setting, setting.dataset, store, power
         self.metric, self.splits = setting.metric, setting.layout.splits
         self.tracker = Tracker(self.store) if self.store.on_disk else None
-        self.session = self._plain_session = replace(session, changed=self.tracker.notify) if self.tracker else session
         self._functions: tuple[deriving.Function, ...] = ()
+        return self
+
+    @cached_property
+    def session(self) -> Session:
+        """Made on first use, since encoding the rows takes seconds and submitting or tagging needs none."""
+        changed = self.tracker.notify if self.tracker else lambda: None
+        return Session(self.setting.problem, self.store, **self._power, changed=changed)
+
+    @property
+    def problem(self) -> Problem:
+        return self.session.problem
+
+    def _notify(self) -> None:
+        if self.tracker:
+            self.tracker.notify()
 
     @classmethod
     def from_dir(cls, folder: Place, **keywords: Any) -> Self:
@@ -113,9 +128,7 @@ class Competition:
     ) -> Self:
         """The competition last used in a workspace, from the workspace's own copy of the data."""
         store = Workspace(workspace).current()
-        setting, opened = Setting.restore(store), cls.__new__(cls)
-        opened._begin(setting, Session(setting.problem, store, **_power(jobs, client, device, seed)))
-        return opened
+        return cls.__new__(cls)._begin(Setting.restore(store), store, _power(jobs, client, device, seed))
 
     def with_features(self, function: deriving.Function) -> Self:
         """This competition with more columns. It shares the store, so candidates of both can be blended.
@@ -126,15 +139,14 @@ class Competition:
 
     def _derived(self, functions: tuple[deriving.Function, ...]) -> Self:
         other = copy.copy(self)
-        other.dataset, other.problem = deriving.derive(self.setting, self.store, functions)
-        other.session, other._functions = replace(self.session, problem=other.problem), functions
+        other.dataset, problem = deriving.derive(self.setting, self.store, functions)
+        other.session, other._functions = replace(self.session, problem=problem), functions
         return other
 
     def with_holdout(self, share: float = 0.2) -> Self:
         """A competition on the rest of the rows, whose search `audit` can check on this share of them."""
         setting, store = holdout.withhold(self.setting, self.store, share)
-        other = copy.copy(self)
-        other._begin(setting, replace(self.session, problem=setting.problem, store=store))
+        other = type(self).__new__(type(self))._begin(setting, store, self._power)
         return other._derived(self._functions) if self._functions else other
 
     def _made(self, name: str, record: Record) -> Candidate:
@@ -151,14 +163,13 @@ class Competition:
         `refit` predicts the test rows with one more model fitted on all rows (a number: for that share of the
         prediction). It is the default for time folds.
         """
-        spec = Spec.of(model, features, self.session.seed, self.splits.ordered if refit is None else refit)
+        spec = self.session.spec(model, features, refit)
         name = search.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit))
         return self._made(name, seeds.train(self.session, spec, name))
 
     def train_all(self, models: Mapping[str, Any]) -> list[Candidate]:
         """Train models by name, so that no core idles between them."""
-        seed, refit = self.session.seed, self.splits.ordered
-        specs = {search.name_for(name, "", None): Spec.of(model, (), seed, refit) for name, model in models.items()}
+        specs = {search.name_for(name, "", None): self.session.spec(model) for name, model in models.items()}
         return [self._made(name, job.record) for name, job in zip(specs, self.session.train_all(specs), strict=True)]
 
     def blend(self, blend: Any, members: Any = None, *, name: str | None = None) -> Candidate:
@@ -182,7 +193,7 @@ class Competition:
         `trials` counts earlier runs' trials too. `space` is a function from an Optuna trial to parameters, or a dict
         of `(low, high)`, `(low, high, "log")` or lists of choices.
         """
-        spec = Spec.of(model, features, self.session.seed, self.splits.ordered)
+        spec = self.session.spec(model, features)
         return self[search.tune(self.session, spec, search.Limits(trials, budget), space, name)]
 
     def auto(self, budget: str | float = "60s", *, since: float | None = None) -> Candidate:
@@ -222,7 +233,7 @@ class Competition:
 
     def _relabel(self, candidates: Any, tags: Sequence[str] = (), **changes: Any) -> None:
         search.relabel(self.store, candidates, tags, **changes)
-        self.session.changed()
+        self._notify()
 
     def tag(self, candidates: Any, *tags: str) -> None:
         self._relabel(candidates, tags)
@@ -277,7 +288,7 @@ class Competition:
         """Write the submission of a candidate; by default of the recommended one."""
         chosen, path = self.resolve(candidate), Path(path).expanduser()
         predicting.submit(chosen, path)
-        self.session.changed()
+        self._notify()
         self._settle()
         log.info("Wrote %s from %s.", path, chosen.name)
         return path
@@ -300,10 +311,11 @@ class Competition:
 
     def restore(self, candidate: Candidate | str | None = None) -> None:
         """Train again the pruned models under a candidate. Predicting new rows does this too."""
-        plain = self.setting.problem.columns.items()
         for key in reversed(self.store.under([self.resolve(candidate).record.key])):
             if self.store.is_pruned(key) and (record := self.store.record(key)):
-                (self._plain_session if record.columns.items() <= plain else self.session).restore(key)
+                plain = self.setting.problem
+                problem = plain if record.columns.items() <= plain.columns.items() else self.problem
+                replace(self.session, problem=problem).restore(key)
 
     def __repr__(self) -> str:
         about = self.store.about

@@ -17,8 +17,9 @@ from stacker.training import Problem
 
 
 def pose(dataset: Dataset, layout: Layout, metric: metrics.Metric) -> Problem:
-    train = replace(dataset.schema.encode(dataset.train), groups=layout.groups, times=layout.times)
-    return Problem(train, dataset.schema.encode(dataset.test), dataset.target, metric, layout.splits, dataset.schema)
+    train, test = map(dataset.schema.encode_typed, (dataset.train, dataset.test))
+    train = replace(train, groups=layout.groups, times=layout.times)
+    return Problem(train, test, dataset.target, metric, layout.splits, dataset.schema)
 
 
 def _rows_key(dataset: Dataset) -> str:

@@ -152,7 +152,7 @@ def _note_gaps(text: Cells, parsed: Cells, where: str, notes: list[str]) -> None
 
 def _rounding_merges(written: Cells, numbers: Cells) -> bool:
     """Whether these are long codes, such as 19-digit user ids, of which floats would make different ones equal."""
-    floats = numbers.cast(pa.float64(), safe=False)
-    if (pc.max(pc.abs(floats)).as_py() or 0) < 2**53:
+    if all(abs(end or 0) < 2**53 for end in pc.min_max(numbers).as_py().values()):
         return False
+    floats = numbers.cast(pa.float64(), safe=False)
     return bool(pc.count_distinct(floats).as_py() < pc.count_distinct(written.filter(pc.is_valid(floats))).as_py())

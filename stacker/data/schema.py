@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import Column, StackerError, Table, log
-from stacker.data.cells import Cells, count, distinct, matching, to_floats, to_frame
+from stacker.data.cells import Cells, count, distinct, from_series, matching, to_floats, to_frame
 from stacker.data.fields import Field
 from stacker.data.parts import Part, date_parts, text_parts
 from stacker.data.sheet import Sheet, listed, read_sheet
@@ -98,11 +98,18 @@ class Schema:
         columns = self.convert(read_sheet(frame, role="the rows"), notes)
         for note in notes:
             log.warning(note)
-        values = np.empty((len(self.columns), len(frame)))
+        return self._table(columns, to_frame(columns, len(frame)))
+
+    def encode_typed(self, frame: pd.DataFrame) -> Table:
+        """As `encode`, for a frame that this schema has typed. The table shares it rather than holding a copy."""
+        return self._table({name: from_series(frame[name]) for name in self.names}, frame)
+
+    def _table(self, columns: Mapping[str, Cells], original: pd.DataFrame) -> Table:
+        values = np.empty((len(self.columns), len(original)))
         encoded = (array for feature in self.features for array in feature.encode(columns[feature.field.name]))
         for position, array in enumerate(encoded):
             values[position] = array
-        return Table(_transposed(values), self.columns, original=to_frame(columns, len(frame)))
+        return Table(_transposed(values), self.columns, original=original)
 
     def to_json(self) -> list[dict[str, Any]]:
         return [asdict(feature) for feature in self.features]

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
+from stacker.core import as_public
 from stacker.estimators.base import Stacker
 from stacker.metrics import decisions
 
@@ -54,5 +55,4 @@ class StackerRegressor(RegressorMixin, Stacker):
     def predict(self, X: Any) -> np.ndarray:
         """1-D for one target. Under a metric of ordinal levels, such as QWK, the levels that its cut points pick."""
         values = self._predict(X)
-        values = self.stack_.metric.decide(self._task, values, self._decision)
-        return values[:, 0] if values.shape[1] == 1 else values
+        return as_public(self.stack_.metric.decide(self._task, values, self._decision))

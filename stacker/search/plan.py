@@ -6,16 +6,13 @@ from statistics import median
 import numpy as np
 
 from stacker import models
-from stacker.search.portfolio import Member, Vary, boost_seconds, portfolio
+from stacker.search.portfolio import Member, Recipe, Vary, boost_seconds, portfolio
 from stacker.search.shape import Shape
-from stacker.training import Spec
 
 # A budget is split into at most about this many candidates, since each one more makes the blend slower and noisier.
 _MOST_CANDIDATES = 40
 _MOST_SEEDS = 12
 _FEWEST_ROWS = 2000
-# Learners that are not boosters keep every fold's encoded rows in memory.
-_MOST_DENSE_CELLS = 1e8
 _TORCH_IMPORT = 1.5
 
 
@@ -49,6 +46,7 @@ class Plan:
 
     capacity : the core-seconds of the whole budget
     weights : each member's share of the latest blend
+    memory : the bytes that a job's encoded rows may take
     """
 
     shape: Shape
@@ -56,6 +54,7 @@ class Plan:
     runs: list[Run]
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)
+    memory: float = 1e9
 
     def __post_init__(self) -> None:
         self.members = {member.name: member for member in portfolio(self.shape)}
@@ -100,28 +99,40 @@ class Plan:
             quick = {n: g for n, g in gains.items() if self.members[n].per_row * self.shape.n_predicted < 0.1 * spare}
             gains = quick or {"lgb": gains["lgb"]}
         costs = {name: self.cost(self.members[name]) for name in gains}
-        untried = [name for name in gains if not self._versions(self.members[name])]
-        for name in sorted(gains, key=lambda name: -gains[name] * (1 + (name in untried)) / costs[name] ** 0.6):
-            member = self.members[name]
-            if name in untried:
-                effort = float(np.clip(0.35 * spare / sum(costs[other] for other in untried), 1, 3))
-                effort = min(effort, (0.45 if self.runs else 0.2) * spare / costs[name], member.efforts[1])
-            else:
-                # A member that holds more weight, or costs more, gets more of the time.
-                claims = {other: gains[other] * np.sqrt(costs[other]) for other in gains}
-                allowance = max(0.5 * spare * claims[name] / sum(claims.values()), self.capacity / _MOST_CANDIDATES)
-                most = member.efforts[1] * (_MOST_SEEDS if member.efforts[1] > 1 else 1)
-                effort = float(np.clip(allowance / costs[name], 1, most))
-            threads = int(np.clip(np.ceil(effort * costs[name] / (0.6 * seconds)), 1, free))
-            threads = min(free, 8) if self.shape.is_large else threads
-            # The cost at effort 1 covers predicting, but less effort does not shrink that part.
-            predicting = member.per_row * self.shape.n_predicted * max(0.0, 1 - effort) / threads
-            load = _TORCH_IMPORT * (member.extra == "nn") + 2 * predicting
-            effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / costs[name])
-            effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 5000 / self.shape.rows))
-            if effort >= self._least(member) or not self.runs:
-                return Order(member, len(self._versions(member)), effort, effort * costs[name] + load, threads)
+        efforts = self._efforts(gains, costs, spare)
+        first = {name: not self._versions(self.members[name]) for name in gains}
+        for name in sorted(gains, key=lambda name: -gains[name] * (1 + first[name]) / costs[name] ** 0.6):
+            order = self._fitted(self.members[name], efforts[name], seconds, free)
+            if order.effort >= self._least(order.member) or not self.runs:
+                return order
         return None
+
+    def _efforts(self, gains: dict[str, float], costs: dict[str, float], spare: float) -> dict[str, float]:
+        """Each member's fair effort. Past its first version, more weight or more cost earns more of the time."""
+        untried = [name for name in gains if not self._versions(self.members[name])]
+        claims, efforts = {name: gains[name] * np.sqrt(costs[name]) for name in gains}, {}
+        for name, cost in costs.items():
+            most = self.members[name].efforts[1]
+            if name in untried:
+                even = float(np.clip(0.35 * spare / sum(costs[other] for other in untried), 1, 3))
+                efforts[name] = min(even, (0.45 if self.runs else 0.2) * spare / cost, most)
+            else:
+                allowance = max(0.5 * spare * claims[name] / sum(claims.values()), self.capacity / _MOST_CANDIDATES)
+                efforts[name] = float(np.clip(allowance / cost, 1, most * (_MOST_SEEDS if most > 1 else 1)))
+        return efforts
+
+    def _fitted(self, member: Member, effort: float, seconds: float, free: int) -> Order:
+        """An order with the threads to finish within `seconds`, and with less effort if the free cores cannot."""
+        cost = self.cost(member)
+        threads = (
+            min(free, 8) if self.shape.is_large else int(np.clip(np.ceil(effort * cost / (0.6 * seconds)), 1, free))
+        )
+        # The cost at effort 1 covers predicting, but less effort does not shrink that part.
+        predicting = member.per_row * self.shape.n_predicted * max(0.0, 1 - effort) / threads
+        load = _TORCH_IMPORT * (member.extra == "nn") + 2 * predicting
+        effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / cost)
+        effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 5000 / self.shape.rows))
+        return Order(member, len(self._versions(member)), effort, effort * cost + load, threads)
 
     def _least(self, member: Member) -> float:
         """A first version may sample rows if there are plenty; a later one must be not much weaker than the others."""
@@ -130,18 +141,23 @@ class Plan:
             return 0.7 * min(1, *(run.effort for run in versions))
         return member.efforts[0] * min(1, max(0.3, 30_000 / self.shape.rows))
 
-    def spec(self, order: Order, refit: float) -> Spec:
+    def recipe(self, order: Order) -> Recipe:
+        """The model and its feature steps."""
         (least, most), effort = order.member.efforts, order.effort
         n_seeds = max(1, round(effort / most))
         rounds = [run.rounds for run in self._versions(order.member) if run.rounds]
         vary = Vary(order.version, self.seed + len(order.member.name), rounds[0] if rounds else None)
         n_rows = max(_FEWEST_ROWS, self.shape.rows * effort / least)
-        if not order.member.boosts:
-            n_rows = min(n_rows, _MOST_DENSE_CELLS / self.shape.width / self.shape.folds)
+        if order.member.row_bytes:
+            n_rows = min(n_rows, self.memory / order.member.row_bytes / self.shape.folds)
         shape = replace(self.shape, rows=n_rows) if n_rows < self.shape.rows * 0.9 else self.shape
         model, steps = order.member.build(shape, float(np.clip(effort / n_seeds, least, most)), vary)
         if n_seeds > 1:
             model = models.Seeds(model, n_seeds)
         if shape is not self.shape:
             model = models.Sample(model, int(n_rows))
-        return Spec.of(model, steps, self.seed + _MOST_SEEDS * order.version, refit)
+        return model, steps
+
+    def seed_of(self, order: Order) -> int:
+        """Versions leave room for each other's averaged seeds."""
+        return self.seed + _MOST_SEEDS * order.version

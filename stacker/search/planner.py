@@ -1,10 +1,11 @@
 """The automatic run: keep every core busy with the plan's orders, then blend, all within the budget."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import count
 
 from stacker.core import StackerError, log
+from stacker.data.limits import free_memory
 from stacker.search.budget import Limits
 from stacker.search.plan import Order, Plan, Run
 from stacker.search.portfolio import missing_extras
@@ -31,6 +32,8 @@ class _Search:
         runs = [Run(**run) for run in self.saved["runs"]]
         whole = [run for run in runs if run.key and store.finished(run.key)]
         self.plan = Plan(Shape.of(problem), seconds * session.workers.size, whole, session.seed)
+        # A gigabyte for each five minutes of the budget, as far as the machine has it.
+        self.plan.memory = max(1e9, min(1e9 * seconds / 300, free_memory() / 2 / session.cores))
         self.is_intact = len(self.plan.runs) == len(runs) > 0
         self.running: dict[Job, tuple[Order, Run]] = {}
         self.progress = Progress(problem.metric.name, began, seconds)
@@ -77,7 +80,7 @@ class _Search:
         # The first job may run late, since without it there is no submission.
         first = not self.plan.runs
         deadline = min(end, now + 2.5 + 2.2 * order.seconds / order.threads)
-        spec = self.plan.spec(order, refit=float(self.session.problem.splits.ordered))
+        spec = replace(self.session.spec(*self.plan.recipe(order)), seed=self.plan.seed_of(order))
         deadline = deadline if spec.model.in_step else end
         job = self.session.start(spec, name, order.threads, max(deadline, now + 4) if first else deadline)
         job.limit = float("inf") if first else end + 1 + 0.03 * self.seconds
@@ -108,7 +111,7 @@ class _Search:
         ]
         if affordable:
             member = max(affordable, key=lambda member: plan.weights.get(member.name, 0.0))
-            spec = plan.spec(Order(member, 0, 1.0, 0.0, 1), float(self.session.problem.splits.ordered))
+            spec = self.session.spec(*plan.recipe(Order(member, 0, 1.0, 0.0, 1)))
             self.progress.working_on([f"tuning {member.name}"])
             tune(self.session, spec, Limits(30, seconds), BUILT_IN[spec.model.family], f"auto_{member.name}_trial")
 

@@ -44,6 +44,7 @@ class Member:
     seconds, boosts : its cost at effort 1 on one core: these seconds, plus this many times the plain booster's
     efforts : the range in which effort means something; below it rows are sampled, above it seeds are averaged
     per_row : the least seconds that one fold takes to predict a row, however little was spent on fitting
+    row_bytes : what it holds of each fit row, for all folds at once; boosters' bins are too small to count
     """
 
     name: str
@@ -54,6 +55,7 @@ class Member:
     efforts: tuple[float, float] = (0.4, 5.0)
     extra: str | None = None
     per_row: float = 1.5e-6
+    row_bytes: float = 0.0
 
 
 def missing_extras() -> list[str]:
@@ -224,6 +226,8 @@ def portfolio(shape: Shape) -> list[Member]:
     dense = 1e-6 + 6e-8 * shape.width
     per_row = {"kernel": dense + 8e-6, "lgb_neighbours": 2e-5, "lgb_topics": 1e-4 * shape.texts, "forest": 6e-6}
     per_row |= {"network": 2 * dense, "network_levels": 2 * dense, "linear": dense + 5e-5 * shape.texts}
-    members = [replace(member, per_row=per_row.get(member.name, member.per_row)) for member in members]
+    held = dict.fromkeys(("linear", "kernel", "forest"), 10 * shape.width)
+    held |= {"network": 4 * shape.width, "network_levels": 4 * (shape.width + 28 * min(shape.repeating, 16))}
+    members = [replace(m, per_row=per_row.get(m.name, m.per_row), row_bytes=held.get(m.name, 0)) for m in members]
     missing = missing_extras()
     return [member for member in members if member.gain and member.extra not in missing]

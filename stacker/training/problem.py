@@ -38,6 +38,15 @@ class Problem:
     def identity(self) -> str:
         return fingerprint(self.splits.pairs, self.fit_target.values)
 
+    @property
+    def is_large(self) -> bool:
+        return self.train.n_bytes > 20_000_000
+
+    def adopt(self, copy: "Problem") -> None:
+        """Free the tables' values, and read those of an equal problem instead: the one that the workers share."""
+        for own, theirs in ((self.train, copy.train), (self.test, copy.test)):
+            object.__setattr__(own, "values", theirs.values)
+
     def outcome(self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | None = None) -> Outcome:
         """Round predictions as they will be stored, and score exactly those."""
         # Float32 would blur a target whose spread is tiny beside its size.

@@ -18,7 +18,7 @@ from typing import Any
 
 from stacker.core import StackerError
 from stacker.store.code import dumps
-from stacker.training.sharing import SharedFile
+from stacker.training.sharing import SharedFile, view_of
 from stacker.training.workers import Lanes, Task, WorkerError, abandon, cores_for, settle
 
 _ENVIRONMENT = {
@@ -73,6 +73,8 @@ class LocalWorkers(Lanes):
         with self._lock:
             if shared not in self._files:
                 self._files[shared] = SharedFile(shared)
+                if getattr(shared, "is_large", False):
+                    shared.adopt(view_of(self._files[shared].address))
         file, future = self._files[shared], Future[Any]()
         call = dumps((function, arguments))
 

@@ -13,6 +13,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from stacker.core import StackerError
 from stacker.store.code import dumps
 from stacker.store.origins import is_users
@@ -21,6 +23,7 @@ from stacker.training.threads import limit_threads
 from stacker.training.workers import describe
 
 _PR_SET_PDEATHSIG = 1
+_LARGE = 2**30
 
 
 def serve(parent: int) -> None:
@@ -36,7 +39,16 @@ def serve(parent: int) -> None:
         while True:
             answers.write(_answer(*pickle.load(requests)))
             answers.flush()
+            _give_back_memory()
     os._exit(0)
+
+
+def _give_back_memory() -> None:
+    """Else one large job's garbage, and what it freed in other threads' arenas, would lie under the next one's."""
+    if psutil.Process().memory_info().rss > _LARGE:
+        gc.collect()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
 
 
 def _end_with(parent: int) -> None:
@@ -53,8 +65,6 @@ def _end_with(parent: int) -> None:
 
 
 def _watch(parent: int) -> None:
-    import psutil
-
     while psutil.pid_exists(parent):
         time.sleep(0.2)
     os._exit(1)

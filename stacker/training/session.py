@@ -94,6 +94,10 @@ class Session:
         )
         return {"versions": versions(), "recipe": self.store.keep_recipe(text)}
 
+    def spec(self, model: Any, features: Any = (), refit: float | None = None) -> Spec:
+        """Time folds are refitted by default, since no fold's model has seen the latest rows."""
+        return Spec.of(model, features, self.seed, self.problem.splits.ordered if refit is None else refit)
+
     def keep(self, name: str, outcome: Outcome) -> Record:
         record = replace(outcome.record, created=time.time(), **self.provenance)
         return self.point(name, self.store.put(replace(outcome, record=record), name))

@@ -40,10 +40,12 @@ def _open() -> tuple[IO[bytes], str]:
     return named, named.name
 
 
-@lru_cache(maxsize=2)
-def load(address: Address) -> Any:
+def view_of(address: Address) -> Any:
     """Its arrays are read-only."""
     with os.fdopen(os.open(address[0], os.O_RDONLY | getattr(os, "O_TEMPORARY", 0)), "rb") as stream:
         view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     content, spans = pickle.loads(view[int.from_bytes(view[-8:]) : -8])
     return pickle.loads(content, buffers=[view[start : start + size] for start, size in spans])
+
+
+load = lru_cache(maxsize=2)(view_of)

@@ -54,7 +54,15 @@ def test_with_many_classes_boosters_do_not_come_first():
 def test_a_short_budget_on_big_data_samples_rows():
     plan, orders = simulate(replace(SMALL, rows=800_000, columns=50), 20)
 
-    assert isinstance(plan.spec(orders[0], refit=0).model, models.Sample)
+    assert isinstance(plan.recipe(orders[0])[0], models.Sample)
+
+
+@pytest.mark.parametrize(("memory", "is_sampled"), [(1e9, True), (2e10, False)])
+def test_dense_learners_get_the_rows_that_memory_allows(memory, is_sampled):
+    plan = Plan(replace(SMALL, rows=800_000, columns=50), 10_000, [], memory=memory)
+    kinds = {name: type(plan.recipe(Order(plan.members[name], 0, 1, 0, 1))[0]) for name in ("linear", "lgb")}
+
+    assert kinds == {"linear": models.Sample if is_sampled else models.Linear, "lgb": models.LightGBM}
 
 
 def test_a_member_that_failed_is_not_tried_again():
@@ -76,9 +84,9 @@ def test_every_member_learns_in_its_first_and_later_versions():
 
     for member in portfolio(plan.shape):
         for version in (0, 1):
-            spec = plan.spec(Order(member, version, member.efforts[0], 0, 1), refit=0)
+            recipe = plan.recipe(Order(member, version, member.efforts[0], 0, 1))
 
-            assert cross_fit(task, spec.model, spec.features).record.score < 0.9 * train["y"].std(), member.name
+            assert cross_fit(task, *recipe).record.score < 0.9 * train["y"].std(), member.name
     assert "lgb_topics" in plan.members
 
 

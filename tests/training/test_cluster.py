@@ -7,15 +7,18 @@ import subprocess
 import sys
 import time
 
+import pandas as pd
 import psutil
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
 
-from stacker import StackerError, models
+from stacker import Competition, StackerError, models
+from stacker.cli.commands import invoke
 from stacker.core import Context
 from stacker.store import Store
 from stacker.training import Session, Spec, choose_device, choose_workers, cluster
-from tests.samples import cross_fit, problem
+from tests.samples import cross_fit, problem, write_folder
 
 distributed = pytest.importorskip("distributed")
 
@@ -98,6 +101,19 @@ def test_a_cluster_gives_the_local_predictions_and_gets_the_data_once(session, c
     sent = [text for text in capsys.readouterr().err.splitlines() if "Sending" in text]
     assert len(sent) == len(set(sent)) == session.workers.size == 2
     assert choose_device("auto", session.workers) in ("cpu", "cuda")
+
+
+def test_the_command_trains_and_a_recipe_tunes_on_the_cluster(workers, address, tmp_path, capsys):
+    answers = write_folder(tmp_path / "data")
+    places = ["--workspace", str(tmp_path / "work"), "--out", str(tmp_path / "out.csv")]
+    with pytest.raises(SystemExit, match="0"):
+        invoke(["run", str(tmp_path / "data"), "--metric", "auc", "--budget", "5s", "--scheduler", address, *places])
+    assert "Sending the data to tcp://127.0.0.1" in capsys.readouterr().err
+    assert roc_auc_score(answers["y"] == "yes", pd.read_csv(tmp_path / "out.csv")["y"]) > 0.9
+
+    comp = Competition.open(tmp_path / "work", client=workers.client)
+    assert comp.tune(models.LightGBM(n_estimators=30), trials=3).score > 0.8
+    assert "Sending the data" in capsys.readouterr().err
 
 
 def test_deadlines_hold_whatever_a_workers_clock_says(workers, tmp_path):
