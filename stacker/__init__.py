@@ -6,6 +6,8 @@ Names load on first use, so that the command starts quickly.
 from importlib import import_module
 from typing import Any
 
+from stacker.lazy import on_first_use
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -22,11 +24,7 @@ __all__ = [*_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in _PACKAGES:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}") if name in _PACKAGES else on_first_use(__name__, _HOMES)(name)
 
 
 def __dir__() -> list[str]:

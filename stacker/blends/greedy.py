@@ -1,5 +1,7 @@
 """Forward selection with replacement on the competition's metric (Caruana and others, 2004)."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import ClassVar
@@ -14,6 +16,8 @@ from stacker.core import Target
 # The members are first ranked on at most this many predictions each.
 _GLANCE = 2**14
 _CACHED_BYTES = 2**29
+# On fewer predictions, threads cost more than they save.
+_THREADED = 2**17
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class _Judge:
         self.member = lru_cache(max(1, _CACHED_BYTES // (4 * self.size)))(
             lambda position: _read(problem.inputs.member(position, rows).T, target, likelihood)
         )
+        # A user's metric may not be safe in threads.
+        self.threads = problem.context.threads if self.size >= _THREADED and not problem.metric.function else 1
         decision = None
         if problem.metric.form == "labels":
             mean = Weighted(problem.task, np.full(problem.n_members, 1 / problem.n_members))
@@ -106,6 +112,12 @@ class _Judge:
         few = thin(rows, max(2000, _GLANCE * len(rows) // self.size))
         sample = problem.target.take(few)
         self.alone = np.array([loss(sample, each) for each in _read(problem.inputs.block(few), sample, likelihood)])
+
+    def losses(self, blended: Callable[[int], np.ndarray], moves: list[int]) -> np.ndarray:
+        if self.threads == 1:
+            return np.array([self.loss(blended(move)) for move in moves])
+        with ThreadPoolExecutor(self.threads) as pool:
+            return np.array(list(pool.map(lambda move: self.loss(blended(move)), moves)))
 
 
 def _read(block: np.ndarray, target: Target, likelihood: bool) -> np.ndarray:
@@ -137,7 +149,7 @@ class _Climb:
         order = np.argsort(squared, kind="stable")[: np.count_nonzero(totals > 0)]
         first, rest = order[: (self._width + 1) // 2], order[(self._width + 1) // 2 :]
         moves = [*first, *rest[np.sort(np.argsort(self._costs[rest], kind="stable")[: self._width // 2])]]
-        losses = np.array([self._judge.loss(self._after(move) * float(1 / totals[move])) for move in moves])
+        losses = self._judge.losses(lambda move: self._after(move) * float(1 / totals[move]), moves)
         if self._loss is not None and np.isfinite(self._loss):
             self._costs[moves] = (losses - self._loss) * totals[moves]
         move = moves[losses.argmin()]

@@ -54,13 +54,13 @@ def _features(inputs: Inputs, rows: np.ndarray, columns: tuple[str, ...] | None)
         if columns != ():
             raise StackerError("AnyBlend's passthrough on arrays needs the columns' values. Pass them as meta=.")
         return Table.of_numbers(values, names)
-    table = inputs.table.take(rows)
     if columns:
-        table = table.select(columns)
+        table = inputs.table.take(rows).select(columns)
         if inputs.table is inputs.meta:  # A user's arrays may come in another order than at fitting.
             table = Table.of_numbers(table.values[:, [*map(table.position, columns)]], columns)
         return table.append(values, names)
-    return replace(Table.of_numbers(values, names), groups=table.groups, times=table.times)
+    groups, times = (None if codes is None else codes[rows] for codes in (inputs.table.groups, inputs.table.times))
+    return replace(Table.of_numbers(values, names), groups=groups, times=times)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,6 +40,14 @@ def _open(workspace: Path, jobs: int | None = None) -> "Competition":
     return Competition.open(workspace, jobs=jobs, device="cpu")
 
 
+def _open_to_change(workspace: Path, jobs: int | None = None) -> "Competition":
+    """Importing MLflow takes longer than most changes do, so it starts first."""
+    from stacker.tracking import PROCESS
+
+    PROCESS.warm()
+    return _open(workspace, jobs)
+
+
 @app.command()
 def run(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder or zip with train, test and a sample submission.")],
@@ -118,7 +126,7 @@ def leaderboard(
 @app.command()
 def submit(name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE) -> None:
     """Write a candidate's submission."""
-    print(_open(workspace).submit(out, name))
+    print(_open_to_change(workspace).submit(out, name))
 
 
 @app.command()
@@ -156,7 +164,7 @@ def add(
     """Import predictions that were made elsewhere."""
     from stacker import StackerError
 
-    comp, hints = _open(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
+    comp, hints = _open_to_change(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
     if oof or test:
         added = [comp.add(name, oof, test, **hints)]
     elif Path(name).is_dir():
@@ -178,11 +186,10 @@ def blend(
     workspace: Workspace = WORKSPACE,
 ) -> None:
     """Cross-fit a blend of candidates."""
+    comp = _open_to_change(workspace, jobs)
     from stacker.cli.specs import blend_from
 
-    spec = blend_from(method, param or [], meta or [], model)
-    comp = _open(workspace, jobs)
-    _print_rows(comp, [comp.blend(spec, members or None, name=name)])
+    _print_rows(comp, [comp.blend(blend_from(method, param or [], meta or [], model), members or None, name=name)])
 
 
 def _print_rows(comp: "Competition", candidates: list["Candidate"]) -> None:
@@ -219,7 +226,7 @@ def record_lb(
     workspace: Workspace = WORKSPACE,
 ) -> None:
     """Note a candidate's public score."""
-    _open(workspace).record_lb(name, score)
+    _open_to_change(workspace).record_lb(name, score)
 
 
 @app.command()

@@ -3,14 +3,17 @@
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow
 
-from stacker.core import ALL_ROWS, StackerError, Table
+from stacker.core import ALL_ROWS, Predictor, StackerError, Table
 from stacker.data import Schema
 from stacker.store.code import dumps
+
+_FEW = 1000
 
 
 def pack(thing: Any) -> bytes:
@@ -43,10 +46,20 @@ class ModelNode:
         return cls(nodes[0].schema, folds, [share / len(nodes) for node in nodes for share in node.shares], numbers)
 
     def predict(self, table: Table) -> np.ndarray:
+        """For few rows unpacking is most of the work, so it is done once. For many, a fold at a time is in memory."""
         total = np.zeros(1)
-        for fold, share in zip(self.folds, self.shares, strict=True):
-            total = total + share * unpack(fold).predict(table).astype(np.float64)
+        for fold, share in zip(
+            self._unpacked if len(table) <= _FEW else map(unpack, self.folds), self.shares, strict=True
+        ):
+            total = total + share * fold.predict(table).astype(np.float64)
         return total
+
+    @cached_property
+    def _unpacked(self) -> list[Predictor]:
+        return list(map(unpack, self.folds))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_unpacked"}
 
     def of_fold(self, number: int) -> "ModelNode":
         """The part of it that never saw this fold's held-out rows. It has no `folds` if only a refit was kept."""

@@ -26,6 +26,11 @@ class SyncProcess:
         self._lock = Lock()
         self._child: subprocess.Popen[bytes] | None = None
 
+    def warm(self) -> None:
+        """Start importing MLflow, while the caller makes what there will be to log."""
+        with self._lock:
+            self._child = self._child or _start()
+
     def ask(self, store: Store, destination: Destination) -> str:
         """Sync, and return what went wrong, or ""."""
         request = json.dumps([str(store.folder.resolve()), destination.address, destination.is_file])

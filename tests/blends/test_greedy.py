@@ -68,3 +68,13 @@ def test_label_metrics_beat_the_average_member(kind, name, make):
     P, target = make(kind, n=1500, members=8)
     alone = np.mean([metrics.get(name).score(target, P[:, t]) for t in range(8)])
     assert blends.Greedy(steps=10).cross_validate(P, target.values, name, folds=3).score > alone
+
+
+def test_threads_change_no_weight(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 3000)
+    P = 1 / (1 + np.exp(0.5 - y[:, None] + rng.normal(size=(3000, 9))))
+    alone = blends.Greedy().fit(P, y, "auc").weights
+    monkeypatch.setattr(blends.greedy, "_THREADED", 0)
+
+    assert blends.Greedy().fit(P, y, "auc").weights.equals(alone)

@@ -133,3 +133,10 @@ def test_help_and_the_leaderboard_import_nothing_heavy(stacker, comp):
         command = [sys.executable, "-X", "importtime", "-m", "stacker", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         assert not {heavy, "mlflow", "sklearn"} & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("command", ["submit", "record-lb linear 0.9", "prune"])
+def test_commands_that_fit_nothing_encode_no_rows(comp, stacker, monkeypatch, command):
+    monkeypatch.setattr("stacker.competition.setting.pose", None)
+
+    assert stacker(*command.split())[0] == 0

@@ -2,7 +2,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stacker import Competition, Folds, StackerError, blends, models
-from stacker.inference import Stack, pack, unpack
+from stacker.inference import Stack, nodes, pack, unpack
 from tests.samples import frames
 
 TRAIN, TEST, _ = frames("regression")
@@ -41,6 +41,15 @@ def test_members_on_different_columns_predict_from_one_frame(comp, tmp_path):
     mean = comp.blend(blends.Mean(), ["good", "narrow"])
 
     assert_allclose(mean.stack().predict(TEST.iloc[::-1, ::-1])[::-1, 0], mean.test, rtol=1e-6)
+
+
+def test_models_are_unpacked_once_for_small_batches_and_pickled_packed(comp, monkeypatch):
+    stack = comp["poor"].stack()
+    size, first = len(pack(stack)), stack.predict(TEST)
+    monkeypatch.setattr(nodes, "unpack", None)
+
+    assert_allclose(stack.predict(TEST[:3]), first[:3], rtol=1e-6)
+    assert len(pack(stack)) < 1.1 * size
 
 
 def test_no_rows_give_no_predictions(comp):
