@@ -5,7 +5,7 @@ from stacker.features.columns import Codes, Drop, Select
 from stacker.features.encoding import Categories, Count, TargetEncode
 from stacker.features.geometry import Neighbours, Rotate
 from stacker.features.pipeline import as_step, fit_steps
-from stacker.features.text import Tfidf
+from stacker.features.text import TextScore, Tfidf
 from stacker.features.transformer import Transformer
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Rotate",
     "Select",
     "TargetEncode",
+    "TextScore",
     "Tfidf",
     "Transformer",
     "as_step",

@@ -1,38 +1,80 @@
-"""Free text as TF-IDF."""
+"""Free text as TF-IDF, and as what a linear model reads from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from stacker.core import Table, Target, Transform
 from stacker.features.columns import as_names
+from stacker.features.strength import signals
+from stacker.features.terms import terms_of
 from stacker.features.transformer import with_sparse
-
-
-def _texts(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
-    """Each row's position among the column's distinct texts, and those texts."""
-    codes, distinct = pd.factorize(table.select([name]).frame[name].astype(object).fillna(""))
-    return codes, [str(text) for text in distinct]
+from stacker.folds import inner_pairs
 
 
 @dataclass(frozen=True)
-class _Vectors:
-    fitted: dict[str, Any]
+class _Vocabulary:
+    """A column's commonest terms among the fit rows, with their inverse document frequencies."""
+
+    name: str
+    digests: np.ndarray
+    rarities: np.ndarray
+
+    @classmethod
+    def fit(cls, table: Table, name: str, most: int) -> "_Vocabulary":
+        terms = terms_of(table, name)
+        uses, digests = np.bincount(terms.tallies.indices), terms.digests.to_numpy()
+        kept = np.flatnonzero(uses >= min(2, uses.max()))
+        kept = kept[np.lexsort([digests[kept], -uses[kept]])[:most]]
+        return cls(name, digests[kept], (1 + np.log((1 + len(table)) / (1 + uses[kept]))).astype(np.float32))
+
+    def __call__(self, table: Table) -> Any:
+        """CSR, with rows of length one or zero."""
+        from scipy import sparse
+
+        terms = terms_of(table, self.name)
+        places = terms.digests.get_indexer(self.digests)
+        found, shape = np.flatnonzero(places >= 0), (len(terms.digests), len(places))
+        block = terms.tallies @ sparse.csr_matrix((self.rarities[found], (places[found], found)), shape=shape)
+        block.sort_indices()
+        rows = np.repeat(np.arange(len(table)), np.diff(block.indptr))
+        block.data /= np.sqrt(np.bincount(rows, np.square(block.data)))[rows]
+        return block
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One column's TF-IDF as a sparse block, or projected on `axes` as columns that are called `kind`."""
+
+    vocabulary: _Vocabulary
+    axes: np.ndarray | None = None
+    intercepts: np.ndarray | float = 0.0
+    kind: str = ""
+
+    def add(self, table: Table, block: Any) -> Table:
+        if self.axes is None:
+            return with_sparse(table, block)
+        return self.append(table, block @ self.axes + self.intercepts)
+
+    def append(self, table: Table, values: np.ndarray) -> Table:
+        return table.append(values, [f"{self.kind}{k}({self.vocabulary.name})" for k in range(values.shape[1])])
+
+
+@dataclass(frozen=True)
+class _Readings:
+    readings: list[_Reading]
 
     def __call__(self, table: Table) -> Table:
-        for name, vectorizer in self.fitted.items():
-            codes, texts = _texts(table, name)
-            table = _add(table, name, vectorizer.transform(texts)[codes])
+        for reading in self.readings:
+            table = reading.add(table, reading.vocabulary(table))
         return table
 
 
-def _add(table: Table, name: str, block: Any) -> Table:
-    if isinstance(block, np.ndarray):
-        return table.append(block, [f"topic{k}({name})" for k in range(block.shape[1])])
-    return with_sparse(table, block)
+def _vocabularies(table: Table, columns: str | Sequence[str] | None, most: int) -> list[_Vocabulary]:
+    names = [column.name for column in table.columns if column.kind == "text"] if columns is None else as_names(columns)
+    return [_Vocabulary.fit(table, name, most) for name in names]
 
 
 @dataclass(frozen=True)
@@ -47,20 +89,46 @@ class Tfidf:
     components: int | None = None
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        from sklearn.decomposition import TruncatedSVD
-        from sklearn.feature_extraction.text import TfidfVectorizer
-        from sklearn.pipeline import make_pipeline
+        from sklearn.utils.extmath import randomized_svd
 
-        names = [c.name for c in table.columns if c.kind == "text"] if self.columns is None else as_names(self.columns)
-        fitted = {}
-        for name in names:
-            codes, texts = _texts(table, name)
-            words = TfidfVectorizer(
-                ngram_range=(1, 2), token_pattern=r"\w+|^", max_features=self.most, sublinear_tf=True, dtype=np.float32
-            )
-            block, fitted[name] = words.fit_transform(texts), words
-            if self.components and block.shape[1] > 1:
-                topics = TruncatedSVD(min(self.components, block.shape[1]), n_iter=2, random_state=seed)
-                block, fitted[name] = topics.fit_transform(block), make_pipeline(words, topics)
-            table = _add(table, name, block[codes])
-        return table, _Vectors(fitted)
+        readings = []
+        for vocabulary in _vocabularies(table, self.columns, self.most):
+            block, axes = vocabulary(table), None
+            if self.components:
+                axes = randomized_svd(block, min(self.components, *block.shape), n_iter=2, random_state=seed)[2].T
+            readings.append(_Reading(vocabulary, axes, kind="topic"))
+            table = readings[-1].add(table, block)
+        return table, _Readings(readings)
+
+
+@dataclass(frozen=True)
+class TextScore:
+    """What ridge regression with the penalty `alpha` predicts from each column's TF-IDF, as dense columns.
+
+    Fit rows get theirs from other inner folds (other groups; earlier times). The rest is as for `Tfidf`.
+    """
+
+    columns: str | Sequence[str] | None = None
+    most: int = 50_000
+    alpha: float = 2.0
+
+    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+        from sklearn.linear_model import Ridge
+
+        outputs, weight, pairs = signals(target), target.relative_weight + 1e-9, inner_pairs(table, 5, seed)
+
+        def solve(block: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # Centred here, since float32 would blur a target that lies far from zero.
+            mean = np.average(outputs[rows], axis=0, weights=weight[rows])
+            ridge = Ridge(self.alpha, solver="sparse_cg", tol=0.01).fit(block[rows], outputs[rows] - mean, weight[rows])
+            return ridge.coef_.reshape(len(mean), -1).T, ridge.intercept_ + mean
+
+        readings = []
+        for vocabulary in _vocabularies(table, self.columns, self.most):
+            block, own = vocabulary(table), np.full(outputs.shape, np.nan)
+            for fit, held in pairs:
+                axes, intercepts = solve(block, fit)
+                own[held] = block[held] @ axes + intercepts
+            readings.append(_Reading(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
+            table = readings[-1].append(table, own)
+        return table, _Readings(readings)

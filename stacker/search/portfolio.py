@@ -118,8 +118,19 @@ def _random_splits(shape: Shape, effort: float, vary: Vary) -> Recipe:
     return _lightgbm(shape, effort, vary, 0.7, **params), [features.Codes(200)]
 
 
-def _topics(shape: Shape, effort: float, vary: Vary) -> Recipe:
-    return _lightgbm(shape, effort, vary, 0.4), [features.Tfidf(components=vary(24, 48)), features.Codes(30)]
+def _on_text(shape: Shape, effort: float, vary: Vary) -> Recipe:
+    steps = vary([], [features.Tfidf(components=24)], [features.Tfidf(most=1000)], [features.Tfidf(components=48)])
+    return _lightgbm(shape, effort, vary, 0.5), [*steps, features.Codes(30)]
+
+
+def _reading(member: Member, seconds: float, per_row: float) -> Member:
+    """The member with the texts' scores among its columns, at this further cost."""
+
+    def build(shape: Shape, effort: float, vary: Vary) -> Recipe:
+        model, steps = member.build(shape, effort, vary)
+        return model, [features.TextScore(alpha=vary(2.0, 1.0, 5.0)), *steps]
+
+    return replace(member, build=build, seconds=member.seconds + seconds, per_row=member.per_row + per_row)
 
 
 def _shallow(shape: Shape, effort: float, vary: Vary) -> Recipe:
@@ -182,7 +193,7 @@ def _network_on_levels(shape: Shape, effort: float, vary: Vary) -> Recipe:
 
 def _splines(shape: Shape, effort: float, vary: Vary) -> Recipe:
     knots = vary(8, 0, 4, 16) if shape.numeric * shape.trees < 1500 else vary(0, 3)
-    return models.Linear(knots=knots), [features.Tfidf()] if shape.texts else []
+    return models.Linear(knots=knots), [features.Tfidf()] if shape.words else []
 
 
 def _forest(shape: Shape, effort: float, vary: Vary) -> Recipe:
@@ -201,7 +212,10 @@ def portfolio(shape: Shape) -> list[Member]:
         1.3e-6 + 9e-8 * (shape.numeric + 10) + 1e-7 * len(shape.large) + 6e-9 * shape.width
     )
     network = probes + _network_steps(shape) * each_step * (1 if shape.trees < 10 else 2) + 5 * seen
-    linear = 0.1 + (fitted + 0.002) * (2 + 0.25 * shape.columns) * shape.trees**0.9 + 150 * seen * shape.texts
+    linear = 0.1 + (fitted + 0.002) * (2 + 0.25 * shape.columns) * shape.trees**0.9
+    # Counting the words once, and weighing them in each fold.
+    counting = shape.words * seen * (0.1 + 0.8 / shape.folds)
+    linear += counting + 0.5 * fitted * shape.words * shape.trees**0.9
     forest = 0.3 + fitted * (12 + 5 * np.sqrt(shape.columns)) * (1 + shape.trees / 8)
     encoding = 2 * probes + seen * min(shape.discrete**2, 50) * (0.06 + 0.05 * min(shape.trees, 4))
     # Boosters grow a tree for each class, and learn little from few rows of each.
@@ -210,12 +224,12 @@ def portfolio(shape: Shape) -> list[Member]:
     numbers, levels = shape.numeric >= 2, shape.discrete >= 1
     members = [
         Member("lgb", 5 * trees, _plain, boosts=1),
-        Member("linear", (0.1 + 0.3 * small + 2 * shape.texts) / trees**0.5, _splines, linear, efforts=(1, 1)),
+        Member("linear", (0.1 + 0.3 * small + 1.5 * bool(shape.words)) / trees**0.5, _splines, linear, efforts=(1, 1)),
         Member("kernel", 1.8 * small / trees**0.5, _kernel, kernel, efforts=(0.4, 3)),
         Member("lgb_encoded", 1.3 * trees * levels, _encoded, encoding, 1.3),
         Member("lgb_arithmetic", 1.0 * trees * numbers, _arithmetic, 4 * probes + 2 * seen, 1.6),
         Member("lgb_neighbours", 0.45 * trees * numbers, _neighbours, 3 * probes + 20 * seen, 1.1),
-        Member("lgb_topics", 1.5 * trees * bool(shape.texts), _topics, 0.5 + 250 * seen * shape.texts, 2),
+        Member("lgb_text", 4 * trees * bool(shape.words), _on_text, boosts=1.1),
         Member("lgb_random", 0.3 * trees, _random_splits, boosts=2.2),
         Member("xgb", 0.25 * trees, _shallow, boosts=1.1),
         Member("catboost", 0.5 * trees, _catboost, 0.4, 3, extra="catboost"),
@@ -224,10 +238,14 @@ def portfolio(shape: Shape) -> list[Member]:
         Member("forest", 0.12, _forest, forest, efforts=(0.5, 2)),
     ]
     dense = 1e-6 + 6e-8 * shape.width
-    per_row = {"kernel": dense + 8e-6, "lgb_neighbours": 2e-5, "lgb_topics": 1e-4 * shape.texts, "forest": 6e-6}
-    per_row |= {"network": 2 * dense, "network_levels": 2 * dense, "linear": dense + 5e-5 * shape.texts}
+    per_row = {"kernel": dense + 8e-6, "lgb_neighbours": 2e-5, "forest": 6e-6}
+    per_row |= {"network": 2 * dense, "network_levels": 2 * dense, "linear": dense + 3e-7 * shape.words}
     held = dict.fromkeys(("linear", "kernel", "forest"), 10 * shape.width)
     held |= {"network": 4 * shape.width, "network_levels": 4 * (shape.width + 28 * min(shape.repeating, 16))}
     members = [replace(m, per_row=per_row.get(m.name, m.per_row), row_bytes=held.get(m.name, 0)) for m in members]
+    if shape.words:
+        # The baseline must be quick, and the linear model reads the words themselves.
+        scoring = counting + (0.02 * shape.folds + 0.4 * fitted * shape.words) * min(shape.trees, 4)
+        members = [m if m.name in ("lgb", "linear") else _reading(m, scoring, 3e-7 * shape.words) for m in members]
     missing = missing_extras()
     return [member for member in members if member.gain and member.extra not in missing]

@@ -4,8 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stacker.core import Table
 from stacker.features.strength import discrete, numeric
 from stacker.training import Problem
+
+
+def _words(table: Table, name: str) -> float:
+    texts = table.take(np.arange(0, len(table), 1 + len(table) // 1000)).frame[name]
+    return 1 + sum(text.count(" ") for text in texts.dropna()) / len(texts)
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,7 @@ class Shape:
     repeating : numeric columns whose values repeat enough to serve as categories
     levels : each category's number of levels
     large : the categories with too many levels for one-hot columns
+    words : how many a row holds, in all its free text
     trees : how many trees a booster grows in a round
     skewed : whether the target is positive with a long right tail
     """
@@ -28,7 +35,7 @@ class Shape:
     repeating: int
     levels: tuple[int, ...]
     large: tuple[str, ...]
-    texts: int
+    words: float
     trees: int
     skewed: bool
 
@@ -46,7 +53,7 @@ class Shape:
             repeating=len(set(numbers) & set(discrete(table))),
             levels=tuple(column.levels for column in table.columns if column.is_coded),
             large=tuple(column.name for column in table.columns if column.levels > 24),
-            texts=sum(column.kind == "text" for column in table.columns),
+            words=sum(_words(table, column.name) for column in table.columns if column.kind == "text"),
             trees=target.task.n_outputs,
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
         )

@@ -22,6 +22,7 @@ STEPS = [
     features.Drop("b"),
     features.Tfidf("city"),
     features.Tfidf("city", components=2),
+    features.TextScore("city"),
     features.Transformer(PCA(2)),
     features.Transformer(SelectKBest(k=1), columns=["a", "tenure"]),
 ]
@@ -77,7 +78,9 @@ def test_counts_are_of_other_fit_rows():
     assert_allclose(np.expm1(transform(task.test).values[:, -1]), seen, rtol=1e-5)
 
 
-@pytest.mark.parametrize("step", [features.TargetEncode(order=2), features.Neighbours(["a", "b"])], ids=repr)
+@pytest.mark.parametrize(
+    "step", [features.TargetEncode(order=2), features.Neighbours(["a", "b"]), features.TextScore("city")], ids=repr
+)
 def test_a_fit_row_does_not_see_its_own_target(step):
     task = problem("regression")
     changed = replace(task.target, values=task.target.values + 100 * (np.arange(300) == 5)[:, None])

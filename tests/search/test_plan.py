@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from stacker import StackerError, models
+from stacker import StackerError, features, models
 from stacker.search import seconds_in
 from stacker.search.budget import folds_for
 from stacker.search.plan import Order, Plan, Run
@@ -13,7 +13,7 @@ from stacker.search.shape import Shape
 from tests.samples import cross_fit, frames, problem_of
 
 SMALL = Shape(
-    2000, 1000, 5, columns=12, numeric=8, repeating=4, levels=(3, 40), large=("b",), texts=0, trees=1, skewed=False
+    2000, 1000, 5, columns=12, numeric=8, repeating=4, levels=(3, 40), large=("b",), words=0, trees=1, skewed=False
 )
 
 
@@ -49,6 +49,13 @@ def test_with_many_classes_boosters_do_not_come_first():
     _, orders = simulate(replace(SMALL, trees=99), 60)
 
     assert not any(order.member.boosts for order in orders[:2])
+
+
+def test_even_a_short_budget_reads_free_text():
+    plan, orders = simulate(replace(SMALL, rows=10_000, words=20), 20)
+    steps = [type(step) for order in orders[:3] for step in plan.recipe(order)[1]]
+
+    assert features.TextScore in steps
 
 
 def test_a_short_budget_on_big_data_samples_rows():
@@ -87,7 +94,7 @@ def test_every_member_learns_in_its_first_and_later_versions():
             recipe = plan.recipe(Order(member, version, member.efforts[0], 0, 1))
 
             assert cross_fit(task, *recipe).record.score < 0.9 * train["y"].std(), member.name
-    assert "lgb_topics" in plan.members
+    assert "lgb_text" in plan.members
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("10m", 600), ("1h30m", 5400), (2.5, 2.5), (" 2 min", 120)])
