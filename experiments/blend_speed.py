@@ -102,12 +102,12 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
 
 
 def measure(work: Callable[[], object]) -> tuple[float, float, object]:
-    """Seconds, peak megabytes beyond the inputs, and the result. Quick work is timed again, untraced, for its best."""
+    """Seconds, peak megabytes beyond the inputs, and the result. The work is timed again, untraced, for its best."""
     tracemalloc.start()
     start, result = time.perf_counter(), work()
     times, peak = [time.perf_counter() - start], tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    while sum(times) < 2 and len(times) < 6:
+    while len(times) < 2 or (sum(times) < 2 and len(times) < 6):
         start, _ = time.perf_counter(), work()
         times.append(time.perf_counter() - start)
     return min(times), peak, result

@@ -1,10 +1,10 @@
 """Time every feature through a recipe, the command and the estimator, on synthetic competitions of several sizes.
 
-    product_speed.py FOLDER [--rows 1000 100000 1000000] [--limit 60] [--only 'blend*' ...]
+    product_speed.py FOLDER [--rows 1000 100000 1000000] [--limit 30] [--only 'blend*' ...]
 
 The data has 26 columns and three folds, and each model does a small, fixed amount of work. A command is timed from its
-start to its exit. Where a usual tool does the same job, it is timed beside them. A model is skipped at a size where
-it would take more than `--limit` seconds, going by the size before.
+start to its exit. Where a usual tool does the same job, it is timed beside them. A model or blend is skipped at a size
+where it would take more than `--limit` seconds, going by the size before.
 """
 
 import argparse
@@ -128,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 100_000, 1_000_000])
-    parser.add_argument("--limit", type=float, default=60)
+    parser.add_argument("--limit", type=float, default=30)
     parser.add_argument("--only", nargs="+", default=["*"], help="globs of features")
     options = parser.parse_args()
     logging.getLogger("stacker").setLevel(logging.WARNING)
@@ -137,7 +137,9 @@ def main() -> None:
     def wanted(n_rows: int, feature: str) -> bool:
         # On few rows the time is mostly overhead, which says nothing of more rows.
         before = [(rows, times.get((feature, "recipe"), np.inf)) for rows, times in found.items() if rows >= 10_000]
-        slow = feature.startswith("train") and any(took * n_rows / rows > options.limit for rows, took in before)
+        slow = feature.startswith(("train", "blend")) and any(
+            took * n_rows / rows > options.limit for rows, took in before
+        )
         return not slow and any(fnmatch(feature, pattern) for pattern in options.only)
 
     for n_rows in options.rows:

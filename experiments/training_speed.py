@@ -50,11 +50,11 @@ def through_stacker() -> None:
 
 
 def scaling() -> None:
-    """Once the workers and MLflow have started."""
+    """The least of three runs each, taken in turn, once the workers and MLflow have started."""
     from stacker.models import as_model
 
     seconds = {family: [] for family in learners()}
-    for jobs in (1, 2):
+    for jobs in (1, 2) * 3:
         with tempfile.TemporaryDirectory() as workspace:
             comp = competition(workspace, jobs)
             for model, *_ in learners().values():
@@ -66,7 +66,8 @@ def scaling() -> None:
                     comp.train(model)
                 seconds[family].append(time.monotonic() - began)
             comp.tracker.close()
-    for family, (one, two) in seconds.items():
+    for family, times in seconds.items():
+        one, two = min(times[::2]), min(times[1::2])
         print(f"{family}: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x")
 
 

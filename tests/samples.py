@@ -8,6 +8,7 @@ import pandas as pd
 from stacker import Folds, metrics
 from stacker.core import Context
 from stacker.data import Dataset
+from stacker.inference import unpack
 from stacker.store import Record
 from stacker.training import Problem, Spec
 from stacker.training.loop import ALL_ROWS, fit_piece, join
@@ -75,3 +76,7 @@ def write_folder(folder, kind="binary", n=300):
     test.to_csv(folder / "test.csv", index=False)
     test[["id"]].assign(**dict.fromkeys(answers, 0.5)).to_csv(folder / "sample_submission.csv", index=False)
     return answers
+
+
+def node_of(outcome):
+    return unpack(b"".join(outcome.predictor))

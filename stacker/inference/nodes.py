@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,10 @@ def pack(thing: Any) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
+    """What `pack` or `ModelNode.packed` gave. A length starts with a zero byte, and a bare pickle does not."""
     try:
+        if packed[0]:
+            return pickle.loads(packed)
         return pickle.loads(pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8])))
     except Exception as error:
         raise StackerError(
@@ -44,6 +48,12 @@ class ModelNode:
     def mean(cls, nodes: Sequence["ModelNode"]) -> "ModelNode":
         folds, numbers = [fold for node in nodes for fold in node.folds], [k for node in nodes for k in node.numbers]
         return cls(nodes[0].schema, folds, [share / len(nodes) for node in nodes for share in node.shares], numbers)
+
+    def packed(self) -> list[bytes]:
+        """Its pickle in pieces. The folds are large and compressed already, so they are among them as they are."""
+        pieces: list[bytes] = []
+        pickle.dump(self, SimpleNamespace(write=pieces.append), 5)
+        return pieces
 
     def predict(self, table: Table) -> np.ndarray:
         """For few rows unpacking is most of the work, so it is done once. For many, a fold at a time is in memory."""

@@ -126,7 +126,9 @@ class Booster(InStep):
         curve: list[tuple[int, float]] = []
         done, best_round, best, timed, row_seconds = 0, 0, np.inf, 8, 0.0
         while done < most:
-            stride = min(most - done, max(1, min(done // 8, self.patience // 3)))
+            # Lanes wait for each other after each stride, so with nothing to decide the strides are long.
+            is_settled = context.rounds and not context.deadline
+            stride = min(most - done, max(1, most // 10 if is_settled else min(done // 8, self.patience // 3)))
             _take_turns(pool, lanes, runs, stride)
             loss = (
                 float(np.average(list(pool.map(lambda run: run.loss(), runs)), weights=weights))

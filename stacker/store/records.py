@@ -70,13 +70,13 @@ class Label:
 class Outcome:
     """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor.
 
-    `spec` is what to train, pickled, to get pruned models back.
+    The predictor may come in pieces. `spec` is what to train, pickled, to get pruned models back.
     """
 
     record: Record
     oof: "np.ndarray | None" = None
     test: "np.ndarray | None" = None
-    predictor: bytes | None = None
+    predictor: bytes | list[bytes] | None = None
     spec: bytes | None = None
 
 

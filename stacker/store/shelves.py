@@ -24,7 +24,7 @@ class Shelf(Protocol):
 
     def listing(self, folder: str) -> list[str]: ...
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, *pieces: bytes) -> None:
         """Readers see the old content or the new, never a part."""
 
     def remove(self, name: str) -> int:
@@ -62,11 +62,12 @@ class Folder:
     def listing(self, folder: str) -> list[str]:
         return sorted(path.name for path in (self.path / folder).glob("*"))
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, *pieces: bytes) -> None:
         file, scratch = self.path / name, self.path / ".writing"
         with self.locked():
             try:
-                scratch.write_bytes(content)
+                with scratch.open("wb") as stream:
+                    stream.writelines(pieces)
                 file.parent.mkdir(parents=True, exist_ok=True)
                 scratch.replace(file)
             finally:
@@ -114,8 +115,8 @@ class Memory:
     def listing(self, folder: str) -> list[str]:
         return sorted({name.split("/")[1] for name in self.files if name.startswith(f"{folder}/")})
 
-    def write(self, name: str, content: bytes) -> None:
-        self.files[name] = content
+    def write(self, name: str, *pieces: bytes) -> None:
+        self.files[name] = b"".join(pieces)
 
     def remove(self, name: str) -> int:
         return len(self.files.pop(name, b""))

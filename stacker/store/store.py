@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
@@ -64,16 +65,17 @@ class Store:
     def put(self, outcome: Outcome, name: str | None = None) -> Record:
         """Keep an outcome and return its record, or the earlier one if another process has done the same work."""
         key = outcome.record.key
-        files = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
-        files |= {_PREDICTOR: outcome.predictor, _SPEC: outcome.spec}
+        arrays = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
+        files = {**arrays, _PREDICTOR: outcome.predictor, _SPEC: outcome.spec}
         with self._shelf.locked():
             if (earlier := self.finished(key)) and not self.is_pruned(key):
                 return earlier
             checksums = {}
             for file, content in files.items():
                 if content is not None:
-                    self._shelf.write(_path(key, file), content)
-                    checksums[file] = zlib.crc32(content)
+                    pieces = content if isinstance(content, list) else [content]
+                    self._shelf.write(_path(key, file), *pieces)
+                    checksums[file] = reduce(lambda so_far, piece: zlib.crc32(piece, so_far), pieces, 0)
             document = {"record": vars(outcome.record), "checksums": checksums, "name": name}
             self._shelf.write(_path(key, "record.json"), seal(document))
             self._entries.pop(key, None)

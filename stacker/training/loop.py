@@ -121,4 +121,4 @@ def join(problem: Problem, spec: Spec, record: Record, pieces: list[Piece]) -> O
     details = mean_details([piece.fit.details for piece in pieces for _ in piece.held])
     record = replace(record, params=record.params | details)
     test = np.sum([piece.test for piece in pieces], axis=0)
-    return problem.outcome(record, problem.metric.from_space(oof), problem.metric.from_space(test), pack(node))
+    return problem.outcome(record, problem.metric.from_space(oof), problem.metric.from_space(test), node.packed())

@@ -47,7 +47,9 @@ class Problem:
         for own, theirs in ((self.train, copy.train), (self.test, copy.test)):
             object.__setattr__(own, "values", theirs.values)
 
-    def outcome(self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | None = None) -> Outcome:
+    def outcome(
+        self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | list[bytes] | None = None
+    ) -> Outcome:
         """Round predictions as they will be stored, and score exactly those."""
         # Float32 would blur a target whose spread is tiny beside its size.
         fine = (np.abs(self.target.values).max(axis=0) > 1e4 * self.target.values.std(axis=0)).any()

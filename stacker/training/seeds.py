@@ -40,7 +40,7 @@ def train(session: Session, spec: Spec, name: str) -> Record:
         study=None,
     )
     node = ModelNode.mean([unpack(store.predictor(record.key) or b"") for record in records])
-    outcome = problem.outcome(record, mean("oof"), mean("test"), pack(node))
+    outcome = problem.outcome(record, mean("oof"), mean("test"), node.packed())
     return session.keep(name, replace(outcome, spec=pack(spec)))
 
 

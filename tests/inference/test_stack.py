@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from numpy.testing import assert_allclose
 
@@ -50,6 +52,14 @@ def test_models_are_unpacked_once_for_small_batches_and_pickled_packed(comp, mon
 
     assert_allclose(stack.predict(TEST[:3]), first[:3], rtol=1e-6)
     assert len(pack(stack)) < 1.1 * size
+
+
+def test_a_node_in_pieces_loads_like_a_compressed_one(comp):
+    (node,) = comp["poor"].stack().nodes.values()
+    large = replace(node, folds=[bytes(100_000), *node.folds])
+
+    assert any(piece is large.folds[0] for piece in large.packed())
+    assert unpack(b"".join(large.packed())) == unpack(pack(large)) == large
 
 
 def test_no_rows_give_no_predictions(comp):

@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stacker import Folds
-from stacker.inference.nodes import unpack
-from tests.samples import KINDS, cross_fit, frames, problem, problem_of, with_other_targets
+from tests.samples import KINDS, cross_fit, frames, node_of, problem, problem_of, with_other_targets
 from tests.zoo import installed, model_for
 
 
@@ -35,7 +34,7 @@ def test_the_stored_model_predicts_one_row_as_it_did_in_the_batch(pick, kind):
     task = problem(kind)
     outcome = cross_fit(task, pick(task), refit=0.5)
 
-    last = unpack(outcome.predictor).predict(task.test.take(np.array([99])))
+    last = node_of(outcome).predict(task.test.take(np.array([99])))
 
     assert_allclose(last, outcome.test[99:], rtol=1e-5, atol=1e-6)
 

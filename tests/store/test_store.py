@@ -170,16 +170,18 @@ def test_kept_files_are_written_once_checked_and_repaired(store, how):
 @pytest.mark.parametrize("n_writes", range(7))
 def test_a_full_disk_at_any_write_costs_only_the_new_candidate(store, monkeypatch, n_writes):
     add(store, "a", "k")
-    write, left = Path.write_bytes, iter(range(n_writes))
+    real, left = Path.open, iter(range(n_writes))
 
-    def fill(path, content):
-        if next(left, None) is None:
-            write(path, content[:3])
+    def fill(path, mode="r", *arguments, **keywords):
+        stream = real(path, mode, *arguments, **keywords)
+        if mode == "wb" and next(left, None) is None:
+            with stream:
+                stream.write(b"cut")
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, content)
+        return stream
 
     with monkeypatch.context() as patch, pytest.raises(StackerError, match="No space left"):
-        patch.setattr(Path, "write_bytes", fill)
+        patch.setattr(Path, "open", fill)
         add(store, "b", "l")
     assert list(store.entries()) == ["a"]
     assert not list(store.folder.rglob(".*"))

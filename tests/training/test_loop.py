@@ -11,7 +11,7 @@ from stacker.inference.nodes import unpack
 from stacker.store import Record
 from stacker.training import Spec
 from stacker.training.loop import fit_piece, join
-from tests.samples import cross_fit, problem
+from tests.samples import cross_fit, node_of, problem
 
 MEAN = models.Function(lambda frame, y: lambda new: np.full(len(new), y.mean()))
 
@@ -40,7 +40,7 @@ def test_a_refit_trains_more_rounds_for_its_further_rows(wrap):
 
     outcome = cross_fit(problem("regression"), model, refit=1)
 
-    (refitted,) = unpack(outcome.predictor).folds
+    (refitted,) = node_of(outcome).folds
     assert unpack(refitted).predictor.booster.num_trees() == round(outcome.record.rounds * 1.5**0.7)
 
 
@@ -88,7 +88,7 @@ def test_a_huge_offset_in_the_target_costs_nothing(model):
 
     assert found.record.score == pytest.approx(expected.record.score, rel=0.1)
     assert np.std(found.test - 1e9 - expected.test) < 0.3
-    assert_allclose(unpack(found.predictor).predict(far.test), found.test, rtol=0, atol=1e-4)
+    assert_allclose(node_of(found).predict(far.test), found.test, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 from stacker import Folds, StackerError, features, models
-from stacker.inference.nodes import unpack
 from stacker.training import Spec
-from tests.samples import KINDS, cross_fit, frames, problem, problem_of, with_other_targets
+from tests.samples import KINDS, cross_fit, frames, node_of, problem, problem_of, with_other_targets
 
 TREES = models.LightGBM(n_estimators=12, learning_rate=0.3, min_child_samples=5, num_leaves=6)
 LINEAR = models.Linear(alpha=1.0, knots=0)
@@ -65,7 +64,7 @@ def test_the_stored_model_predicts_one_row_as_it_did_in_the_batch(technique):
     task = problem("multiclass")
     outcome = cross_fit(task, TECHNIQUES[technique]("multiclass"), features.Count("city"), refit=0.5)
 
-    assert_allclose(unpack(outcome.predictor).predict(task.test.take(np.array([99]))), outcome.test[99:], atol=1e-6)
+    assert_allclose(node_of(outcome).predict(task.test.take(np.array([99]))), outcome.test[99:], atol=1e-6)
 
 
 @pytest.mark.parametrize("technique", TECHNIQUES)
@@ -205,7 +204,7 @@ def test_a_target_that_is_mostly_zero_has_no_outliers():
 
 def test_each_fold_gets_the_confident_labels_of_its_own_teacher():
     task, seen = problem(), []
-    teachers = unpack(cross_fit(task, LINEAR).predictor)
+    teachers = node_of(cross_fit(task, LINEAR))
 
     cross_fit(task, models.PseudoLabels(spy(seen), LINEAR, confidence=0.8))
 
