@@ -79,7 +79,8 @@ class _Search:
         name = next(name for n in count(1) if (name := f"auto_{order.member.name}_{n}") not in taken)
         # The first job may run late, since without it there is no submission.
         first = not self.plan.runs
-        deadline = min(end, now + 2.5 + 2.2 * order.seconds / order.threads)
+        # A long budget can wait for a worker that is slow to start.
+        deadline = min(end, now + max(2.5, 0.02 * self.seconds) + 2.2 * order.seconds / order.threads)
         spec = replace(self.session.spec(*self.plan.recipe(order)), seed=self.plan.seed_of(order))
         deadline = deadline if spec.model.in_step else end
         job = self.session.start(spec, name, order.threads, max(deadline, now + 4) if first else deadline)
