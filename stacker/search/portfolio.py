@@ -44,7 +44,7 @@ class Member:
     seconds, boosts : its cost at effort 1 on one core: these seconds, plus this many times the plain booster's
     efforts : the range in which effort means something; below it rows are sampled, above it seeds are averaged
     per_row : the least seconds that one fold takes to predict a row, however little was spent on fitting
-    row_bytes : what it holds of each fit row, for all folds at once; boosters' bins are too small to count
+    row_bytes : its peak memory for each fit row of each fold; a plain booster's bins are too small to count
     """
 
     name: str
@@ -242,6 +242,7 @@ def portfolio(shape: Shape) -> list[Member]:
     per_row |= {"network": 2 * dense, "network_levels": 2 * dense, "linear": dense + 3e-7 * shape.words}
     held = dict.fromkeys(("linear", "kernel", "forest"), 10 * shape.width)
     held |= {"network": 4 * shape.width, "network_levels": 4 * (shape.width + 28 * min(shape.repeating, 16))}
+    held |= dict.fromkeys(("lgb_encoded", "lgb_arithmetic"), 4 * (shape.columns + 48))
     members = [replace(m, per_row=per_row.get(m.name, m.per_row), row_bytes=held.get(m.name, 0)) for m in members]
     if shape.words:
         # The baseline must be quick, and the linear model reads the words themselves.
