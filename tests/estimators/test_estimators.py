@@ -153,8 +153,7 @@ def test_a_budget_adds_the_zoo_once_and_its_members_can_be_blended_again(monkeyp
     train, y, test, answers = competition("regression")
     model = StackerRegressor([Ridge()], budget="5s", cv=2).fit(train, y)
     assert model.score(test, answers) > 0.7
-    # On a busy machine a member may run out of time, which is worth its warning.
-    assert not [line for line in capsys.readouterr().err.splitlines() if "TimeoutError" not in line]
+    assert not capsys.readouterr().err
     board = model.leaderboard_
     assert board["score"][board["recommended"]].item() == model.cv_score_
     monkeypatch.setattr(model._trained.competition.session.workers, "submit", None)
