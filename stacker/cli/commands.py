@@ -40,12 +40,11 @@ def _open(workspace: Path, jobs: int | None = None) -> "Competition":
     return Competition.open(workspace, jobs=jobs, device="cpu")
 
 
-def _open_to_change(workspace: Path, jobs: int | None = None) -> "Competition":
-    """Importing MLflow takes longer than most changes do, so it starts first."""
+def _start_mlflow() -> None:
+    """Importing it takes longer than most changes to a workspace do, so a command that makes one calls this first."""
     from stacker.tracking import PROCESS
 
     PROCESS.warm()
-    return _open(workspace, jobs)
 
 
 @app.command()
@@ -126,7 +125,8 @@ def leaderboard(
 @app.command()
 def submit(name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE) -> None:
     """Write a candidate's submission."""
-    print(_open_to_change(workspace).submit(out, name))
+    _start_mlflow()
+    print(_open(workspace).submit(out, name))
 
 
 @app.command()
@@ -164,7 +164,8 @@ def add(
     """Import predictions that were made elsewhere."""
     from stacker import StackerError
 
-    comp, hints = _open_to_change(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
+    _start_mlflow()
+    comp, hints = _open(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
     if oof or test:
         added = [comp.add(name, oof, test, **hints)]
     elif Path(name).is_dir():
@@ -186,10 +187,12 @@ def blend(
     workspace: Workspace = WORKSPACE,
 ) -> None:
     """Cross-fit a blend of candidates."""
-    comp = _open_to_change(workspace, jobs)
+    _start_mlflow()
     from stacker.cli.specs import blend_from
 
-    _print_rows(comp, [comp.blend(blend_from(method, param or [], meta or [], model), members or None, name=name)])
+    spec = blend_from(method, param or [], meta or [], model)
+    comp = _open(workspace, jobs)
+    _print_rows(comp, [comp.blend(spec, members or None, name=name)])
 
 
 def _print_rows(comp: "Competition", candidates: list["Candidate"]) -> None:
@@ -226,7 +229,8 @@ def record_lb(
     workspace: Workspace = WORKSPACE,
 ) -> None:
     """Note a candidate's public score."""
-    _open_to_change(workspace).record_lb(name, score)
+    _start_mlflow()
+    _open(workspace).record_lb(name, score)
 
 
 @app.command()
