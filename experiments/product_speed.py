@@ -25,6 +25,7 @@ from scale import write
 
 from stacker import Competition, Folds, StackerClassifier, blends, models, tracking
 from stacker.cli.specs import blend_from
+from stacker.store import Workspace
 
 FOLDS = 3
 MODELS = {
@@ -106,7 +107,7 @@ class Bench:
         adding = partial(comp.add, "outside", place / "oof.npy", place / "test.npy")
         self.feature("add", ["add", "outside", "--oof", "oof.npy", "--test", "test.npy"], recipe=adding)
         shutil.copytree(place / "recipe", place / "unlogged", ignore=shutil.ignore_patterns("ml*"))
-        store = type(comp.store)(place / "unlogged" / comp.store.folder.relative_to(comp.store.workspace))
+        store = Workspace(place / "unlogged").current()
         self.feature("MLflow sync, from nothing", recipe=partial(tracking.sync, store))
 
     def train(self) -> None:

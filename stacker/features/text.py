@@ -8,6 +8,7 @@ import numpy as np
 
 from stacker.core import Table, Target, Transform
 from stacker.features.columns import as_names
+from stacker.features.pipeline import Chain
 from stacker.features.strength import signals
 from stacker.features.terms import terms_of
 from stacker.features.transformer import with_sparse
@@ -53,6 +54,9 @@ class _Reading:
     intercepts: np.ndarray | float = 0.0
     kind: str = ""
 
+    def __call__(self, table: Table) -> Table:
+        return self.add(table, self.vocabulary(table))
+
     def add(self, table: Table, block: Any) -> Table:
         if self.axes is None:
             return with_sparse(table, block)
@@ -60,16 +64,6 @@ class _Reading:
 
     def append(self, table: Table, values: np.ndarray) -> Table:
         return table.append(values, [f"{self.kind}{k}({self.vocabulary.name})" for k in range(values.shape[1])])
-
-
-@dataclass(frozen=True)
-class _Readings:
-    readings: list[_Reading]
-
-    def __call__(self, table: Table) -> Table:
-        for reading in self.readings:
-            table = reading.add(table, reading.vocabulary(table))
-        return table
 
 
 def _vocabularies(table: Table, columns: str | Sequence[str] | None, most: int) -> list[_Vocabulary]:
@@ -98,7 +92,7 @@ class Tfidf:
                 axes = randomized_svd(block, min(self.components, *block.shape), n_iter=2, random_state=seed)[2].T
             readings.append(_Reading(vocabulary, axes, kind="topic"))
             table = readings[-1].add(table, block)
-        return table, _Readings(readings)
+        return table, Chain(tuple(readings))
 
 
 @dataclass(frozen=True)
@@ -131,4 +125,4 @@ class TextScore:
                 own[held] = block[held] @ axes + intercepts
             readings.append(_Reading(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
             table = readings[-1].append(table, own)
-        return table, _Readings(readings)
+        return table, Chain(tuple(readings))

@@ -99,17 +99,18 @@ class Plan:
             quick = {n: g for n, g in gains.items() if self.members[n].per_row * self.shape.n_predicted < 0.1 * spare}
             gains = quick or {"lgb": gains["lgb"]}
         costs = {name: self.cost(self.members[name]) for name in gains}
-        efforts = self._efforts(gains, costs, spare)
-        first = {name: not self._versions(self.members[name]) for name in gains}
-        for name in sorted(gains, key=lambda name: -gains[name] * (1 + first[name]) / costs[name] ** 0.6):
-            order = self._fitted(self.members[name], efforts[name], seconds, free)
+        untried = [name for name in gains if not self._versions(self.members[name])]
+        efforts = self._efforts(gains, costs, untried, spare)
+        for name in sorted(gains, key=lambda name: -gains[name] * (1 + (name in untried)) / costs[name] ** 0.6):
+            order = self._fitted(self.members[name], efforts[name], costs[name], seconds, free)
             if order.effort >= self._least(order.member) or not self.runs:
                 return order
         return None
 
-    def _efforts(self, gains: dict[str, float], costs: dict[str, float], spare: float) -> dict[str, float]:
+    def _efforts(
+        self, gains: dict[str, float], costs: dict[str, float], untried: list[str], spare: float
+    ) -> dict[str, float]:
         """Each member's fair effort. Past its first version, more weight or more cost earns more of the time."""
-        untried = [name for name in gains if not self._versions(self.members[name])]
         claims, efforts = {name: gains[name] * np.sqrt(costs[name]) for name in gains}, {}
         for name, cost in costs.items():
             most = self.members[name].efforts[1]
@@ -121,9 +122,8 @@ class Plan:
                 efforts[name] = float(np.clip(allowance / cost, 1, most * (_MOST_SEEDS if most > 1 else 1)))
         return efforts
 
-    def _fitted(self, member: Member, effort: float, seconds: float, free: int) -> Order:
+    def _fitted(self, member: Member, effort: float, cost: float, seconds: float, free: int) -> Order:
         """An order with the threads to finish within `seconds`, and with less effort if the free cores cannot."""
-        cost = self.cost(member)
         threads = (
             min(free, 8) if self.shape.is_large else int(np.clip(np.ceil(effort * cost / (0.6 * seconds)), 1, free))
         )
