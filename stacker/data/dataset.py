@@ -6,13 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stacker.core import StackerError, Target, Task, log, write_atomically
+from stacker.core import StackerError, Table, Target, Task, log, write_atomically
 from stacker.core.task import Kind
 from stacker.data import roles, submission
 from stacker.data.cells import as_text, count, is_text, matching, to_frame
@@ -22,7 +23,7 @@ from stacker.data.fields import infer_field
 from stacker.data.schema import Schema
 from stacker.data.sheet import Sheet, Source, is_saved_index, listed, match_names, read_sheet
 from stacker.data.submission import Layout
-from stacker.data.targets import read_target
+from stacker.data.targets import labelled_rows, read_target
 
 _FRAMES = ("train", "test", "train_only", "sample")
 
@@ -36,6 +37,8 @@ class Dataset:
     train_ids, test_ids : text as it was written; row numbers if there is no id column
     sample : the sample submission as text
     notes : one sentence for each thing inferred or noticed
+    labelled : if rows without a target were left out, a mask over the train file's rows of those that were kept
+    sparse : a CSR matrix of further features of the training rows; there are then no test rows
     """
 
     train: pd.DataFrame
@@ -48,6 +51,8 @@ class Dataset:
     schema: Schema
     sample: pd.DataFrame | None
     notes: list[str]
+    labelled: np.ndarray | None = None
+    sparse: Any = None
 
     @classmethod
     def read(
@@ -69,18 +74,25 @@ class Dataset:
         id_name = None if id is None else new.need(id, "id")
         taken = [name for name in (id_name, weight) if isinstance(name, str)]
         targets = roles.find_targets(fit, new, sample, target, taken)
+        notes: list[str] = []
+        labelled = labelled_rows(fit, targets, task, kinds, notes)
+        weights = roles.read_weights(fit, weight, labelled)
+        fit = fit if labelled.all() else fit.filter(labelled)
         id_name = id_name or roles.find_id(fit, new, sample, [*taken, *targets])
         values, about_task = read_target(fit, targets, sample, task, kinds)
-        values = replace(values, weight=roles.read_weights(fit, weight))
+        values = replace(values, weight=weights)
         ids = roles.read_ids(fit, id_name), roles.read_ids(new, id_name)
-        notes = [about_task, f"Id: {id_name!r}." if id_name else "There is no id column, so rows are numbered from 0."]
+        about_id = f"Id: {id_name!r}." if id_name else "There is no id column, so rows are numbered from 0."
+        notes = [about_task, about_id, *notes]
 
         shared, train_only = _split_columns(fit, new, {*taken, *targets, id_name}, notes)
         schema, train_frame, test_frame = type_features(fit.keep(shared), new, notes)
         extra = to_frame({name: infer_field(fit, name, notes)[1] for name in train_only}, fit.n_rows)
         asked = None if sample is None else to_frame({n: as_text(c) for n, c in sample.columns.items()}, sample.n_rows)
-        notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
+        if fit.sparse is None:
+            notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
         dataset = cls(train_frame, test_frame, extra, *ids, id_name, values, schema, asked, notes)
+        dataset = replace(dataset, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
         if absent := dataset._layout.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
         if test is not None:
@@ -91,6 +103,13 @@ class Dataset:
     def default_metric(self) -> str:
         """The metric to use when the user names none."""
         return submission.default_metric(self.target.task, self.sample, self._layout)
+
+    def tables(self) -> tuple[Table, Table]:
+        """Train and test as models see them."""
+        train, test = map(self.schema.encode_typed, (self.train, self.test))
+        if self.sparse is None:
+            return train, test
+        return replace(train, sparse=self.sparse), replace(test, sparse=self.sparse[:0])
 
     def with_frames(self, train: pd.DataFrame, test: pd.DataFrame) -> "Dataset":
         """The same rows with other features. The notes tell of the columns that are new or changed."""
@@ -146,19 +165,31 @@ class Dataset:
         frames = {name: frame for name in _FRAMES if (frame := getattr(self, name)) is not None}
         frames["train_rows"] = pd.DataFrame(rows if weight is None else rows | {"weight": weight})
         frames["test_rows"] = pd.DataFrame({"id": self.test_ids})
+        if self.labelled is not None:
+            frames["file_rows"] = pd.DataFrame({"labelled": self.labelled})
+        if self.sparse is not None:
+            from scipy.sparse import save_npz
+
+            with write_atomically(Path(folder, "sparse.npz")) as scratch, scratch.open("wb") as file:
+                save_npz(file, self.sparse, compressed=False)
         for name, frame in frames.items():
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
         about = {"id_name": self.id_name, "task": asdict(task), "notes": self.notes, "frames": list(frames)}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
-            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json()}))
+            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json(), "sparse": self.sparse is not None}))
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
         try:
             about = json.loads(Path(folder, "dataset.json").read_bytes())
             tables = {name: pq.ParquetFile(Path(folder, f"{name}.parquet")).read() for name in about["frames"]}
-        except (OSError, ValueError) as error:
+            sparse = None
+            if about.get("sparse"):
+                from scipy.sparse import load_npz
+
+                sparse = load_npz(Path(folder, "sparse.npz"))
+        except (OSError, ValueError, BadZipFile) as error:
             raise StackerError(
                 f"The data saved in {folder} is damaged: {error}. Delete that folder and read the files again."
             ) from error
@@ -183,6 +214,8 @@ class Dataset:
             target=target,
             schema=schema,
             notes=about["notes"],
+            labelled=np.array(frames["file_rows"]["labelled"]) if "file_rows" in frames else None,
+            sparse=sparse,
         )
 
     @cached_property

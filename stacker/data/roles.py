@@ -13,14 +13,14 @@ from stacker.data import limits
 from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, from_series, is_numeric, to_floats, without
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
-from stacker.data.sheet import Sheet, listed, match_names, name_key
+from stacker.data.sheet import Sheet, as_pandas, listed, match_names, name_key
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
 
 
 def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, taken: Sequence[str]) -> list[str]:
     """The named columns, or those that test lacks; the sample chooses among several. `taken` have other roles."""
-    if isinstance(given, np.ndarray | pd.Series | pd.DataFrame):
+    if isinstance(as_pandas(given), np.ndarray | pd.Series | pd.DataFrame):
         raise StackerError("The target must be a column's name, not its values. Put them in train as a column.")
     if given is not None:
         wanted = [given] if isinstance(given, str | int) else list(given)
@@ -40,6 +40,8 @@ def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, ta
             return chosen
         if len(named) == len(values):
             return [name for name in train.columns if name in named]
+    # A target may have gaps in train too.
+    lacking = lacking or [n for n, cells in train.columns.items() if n not in taken and _lacks(test, n, cells, 1)]
     if len(lacking) == 1:
         return lacking
     cause = f"{listed(lacking)} are all missing from" if lacking else f"every column of {train.label} is also in"
@@ -69,10 +71,10 @@ def find_id(train: Sheet, test: Sheet, sample: Sheet | None, taken: Sequence[str
 def read_ids(sheet: Sheet, name: str | None, unique: bool = True) -> np.ndarray:
     """The ids as they were written; row numbers if the sheet has no such column."""
     if name is None or name not in sheet.columns:
-        return np.arange(sheet.n_rows).astype(f"U{len(str(sheet.n_rows))}")
+        return sheet.row_numbers.astype(f"U{len(str(sheet.row_numbers.max(initial=0) + 1))}")
     text = as_text(sheet.columns[name])
     if text.null_count:
-        row = pc.index(pc.is_null(text), True).as_py() + 1
+        row = sheet.row_numbers[pc.index(pc.is_null(text), True).as_py()] + 1
         raise StackerError(f"{sheet.where(name)}, the id, is empty in row {row}. Give that row an id, or delete it.")
     if unique and not _is_unique(text):
         counts = pc.value_counts(text)
@@ -84,31 +86,32 @@ def read_ids(sheet: Sheet, name: str | None, unique: bool = True) -> np.ndarray:
     return np.asarray(text.to_numpy(zero_copy_only=False), dtype=str)
 
 
-def read_weights(train: Sheet, weight: Any) -> np.ndarray | None:
-    """From a column's name, or from one number for each row."""
+def read_weights(train: Sheet, weight: Any, labelled: np.ndarray) -> np.ndarray | None:
+    """The weights of the `labelled` rows, from a column's name or from one number for each row."""
     if weight is None:
         return None
-    if not isinstance(weight, str) and np.shape(weight) != (train.n_rows,):
+    if not isinstance(weight, str) and np.shape(weight) not in ((train.n_rows,), (labelled.sum(),)):
         raise StackerError(f"The weights have shape {np.shape(weight)}. Give one for each of {train.n_rows:,} rows.")
     cells = train.columns[weight] if isinstance(weight, str) else from_series(pd.Series(np.asarray(weight)))
     if not is_numeric(cells):
         cells = parse_numbers(as_text(cells), train.decimal, "The weight")
-    values = to_floats(cells).copy()
+    values = to_floats(cells)[labelled if len(cells) == len(labelled) else ...].copy()
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
-        raise StackerError(f"The weight of row {bad[0] + 1} is missing, negative or no number. Make it zero or more.")
+        row = np.flatnonzero(labelled)[bad[0]] + 1
+        raise StackerError(f"The weight of row {row} is missing, negative or no number. Make it zero or more.")
     if not values.any():
         raise StackerError("Every weight is zero. Give some rows a positive weight.")
     return values
 
 
-def _lacks(test: Sheet, name: str, in_train: Cells) -> bool:
-    """Whether test lacks the column, or has only placeholders in one that train fills."""
+def _lacks(test: Sheet, name: str, in_train: Cells, min_filled: int | None = None) -> bool:
+    """Whether test lacks the column, or has only placeholders in one that train fills: by default, in every row."""
     if name not in test.columns:
         return True
     cells = test.columns[name]
     if test.n_rows < 2 or len(without(as_text(cells[:20]), MISSING, PLACEHOLDERS)):
         return False
-    filled = len(without(as_text(in_train), MISSING, PLACEHOLDERS)) == len(in_train)
+    filled = len(without(as_text(in_train), MISSING, PLACEHOLDERS)) >= (min_filled or len(in_train))
     return filled and not len(without(as_text(cells), MISSING, PLACEHOLDERS))
 
 

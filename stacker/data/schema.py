@@ -92,13 +92,13 @@ class Schema:
             )
         return {feature.field.name: feature.field.convert(sheet, notes) for feature in self.features}
 
-    def encode(self, frame: pd.DataFrame) -> Table:
+    def encode(self, frame: Any) -> Table:
         """The frame as models see it. It may be raw or already typed; columns that are no features are ignored."""
         notes: list[str] = []
-        columns = self.convert(read_sheet(frame, role="the rows"), notes)
+        columns = self.convert(sheet := read_sheet(frame, role="the rows"), notes)
         for note in notes:
             log.warning(note)
-        return self._table(columns, to_frame(columns, len(frame)))
+        return replace(self._table(columns, to_frame(columns, sheet.n_rows)), sparse=sheet.sparse)
 
     def encode_typed(self, frame: pd.DataFrame) -> Table:
         """As `encode`, for a frame that this schema has typed. The table shares it rather than holding a copy."""

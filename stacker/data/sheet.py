@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,42 @@ from stacker.data.delimited import read_delimited
 from stacker.data.files import File, read_bytes
 from stacker.data.numbers import decimal_mark
 
-Source: TypeAlias = pd.DataFrame | File | str | os.PathLike[str]
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """A frame, and a CSR matrix of further features for the same rows."""
+
+    frame: pd.DataFrame
+    matrix: Any
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+
+Source: TypeAlias = pd.DataFrame | SparseRows | File | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`label` names the source in messages. `decimal` is a file's decimal mark, where its cells tell it."""
+    """A table's columns before they are typed.
+
+    label : names the source in messages
+    decimal : a file's decimal mark, where its cells tell it
+    positions : each row's position in the source, if some rows were left out
+    sparse : the matrix of `SparseRows`
+    """
 
     label: str
     columns: dict[str, Cells]
     n_rows: int
     decimal: str | None = None
+    positions: np.ndarray | None = None
+    sparse: Any = None
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """Each row's position in the source, from 0."""
+        return np.arange(self.n_rows) if self.positions is None else self.positions
 
     def where(self, name: str) -> str:
         return f"Column {name!r} of {self.label}"
@@ -52,6 +77,12 @@ class Sheet:
 
     def keep(self, names: Iterable[str]) -> "Sheet":
         return replace(self, columns={name: self.columns[name] for name in names})
+
+    def filter(self, mask: np.ndarray) -> "Sheet":
+        """The rows where `mask` is true."""
+        columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
+        sparse = None if self.sparse is None else self.sparse[mask]
+        return replace(self, columns=columns, n_rows=int(mask.sum()), positions=self.row_numbers[mask], sparse=sparse)
 
 
 def name_key(name: str) -> str:
@@ -84,11 +115,21 @@ def is_saved_index(name: str, cells: Cells) -> bool:
     return count(matching(as_text(cells), r"^\d+$")) == len(cells)
 
 
+def as_pandas(source: Any) -> Any:
+    """A Polars or Arrow frame or series as pandas; anything else as it is."""
+    if type(source).__module__.partition(".")[0] not in ("polars", "pyarrow"):
+        return source
+    return (source.collect() if hasattr(source, "collect") else source).to_pandas()
+
+
 def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table") -> Sheet:
+    source = as_pandas(source)
+    if isinstance(source, SparseRows):
+        return replace(_from_frame(source.frame, role), sparse=source.matrix)
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, role)
     if not isinstance(source, File | str | os.PathLike):
-        raise StackerError(f"Give {role} as a pandas DataFrame or a path, not as {type(source).__name__}.")
+        raise StackerError(f"Give {role} as a pandas or Polars DataFrame or a path, not as {type(source).__name__}.")
     file = source if isinstance(source, File) else File(Path(source).expanduser())
     content = read_bytes(file)
     if content.startswith(b"PAR1") and not content[4:5].isalnum() and content[4:5] not in b",;\t\r\n":

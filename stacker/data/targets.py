@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stacker.core import StackerError, Target, Task, suggest
 from stacker.core.task import Kind
 from stacker.data import limits
-from stacker.data.cells import Cells, as_text, count, is_numeric, is_text, matching, to_floats
+from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, is_numeric, is_text, matching, to_floats
 from stacker.data.fields import find_strays
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
@@ -20,6 +20,46 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 # With nothing else to go by, whole numbers with at most this many values are classes.
 _FEW = 20
+
+
+def labelled_rows(
+    train: Sheet, names: Sequence[str], task: str | None, kinds: Collection[Kind] | None, notes: list[str]
+) -> np.ndarray:
+    """A mask of the rows that have every target. `NA` and the like are gaps among numbers, and labels among labels."""
+    labelled, words = np.ones(train.n_rows, dtype=bool), []
+    for name in names:
+        cells = train.columns[name]
+        if not is_numeric(cells):
+            text = as_text(cells)
+            is_word = pc.is_in(pc.utf8_lower(text), pa.concat_arrays([MISSING, PLACEHOLDERS]))
+            cells = pc.if_else(is_word, pa.scalar(None, pa.string()), text)
+            if count(cells) < count(text) and _words_are_gaps(cells, train, name, task, kinds):
+                words += pc.unique(text.filter(is_word)).to_pylist()
+            else:
+                cells = text
+        labelled &= np.asarray(pc.is_valid(cells))
+    if not labelled.any():
+        raise StackerError(
+            f"No row of {train.label} has a value for the target {listed(names)}. "
+            "Check that train and test are not swapped, or name another column with --target, or target= in Python."
+        )
+    if not labelled.all():
+        advice = f" If {listed(dict.fromkeys(words), 3)} is a class, set the task to multiclass." if words else ""
+        notes.append(
+            f"Left out of training: {rows(int((~labelled).sum()))} of {train.label} without a target; "
+            f"the first is row {labelled.argmin() + 1}.{advice}"
+        )
+    return labelled
+
+
+def _words_are_gaps(others: Cells, train: Sheet, name: str, task: str | None, kinds: Collection[Kind] | None) -> bool:
+    """Whether `NA` and the like are no classes, given the target's `others` cells."""
+    levels = pc.unique(others).drop_null()
+    if task == "multiclass" or len(levels) < 2:
+        return False
+    if len(levels) == 2 and "multiclass" not in ([task] if task else kinds or KINDS):
+        return True
+    return 2 * count(parse_numbers(others, train.decimal, train.where(name))) > count(others)
 
 
 def read_target(
@@ -68,9 +108,9 @@ def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
         row = pc.index(pc.is_null(cells), True).as_py()
         written = as_text(train.columns[name])[row].as_py() or ""
         raise StackerError(
-            f"{where}, the target, is missing, infinite or no number in {rows(cells.null_count)}; the first is row "
-            f"{row + 1}, which holds {written!r}. Delete or correct those rows."
-            + (" If that is a class, set the task to multiclass." if written else "")
+            f"{where}, the target, is infinite or no number in {rows(cells.null_count)}; the first is row "
+            f"{train.row_numbers[row] + 1}, which holds {written!r}. Correct those rows, or leave the cells empty. "
+            "If that is a class, set the task to multiclass."
         )
     if pa.types.is_floating(cells.type) and pc.max(pc.abs(cells)).as_py() < 2**53 and _is_whole(cells):
         return cells.cast(pa.int64())

@@ -106,7 +106,8 @@ class Adder:
         needed = self._covered if part == "train" else np.arange(len(ids))
         in_sample = list(dataset.sample)[:1] if dataset.sample is not None and dataset.sample.shape[1] > 1 else []
         names = tuple(dict.fromkeys(filter(None, [dataset.id_name, *in_sample, "id"])))
-        frame = rows.read(source, rows.Rows(ids, needed, names, dataset.id_name is not None), where)
+        labelled = dataset.labelled if part == "train" else None
+        frame = rows.read(source, rows.Rows(ids, needed, names, dataset.id_name is not None, labelled), where)
         return frame.dropna(axis=1, how="all") if frame.shape[1] > 1 else frame
 
     def _split(self, frame: pd.DataFrame, where: str) -> dict[str, pd.DataFrame]:

@@ -1,6 +1,6 @@
 """From a shared file or array to its columns, in the competition's row order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from stacker.core import StackerError, log
 from stacker.data import read_frame
-from stacker.data.sheet import listed, name_key
+from stacker.data.sheet import as_pandas, listed, name_key
 
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 _SAVED_INDEX = "Unnamed: 0"
@@ -18,12 +18,24 @@ _SAVED_INDEX = "Unnamed: 0"
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows that a file should hold. `needed` are the positions of those that it may not leave out."""
+    """The rows that a file should hold. `needed` are the positions of those that it may not leave out.
+
+    `labelled` marks these rows among the train file's, if that also has rows without a target.
+    """
 
     ids: np.ndarray
     needed: np.ndarray
     id_names: tuple[str, ...]
     has_ids: bool
+    labelled: np.ndarray | None = None
+
+    def among(self, n_rows: int) -> "Rows":
+        """The same rows in a table of `n_rows`, which may hold those without a target too."""
+        if self.labelled is None or (len(self.labelled), self.labelled.sum()) != (n_rows, len(self.ids)):
+            return self
+        ids = np.zeros(n_rows, dtype=self.ids.dtype)
+        ids[self.labelled] = self.ids
+        return replace(self, ids=ids, needed=np.flatnonzero(self.labelled)[self.needed], labelled=None)
 
 
 def describe(source: Any, otherwise: str) -> str:
@@ -32,7 +44,8 @@ def describe(source: Any, otherwise: str) -> str:
 
 def read(source: Any, rows: Rows, where: str) -> pd.DataFrame:
     """A row for each of `rows.needed`, without the id column. An array's columns are named "0", "1", ..."""
-    frame = _load(source, rows, where)
+    frame = _load(as_pandas(source), rows, where)
+    rows = rows.among(len(frame))
     if (name := _id_column(frame, rows)) is not None:
         return _by_id(frame.drop(columns=[name, _SAVED_INDEX], errors="ignore"), _as_ids(frame[name]), rows, where)
     if _SAVED_INDEX in frame:

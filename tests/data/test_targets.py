@@ -90,9 +90,9 @@ def test_a_word_among_numbers_is_a_class_once_the_task_says_so():
     ("y", "options", "cause"),
     [
         (["a", "a"], {}, "only one value or class, 'a'"),
-        (["a", None, "b"], {}, "first is row 2"),
+        ([None, None], {}, "No row of train has a value"),
         ([1.5, 2.5, np.inf], {}, "first is row 3"),
-        (["0", "1", "NA"], {}, "row 3, which holds 'NA'"),
+        ([None, 1.5, 2.5, np.inf], {}, "first is row 4"),
         (["0.5", "1.5", "about 2"], {}, "row 3, which holds 'about 2'"),
         (["Yes", "no", "yes"], {}, "both 'Yes' and 'yes'"),
         (["a", "b"], {"task": "regression"}, "cannot be regression"),
