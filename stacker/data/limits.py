@@ -1,8 +1,6 @@
 """The sizes that are refused before any work is spent on them."""
 
-import psutil
-
-from stacker.core import StackerError
+from stacker.core import StackerError, resources
 
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 20_000
@@ -23,7 +21,8 @@ def check_shape(n_rows: int, n_columns: int, where: str) -> None:
 
 
 def free_memory() -> int:
-    return int(psutil.virtual_memory().available)
+    """The bytes that this process can still take."""
+    return int(min(resources.free_memory(), resources.process_headroom()))
 
 
 def check_memory(n_bytes: int, what: str, free: int) -> None:

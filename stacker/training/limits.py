@@ -3,7 +3,7 @@
 import shutil
 
 from stacker.core import StackerError
-from stacker.data.limits import free_memory
+from stacker.core.resources import free_memory, process_headroom
 from stacker.store import Store
 from stacker.training.problem import Problem
 
@@ -13,6 +13,12 @@ def check_memory(problem: Problem, lanes: int) -> None:
     tables = problem.train.values.nbytes + problem.test.values.nbytes
     predictions, free = 8 * _n_predictions(problem), free_memory()
     once, each = tables + 2 * predictions, problem.train.values.nbytes + predictions
+    # A process's limits hold for each on its own. This one, which has the tables already, gathers the predictions.
+    if (needed := max(2 * predictions, each)) > (headroom := process_headroom()):
+        raise StackerError(
+            f"Training needs at least {_size(needed)} of memory in one process, and its limit leaves "
+            f"{_size(headroom)}. Raise the limit (`ulimit -v`, `ulimit -d`), or use fewer rows or classes."
+        )
     if (needed := once + lanes * each) > free:
         most = (free - once) // each
         fix = f"Use --jobs {most} (jobs={most} in Python)" if most > 0 else "Use fewer rows, columns or classes"
@@ -27,8 +33,8 @@ def check_disk(problem: Problem, store: Store) -> None:
     place = next(folder for folder in (store.folder, *store.folder.parents) if folder.exists())
     if (needed := 4 * _n_predictions(problem) + 2**20) > (free := shutil.disk_usage(place).free):
         raise StackerError(
-            f"A candidate needs at least {_size(needed)} on the disk of {store.workspace}, and {_size(free)} is free. "
-            "Free some space (`stacker prune` can) or name another workspace."
+            f"A candidate needs at least {_size(needed)} on the disk of {store.workspace}, and "
+            f"{_size(free)} is free. Free some space (`stacker prune` can) or name another workspace."
         )
 
 
@@ -36,5 +42,5 @@ def _n_predictions(problem: Problem) -> int:
     return (len(problem.train) + len(problem.test)) * problem.target.task.n_outputs
 
 
-def _size(n_bytes: int) -> str:
+def _size(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.1f} MB"
