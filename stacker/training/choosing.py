@@ -24,7 +24,7 @@ def choose_device(device: str, workers: Workers) -> str:
         return "cuda"
     if device == "cuda":
         raise StackerError(
-            "No GPU works where the jobs run: NVIDIA's driver shows no card, or PyTorch is a CPU-only build. "
+            "No GPU works where the jobs run: NVIDIA's driver shows no card, or no learner's library can use it. "
             "Use the device 'cpu'."
         )
     return "cpu"

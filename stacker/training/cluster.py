@@ -4,6 +4,7 @@ A Dask worker hands each job to a process of its own, as this machine does, so a
 harm to the cluster. The data goes to a worker when it first needs it.
 """
 
+import asyncio
 import pickle
 import threading
 import time
@@ -11,17 +12,17 @@ import uuid
 import weakref
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stacker.core import Context, StackerError, log, require
+from stacker.core import StackerError, log, require
 from stacker.store.code import dumps
 from stacker.store.origins import versions
-from stacker.training.devices import gpu_works
+from stacker.training.calls import Call
 from stacker.training.processes import local_workers
-from stacker.training.workers import WorkerError, abandon, settle
+from stacker.training.workers import WorkerLost, abandon, settle
 
 # Seconds to wait for the scheduler, and for a cluster without workers to get one.
 _CONNECTING, _WITHOUT_WORKERS = 10, 60
@@ -32,6 +33,14 @@ class _Lacking:
     """The answer of a worker that does not hold the data yet."""
 
     address: str
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """A job's result, and what its worker has to tell the user."""
+
+    value: Any
+    warnings: list[str]
 
 
 class ClusterWorkers:
@@ -68,21 +77,25 @@ class ClusterWorkers:
         self.client.run(_warm, modules, on_error="ignore")
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
-        future, call = Future[Any](), dumps((function, arguments))
-        request = self._tokens.setdefault(shared, uuid.uuid4().hex), call, threads
+        future, call = Future[Any](), Call.of(function, *arguments, threads=threads)
+        request = self._tokens.setdefault(shared, uuid.uuid4().hex), call
         work = future, lambda: self._see_through(future, shared, request)
         threading.Thread(target=settle, args=work, daemon=True).start()
         return future
 
-    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, bytes, int]) -> Any:
+    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, Call]) -> Any:
         where: dict[str, Any] = {}
         while True:
             result = self._await(future, self.client.submit(_relay, *request, pure=False, **where))
-            if not isinstance(result, _Lacking):
-                return result
+            if isinstance(result, _Answer):
+                for warning in result.warnings:
+                    log.warning("%s", warning)
+                return result.value
+            began = time.time()
             # If the worker is lost meanwhile, the job goes to another, which will ask in its turn.
             with suppress(OSError), self._sending:
                 self._send(shared, request[0], [result.address])
+            request = request[0], replace(request[1], waited=request[1].waited + time.time() - began)
             where = {"workers": [result.address], "allow_other_workers": True}
 
     def _await(self, future: Future[Any], remote: Any) -> Any:
@@ -94,13 +107,13 @@ class ClusterWorkers:
             try:
                 return remote.result(timeout=1)
             except KilledWorker:
-                raise WorkerError("Several Dask workers were lost while they ran it. Check their memory.") from None
+                raise WorkerLost("Several Dask workers were lost while they ran it. Check their memory.") from None
             except TimeoutError:
                 if self.client.nthreads():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > _WITHOUT_WORKERS:
-                    raise WorkerError("The Dask cluster has lost all its workers. Start some again.") from None
-        return None
+                    raise WorkerLost("The Dask cluster has lost all its workers. Start some again.") from None
+        raise CancelledError
 
     def _send(self, shared: Any, token: str, worker: list[str]) -> None:
         if all(self.client.run(_holds, token, workers=worker).values()):
@@ -138,8 +151,9 @@ def _versions() -> dict[str, str]:
     return versions()
 
 
-def _has_gpu() -> bool:
-    return gpu_works()
+async def _has_gpu(dask_worker: Any) -> bool:
+    """In a thread, since a probe would block the worker's heartbeat."""
+    return await asyncio.to_thread(local_workers(dask_worker.state.nthreads).has_gpu)
 
 
 def _clock() -> float:
@@ -158,7 +172,7 @@ def _receive(token: str, content: bytes, ahead: float) -> None:
     _HELD.append((token, pickle.loads(content), ahead))
 
 
-def _relay(token: str, call: bytes, threads: int) -> Any:
+def _relay(token: str, call: Call) -> _Answer | _Lacking:
     """The job ends once nobody wants its result: it was stopped, or its client is gone."""
     from distributed import get_worker
 
@@ -166,21 +180,9 @@ def _relay(token: str, call: bytes, threads: int) -> Any:
     if (held := next((entry for entry in list(_HELD) if entry[0] == token), None)) is None:
         return _Lacking(worker.address)
     task, pool = worker.state.tasks[worker.get_current_task()], local_workers(worker.state.nthreads)
-    threads = min(threads, pool.size)
-    future = pool.submit(_call, held[1], call, threads, held[2], threads=threads)
+    call, warnings = replace(call, threads=min(call.threads, pool.size), clock_ahead=held[2]), list[str]()
+    future = pool.submit_call(call, held[1], lambda text: warnings.append(f"On {worker.address}, {text}"))
     while not wait([future], 0.1).done:
         if task.state == "cancelled":
             pool.stop(future)
-    return future.result()
-
-
-def _call(shared: Any, call: bytes, threads: int, ahead: float) -> Any:
-    """A `Context` among the arguments is put in this machine's terms."""
-
-    def here(argument: Any) -> Any:
-        if not isinstance(argument, Context):
-            return argument
-        return replace(argument, threads=threads, deadline=argument.deadline and argument.deadline + ahead)
-
-    function, arguments = pickle.loads(call)
-    return function(shared, *map(here, arguments))
+    return _Answer(future.result(), warnings)

@@ -1,19 +1,70 @@
-"""Whether a GPU works here, found without importing a learner."""
+"""Probes of the GPU. They run in a worker, since a failed start spoils its process."""
 
 import ctypes
+import faulthandler
+import json
 import sys
-from functools import cache
+from typing import Any
 
-from stacker.store.origins import versions
+# A broken driver can hang, so a probe's process ends after this many seconds.
+_TIMEOUT = 120
 
 
-@cache
-def gpu_works() -> bool:
-    """Whether NVIDIA's driver starts and shows a card, and PyTorch, if installed, is no CPU-only build."""
+def load_driver() -> Any:
+    """NVIDIA's driver library, not started, or `None`. Any process can afford this."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    count = ctypes.c_int()
-    started = driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0
-    return started and count.value > 0 and not versions().get("torch", "").endswith("+cpu")
+        return None
+
+
+def gpu_works() -> bool:
+    """Whether NVIDIA's driver starts and shows a card. A library may still be unable to use it."""
+    driver, count = load_driver(), ctypes.c_int()
+    started = driver is not None and driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0
+    return started and count.value > 0
+
+
+def probe(shared: None, library: str) -> None:
+    """Run a real operation of the library on the GPU, and raise if it fails."""
+    faulthandler.dump_traceback_later(_TIMEOUT, exit=True)
+    try:
+        PROBES[library]()
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _probe_driver() -> None:
+    if not gpu_works():
+        raise RuntimeError("NVIDIA's driver shows no card")
+
+
+def _probe_xgboost() -> None:
+    """XGBoost moves to the CPU without an error, and only its configuration shows it."""
+    import numpy as np
+    import xgboost
+
+    data = xgboost.QuantileDMatrix(np.eye(4), label=np.arange(4))
+    booster = xgboost.train({"device": "cuda", "verbosity": 0}, data, 1)
+    if not json.loads(booster.save_config())["learner"]["generic_param"]["device"].startswith("cuda"):
+        raise RuntimeError("XGBoost trained on the CPU instead")
+
+
+def _probe_torch() -> None:
+    """`torch.cuda.is_available()` is true on cards that the build has no kernels for."""
+    import torch
+
+    ones = torch.ones(2, 2, device="cuda")
+    (ones @ ones).sum().item()
+
+
+def _probe_catboost() -> None:
+    import catboost
+    import numpy as np
+
+    params = {"task_type": "GPU", "gpu_ram_part": 0.25, "iterations": 1, "allow_writing_files": False, "silent": True}
+    catboost.CatBoost(params).fit(np.arange(40.0).reshape(20, 2), np.arange(20.0))
+
+
+PROBES = {"driver": _probe_driver, "xgboost": _probe_xgboost, "torch": _probe_torch, "catboost": _probe_catboost}
+LIBRARIES = ("xgboost", "torch", "catboost")

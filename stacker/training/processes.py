@@ -7,19 +7,22 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
-from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from stacker.core import StackerError
-from stacker.store.code import dumps
+from stacker.core import StackerError, log
+from stacker.training import devices
+from stacker.training.calls import Call
 from stacker.training.sharing import SharedFile, view_of
-from stacker.training.workers import Lanes, Task, WorkerError, abandon, cores_for, settle
+from stacker.training.workers import Lanes, Task, WorkerError, WorkerLost, abandon, cores_for, settle
 
 _ENVIRONMENT = {
     # Each job raises these to the threads it is granted.
@@ -33,6 +36,10 @@ _PROGRAM = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
     "from stacker.training.serving import serve; serve(int(sys.argv[1]))"
 )
+# How many workers in a row may die before they have started a job.
+_MAX_STARTS = 3
+
+Warn = Callable[[str], None]
 
 
 def local_workers(jobs: int | None = None) -> "LocalWorkers":
@@ -46,51 +53,121 @@ def _pool(size: int, process: int) -> "LocalWorkers":
 
 
 class LocalWorkers(Lanes):
-    """Processes start when first needed, and stay for later jobs."""
+    """Processes start when first needed, and stay for later jobs. On macOS, PyTorch has processes of its own."""
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self._processes: dict[int, _Process] = {}
+        # By lane, and by whether it is for PyTorch.
+        self._processes: dict[tuple[int, bool], _Process] = {}
         self._files: weakref.WeakKeyDictionary[Any, SharedFile] = weakref.WeakKeyDictionary()
+        # Whether each library that was probed, or model that was tried, can use the GPU.
+        self._gpu: dict[str, bool] = {}
         atexit.register(self.close)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return local_workers, (self.size,)
 
-    def _process(self, lane: int) -> "_Process":
+    def _process(self, lane: int, call: Call) -> "_Process":
+        key = lane, "torch" in call.openmp
         with self._lock:
-            if lane not in self._processes or self._processes[lane].ended.is_set():
-                self._processes[lane] = _Process()
-            return self._processes[lane]
+            if key not in self._processes or self._processes[key].ended.is_set():
+                self._processes[key] = _Process()
+            return self._processes[key]
+
+    def _kill(self, lane: int) -> None:
+        with self._lock:
+            for key in [key for key in self._processes if key[0] == lane]:
+                self._processes.pop(key).kill()
 
     def warm(self, *modules: str) -> None:
-        request = _request(None, dumps((_import, modules)), 1)
+        call = replace(Call.of(id), imports=modules)
         for lane in range(self.size):
-            ask = partial(self._process(lane).ask, request)
+            ask = partial(self._process(lane, call).ask, _request(None, call))
             threading.Thread(target=settle, args=(Future(), ask), daemon=True).start()
 
+    def has_gpu(self) -> bool:
+        """The libraries after the first that works are probed when a job needs them."""
+        if devices.load_driver() is None:
+            return False
+        future, installed = Future[bool](), [library for library in devices.LIBRARIES if find_spec(library)]
+
+        def work(lane: int) -> bool:
+            works = partial(self._gpu_works, lane, future, log.info)
+            return works("driver") and any(map(works, installed))
+
+        return bool(self._enqueue(Task(work, 1, future)).result())
+
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
+        return self.submit_call(Call.of(function, *arguments, threads=threads), shared, log.warning)
+
+    def submit_call(self, call: Call, shared: Any, warn: Warn) -> Future[Any]:
+        """As `submit`. `warn` is told when the GPU is given up."""
         with self._lock:
-            if shared not in self._files:
+            if shared is not None and shared not in self._files:
                 self._files[shared] = SharedFile(shared)
                 if getattr(shared, "is_large", False):
                     shared.adopt(view_of(self._files[shared].address))
-        file, future = self._files[shared], Future[Any]()
-        call = dumps((function, arguments))
+        file, future = None if shared is None else self._files[shared], Future[Any]()
 
         def work(lane: int) -> Any:
-            with self._lock:
-                process = None if future.done() else self._process(lane)
-            return process and process.ask(_request(file, call, threads))
+            ask = partial(self._ask, lane, future, file, sent=time.time())
+            on_cpu = replace(call, gpu_users=frozenset())
+            if not call.gpu_users or not all(self._gpu_works(lane, future, warn, user) for user in call.gpu_users):
+                return ask(on_cpu)
+            try:
+                return ask(call)
+            except (WorkerError, StackerError) as error:
+                self._retire(lane, future)
+                # If this fails too, the fault is the job's, and the GPU stays in use.
+                result = ask(on_cpu)
+                for user in call.gpu_users:
+                    self._give_up_gpu(user, error, warn)
+                return result
 
-        return self._enqueue(Task(work, threads, future))
+        return self._enqueue(Task(work, call.threads, future))
+
+    def _ask(self, lane: int, future: Future[Any], file: SharedFile | None, call: Call, sent: float = 0.0) -> Any:
+        """Run a call in the lane's process, or in a fresh one if that dies before it has started the call."""
+        for starts_left in reversed(range(_MAX_STARTS)):
+            with self._lock:
+                if future.done():
+                    raise CancelledError
+                process = self._process(lane, call)
+            try:
+                return process.ask(_request(file, call, sent))
+            except _NotStartedError:
+                if not starts_left:
+                    raise
+
+    def _gpu_works(self, lane: int, future: Future[Any], warn: Warn, user: str) -> bool:
+        if user in devices.PROBES and user not in self._gpu:
+            try:
+                self._ask(lane, future, None, Call.of(devices.probe, user))
+                self._gpu.setdefault(user, True)
+            except WorkerError as error:
+                self._retire(lane, future)
+                self._give_up_gpu(user, error, log.debug if user == "driver" else warn)
+        return self._gpu.get(user, True)
+
+    def _retire(self, lane: int, future: Future[Any]) -> None:
+        """End a process that failed on the GPU, since it may fail from then on. A stopped job is no such failure."""
+        if future.done():
+            raise CancelledError
+        self._kill(lane)
+
+    def _give_up_gpu(self, user: str, error: Exception, warn: Warn) -> None:
+        with self._lock:
+            is_news, self._gpu[user] = self._gpu.get(user, True), False
+        if is_news:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            warn(f"{user} failed on the GPU ({cause}), so it runs on the CPU.")
 
     def stop(self, future: Future[Any]) -> None:
         with self._lock:
             if abandon(future):
                 for lane, task in self._running.items():
-                    if task.future is future and lane in self._processes:
-                        self._processes.pop(lane).kill()
+                    if task.future is future:
+                        self._kill(lane)
                 self._advance()
 
     def close(self) -> None:
@@ -105,15 +182,14 @@ class LocalWorkers(Lanes):
             process.ended.wait(2)
 
 
-def _request(file: SharedFile | None, call: bytes, threads: int) -> bytes:
+def _request(file: SharedFile | None, call: Call, sent: float = 0.0) -> bytes:
     """A job sees the folder, import path and environment that this process has now."""
     surroundings = str(Path.cwd()), sys.path, os.environ | _ENVIRONMENT
-    return pickle.dumps((file and file.address, call, threads, surroundings))
+    return pickle.dumps((file and file.address, call, sent, surroundings))
 
 
-def _import(shared: None, *modules: str) -> None:
-    for module in modules:
-        import_module(module)
+class _NotStartedError(WorkerLost):
+    """The worker died while it was idle or starting up, so none of the job has run."""
 
 
 class _Process:
@@ -134,14 +210,18 @@ class _Process:
 
     def ask(self, request: bytes) -> Any:
         with self._turn:
+            has_started = False
             try:
                 self._child.stdin.write(request)
                 self._child.stdin.flush()
-                result, failure, is_mistake = pickle.load(self._child.stdout)
+                while (answer := pickle.load(self._child.stdout)) is None:
+                    has_started = True
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.ended.wait(2)
                 self.kill()
-                raise WorkerError(_last_words(self._child.returncode)) from None
+                self.ended.set()
+                raise (WorkerLost if has_started else _NotStartedError)(_last_words(self._child.returncode)) from None
+        result, failure, is_mistake = answer
         if failure is not None:
             raise (StackerError if is_mistake else WorkerError)(failure)
         return result

@@ -6,20 +6,19 @@ import os
 import pickle
 import signal
 import sys
-import threading
-import time
-from contextlib import nullcontext, suppress
-from importlib import import_module
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from stacker.core import StackerError
+from stacker.core.lifetime import exit_with, ignore_stop_signals
 from stacker.store.code import dumps
 from stacker.store.origins import is_users
+from stacker.training.calls import Call
 from stacker.training.sharing import Address, load
-from stacker.training.threads import limit_threads
 from stacker.training.workers import describe
 
 _PR_SET_PDEATHSIG = 1
@@ -27,6 +26,8 @@ _LARGE = 2**30
 
 
 def serve(parent: int) -> None:
+    """Each job is answered with `None` when it starts to run, and then with its outcome."""
+    ignore_stop_signals()
     _end_with(parent)
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # What a learner prints is progress, not a result.
@@ -35,10 +36,14 @@ def serve(parent: int) -> None:
     sys.stdout = sys.stderr
     # Most of what imports make lives as long as the process, and looking through it for garbage is slow.
     gc.set_threshold(50_000)
+
+    def send(content: bytes) -> None:
+        answers.write(content)
+        answers.flush()
+
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
-            answers.write(_answer(*pickle.load(requests)))
-            answers.flush()
+            send(_answer(send, *pickle.load(requests)))
             _give_back_memory()
     os._exit(0)
 
@@ -54,7 +59,7 @@ def _give_back_memory() -> None:
 def _end_with(parent: int) -> None:
     """On Linux the kernel sees to it, whatever the job is stuck in."""
     if sys.platform != "linux":
-        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+        exit_with(parent)
         return
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
@@ -64,18 +69,16 @@ def _end_with(parent: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def _watch(parent: int) -> None:
-    while psutil.pid_exists(parent):
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def _answer(address: Address | None, call: bytes, threads: int, surroundings: tuple[Any, ...]) -> bytes:
+def _answer(
+    send: Callable[[bytes], None], address: Address | None, call: Call, sent: float, surroundings: tuple[Any, ...]
+) -> bytes:
     """The result, the cause of a failure, and whether that was the user's mistake."""
     before = set(sys.modules)
     try:
         _move_into(*surroundings)
-        return dumps((_run(address, call, threads), None, False))
+        run, shared = call.load(sent), address and load(address)
+        send(pickle.dumps(None))
+        return dumps((run(shared), None, False))
     except StackerError as error:
         return dumps((None, str(error), True))
     except (Exception, SystemExit) as error:
@@ -90,15 +93,6 @@ def _move_into(folder: str, path: list[str], environment: dict[str, str]) -> Non
     for name in os.environ.keys() - environment.keys():
         del os.environ[name]
     os.environ.update(environment)
-
-
-def _run(address: Address | None, call: bytes, threads: int) -> Any:
-    function, arguments = pickle.loads(call)
-    if threads > 1:
-        # Only libraries that are loaded can be given threads.
-        import_module("scipy.linalg")
-    with limit_threads(threads) if threads > 1 else nullcontext():
-        return function(address and load(address), *arguments)
 
 
 def _forget_helpers(names: set[str]) -> None:

@@ -8,6 +8,10 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
+from stacker.core import log
+from stacker.core.openmp import can_clash, needs_own_process
+from stacker.training.calls import Call, on_gpu
+from stacker.training.processes import local_workers
 from stacker.training.workers import Lanes, Task, abandon, cores_for, settle
 
 
@@ -17,11 +21,17 @@ def thread_workers(jobs: int | None = None) -> "ThreadWorkers":
 
 
 class ThreadWorkers(Lanes):
+    """A job that could spoil this process (on the GPU, or with clashing libraries) goes to a worker process."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return thread_workers, (self.size,)
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
+        call = Call.of(function, *arguments, threads=threads) if on_gpu(arguments) or can_clash() else None
+
         def work(lane: int = 0) -> Any:
+            if call and (call.gpu_users or needs_own_process(call.pickled)):
+                return local_workers(self.size).submit_call(call, shared, log.warning).result()
             with limit_threads(threads):
                 return function(shared, *arguments)
 
@@ -30,6 +40,9 @@ class ThreadWorkers(Lanes):
             return self._enqueue(Task(work, threads, future))
         settle(future, work)
         return future
+
+    def has_gpu(self) -> bool:
+        return local_workers(self.size).has_gpu()
 
     def warm(self, *modules: str) -> None:
         """Imports here would take the caller's own time."""

@@ -1,16 +1,22 @@
 """What a session asks of the place where jobs run, and the queue that this machine's workers share."""
 
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable
+from concurrent import futures
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Protocol
 
 from stacker.core import StackerError
-from stacker.training.devices import gpu_works
+from stacker.core.resources import cpu_count
+
+# The folders whose frames are left out of a traceback.
+_PLUMBING = (Path(__file__).parent, Path(futures.__file__).parent)
 
 
 class Workers(Protocol):
@@ -28,25 +34,34 @@ class Workers(Protocol):
     def stop(self, future: Future[Any]) -> None:
         """End a job now, whether it runs or waits."""
 
-    def has_gpu(self) -> bool: ...
+    def has_gpu(self) -> bool:
+        """Whether a real operation of some learner's library has succeeded on a GPU."""
 
 
 class WorkerError(Exception):
-    """A job failed in another process. The message is the whole cause."""
+    """A job failed in another process. The message's first line is the cause, and any traceback follows it."""
+
+
+class WorkerLost(WorkerError):
+    """A job's worker was killed, crashed or disappeared, so the job itself may be sound."""
 
 
 def describe(error: BaseException) -> str:
+    """The cause of a failure, and then its traceback unless it is a user's mistake."""
     if isinstance(error, WorkerError):
         return str(error)
+    cause = f"{type(error).__name__}: {str(error).strip()}"
     if isinstance(error, MemoryError):
-        return f"It ran out of memory. Use fewer jobs, rows or features. {error}".strip()
-    return f"{type(error).__name__}: {str(error).strip()}"
+        cause = f"It ran out of memory. Use fewer jobs, rows or features. {error}".strip()
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = [frame for frame in trace.stack if Path(frame.filename).parent not in _PLUMBING]
+    if isinstance(error, StackerError) or not trace.stack:
+        return cause
+    return "".join([cause, "\n", *trace.format()]).strip()
 
 
 def cores_for(jobs: int | None) -> int:
     """`None` or -1 asks for all the cores that this process may use."""
-    from loky import cpu_count
-
     if jobs is not None and (not isinstance(jobs, Integral) or (jobs < 1 and jobs != -1)):
         raise StackerError(f"jobs must be 1 or more, not {jobs!r}.")
     return int(cpu_count() if jobs is None or jobs == -1 else min(jobs, cpu_count()))
@@ -88,9 +103,6 @@ class Lanes:
         self._lock = threading.RLock()
         self._waiting: deque[Task] = deque()
         self._running: dict[int, Task] = {}
-
-    def has_gpu(self) -> bool:
-        return gpu_works()
 
     def _enqueue(self, task: Task) -> Future[Any]:
         with self._lock:

@@ -13,10 +13,10 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from stacker import StackerError
-from stacker.training import choose_device, devices, local_workers, thread_workers
+from stacker.training import local_workers, thread_workers
 from stacker.training.processes import LocalWorkers
 from stacker.training.threads import ThreadWorkers
-from stacker.training.workers import WorkerError
+from stacker.training.workers import WorkerError, WorkerLost, describe
 
 
 class Shared:
@@ -173,24 +173,46 @@ def test_a_senseless_number_of_jobs_is_refused(jobs):
         local_workers(jobs)
 
 
-@pytest.mark.parametrize(
-    ("status", "cards", "torch", "expected"),
-    [(0, 1, "2.6.0", "cuda"), (0, 0, "2.6.0", "cpu"), (100, 1, "2.6.0", "cpu"), (0, 1, "2.6.0+cpu", "cpu")],
-)
-def test_the_gpu_is_chosen_only_where_it_works(monkeypatch, request, status, cards, torch, expected):
-    class Driver:
-        def cuInit(self, flags):
-            return status
+def test_a_failure_keeps_its_file_and_line_after_the_first_line(workers):
+    def divide(shared):
+        return 1 / 0
 
-        def cuDeviceGetCount(self, count):
-            count._obj.value = cards
-            return 0
+    cause, trace = describe(workers.submit(divide, SHARED, threads=1).exception()).split("\n", 1)
+    assert cause == "ZeroDivisionError: division by zero"
+    assert f'", line {divide.__code__.co_firstlineno + 1}, in divide' in trace
 
-    monkeypatch.setattr(ctypes, "CDLL", lambda name: Driver())
-    monkeypatch.setattr(devices, "versions", lambda: {"torch": torch})
-    devices.gpu_works.cache_clear()
-    request.addfinalizer(devices.gpu_works.cache_clear)
-    workers = ThreadWorkers(1)
-    assert (choose_device("auto", workers), choose_device("cpu", workers)) == (expected, "cpu")
-    with pytest.raises(StackerError, match="No GPU works" if expected == "cpu" else "must be"):
-        choose_device("cuda" if expected == "cpu" else "gpu", workers)
+
+def test_a_job_whose_worker_died_before_starting_it_runs_in_a_fresh_one(processes, tmp_path):
+    class KillsItsFirstWorker:
+        def __reduce__(self):
+            return die_once, ()
+
+    def die_once():
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "loaded"
+
+    assert processes.submit(lambda _, loaded: loaded, SHARED, KillsItsFirstWorker(), threads=1).result() == "loaded"
+
+
+def test_a_job_that_kills_its_worker_runs_once(processes, tmp_path):
+    def die(shared):
+        (tmp_path / str(os.getpid())).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(WorkerLost):
+        processes.submit(die, SHARED, threads=1).result()
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_worker_leaves_stop_signals_to_its_parent_but_can_terminate_its_own_children(processes):
+    def signalled(shared):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            os.kill(os.getpid(), number)
+        if not (fork := os.fork()):
+            os.kill(os.getpid(), signal.SIGTERM)
+            os._exit(0)
+        return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]), subprocess.call("kill $$", shell=True)
+
+    assert processes.submit(signalled, SHARED, threads=1).result() == (-signal.SIGTERM, -signal.SIGTERM)
