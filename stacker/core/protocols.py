@@ -1,7 +1,7 @@
 """What the cross-fitting loop asks of models and feature steps. Specs are frozen; fitting returns a new object."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -35,6 +35,20 @@ class Part:
     def remembering(self, memo: Memo) -> Self:
         object.__setattr__(self, "memo", memo)
         return self
+
+
+@dataclass(frozen=True)
+class Parts(Sequence[Part]):
+    """Builds each part on request, so that only one fold's rows need be in memory."""
+
+    size: int
+    build: Callable[[int], Part]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.build(range(self.size)[index])
 
 
 class Setting(Protocol):
@@ -75,6 +89,7 @@ class Context:
     rounds : a fixed number of rounds, for a refit without held rows
     absolute : whether the metric rewards the median rather than the mean
     n_predicted : how many rows each fold's predictor will be asked for, to reserve time for them
+    grace : the most seconds by which a worker's start-up may put off the deadline
     """
 
     seed: int = 0
@@ -85,6 +100,7 @@ class Context:
     absolute: bool = False
     n_predicted: int = 0
     setting: Setting | None = None
+    grace: float = 0.0
 
     @property
     def seconds_left(self) -> float:
