@@ -89,6 +89,12 @@ class Target:
         """The best constant prediction, `(n_outputs,)`."""
         return np.average(self.matrix, axis=0, weights=self.weight).astype(np.float64)
 
+    def normalized(self) -> "Target":
+        """With weights whose mean is 1, not counting zeros. Penalties and leaf sizes are set for that scale."""
+        if self.weight is None or not self.weight.any():
+            return self
+        return replace(self, weight=self.weight / self.weight[self.weight > 0].mean())
+
     def take(self, rows: np.ndarray) -> "Target":
         return Target(self.task, self.values[rows], None if self.weight is None else self.weight[rows])
 

@@ -31,8 +31,8 @@ _BUILT_IN = {
         Metric("rmsle", False, _NUMBERS, measures.rmse, "values", space="log1p"),
         Metric("r2", True, _NUMBERS, measures.r2, "values"),
         Metric("mae", False, _NUMBERS, measures.mae, "values", absolute=True),
-        Metric("mape", False, _NUMBERS, measures.mape, "values", absolute=True),
-        Metric("smape", False, _NUMBERS, measures.smape, "values", absolute=True),
+        Metric("mape", False, _NUMBERS, measures.mape, "values", absolute=True, relative=True),
+        Metric("smape", False, _NUMBERS, measures.smape, "values", absolute=True, relative=True),
     )
 }
 _ALIASES = {"roc_auc": "auc", "log_loss": "logloss", "f1_macro": "macro_f1"}

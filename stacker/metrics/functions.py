@@ -99,7 +99,20 @@ def custom(
         )
     if form is None and metric.form == "labels":
         log.info("The metric %r takes labels, so labels are submitted.", name)
-    return replace(metric, greater_is_better=greater_is_better, kinds=tuple(found) or _KINDS)
+    relative = "regression" in found and _is_relative(metric)
+    return replace(metric, greater_is_better=greater_is_better, kinds=tuple(found) or _KINDS, relative=relative)
+
+
+def _is_relative(metric: Metric) -> bool:
+    """Whether the same errors cost far more on small targets than on large ones."""
+    values = np.geomspace(10, 10_000, 60)[:, None]
+    target, small = Target(Task("regression"), values), values < np.median(values)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            exact, on_small, on_large = (metric.measure(target, values + 5 * rows) for rows in (0, small, ~small))
+    except Exception:  # A function is free to serve only some ranges.
+        return False
+    return abs(on_small - exact) > 10 * abs(on_large - exact) > 0
 
 
 def _word(greater: bool) -> str:

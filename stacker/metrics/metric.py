@@ -26,6 +26,7 @@ class Metric:
     form : what is submitted for classes; a regression task always submits values
     absolute : whether it rewards the median rather than the mean
     k : how many labels a "top_k" answer holds
+    relative : whether it judges an error by its size beside the target
     """
 
     name: str
@@ -36,6 +37,7 @@ class Metric:
     absolute: bool = False
     space: Space = "raw"
     k: int = 1
+    relative: bool = False
 
     @property
     def function(self) -> Callable[..., float] | None:
@@ -68,6 +70,10 @@ class Metric:
         return np.expm1(np.clip(values, 0, 80)) if self.space == "log1p" else values
 
     def target_in_space(self, target: Target) -> Target:
+        """The target that models and blends are fitted to, with normalised weights."""
+        return self._values_in_space(target).normalized()
+
+    def _values_in_space(self, target: Target) -> Target:
         return target if self.space == "raw" else replace(target, values=self.to_space(target.values))
 
     def fit_decision(self, target: Target, predictions: np.ndarray) -> Decision | None:
@@ -93,7 +99,7 @@ class Metric:
         """The score of what `decide` gave: the mean over the target columns where it is defined."""
         if not _has_weight(target):
             return np.nan
-        target, answers = self.target_in_space(target), self.to_space(answers)
+        target, answers = self._values_in_space(target), self.to_space(answers)
         if (width := len(target.task.names)) == 1:
             return float(self.measure(target, answers))
         measure = self.measure.on(target.task) if isinstance(self.measure, OfLabels) else self.measure
@@ -113,7 +119,7 @@ class Scores(NamedTuple):
 def cross_score(metric: Metric, target: Target, oof: np.ndarray, splits: Splits) -> Scores:
     """Score OOF predictions, each fold under a decision rule fitted on that fold's fit rows.
 
-    The score is pooled over the covered rows, and the decision returned is fitted on all of them.
+    The score is pooled over the blend pairs' held rows. The decision returned is fitted on all OOF rows.
     """
 
     def rule(rows: np.ndarray) -> Decision | None:
@@ -123,4 +129,5 @@ def cross_score(metric: Metric, target: Target, oof: np.ndarray, splits: Splits)
     answers = [metric.decide(target.task, oof[held], rule(fit)) for fit, held in splits.blend_pairs]
     scores = [metric.score_answers(target.take(held), said) for held, said in zip(folds, answers, strict=True)]
     pooled = metric.score_answers(target.take(covered := np.concatenate(folds)), np.concatenate(answers))
-    return Scores(pooled, [score if np.isfinite(score) else None for score in scores], rule(np.sort(covered)))
+    decision = rule(splits.covered if splits.ordered else np.sort(covered))
+    return Scores(pooled, [score if np.isfinite(score) else None for score in scores], decision)

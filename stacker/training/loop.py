@@ -8,10 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from stacker.core import ALL_ROWS, Context, Fit, Memo, Part
+from stacker.core import ALL_ROWS, Context, Fit, Memo, Part, StackerError
+from stacker.core.protocols import Parts
 from stacker.inference import ModelNode, pack
 from stacker.models.base import total_importance
-from stacker.models.prepared import Parts, Prepared
+from stacker.models.prepared import Prepared
 from stacker.models.rounds import InStep
 from stacker.models.wrapper import Wrapper, mean_details
 from stacker.store import Outcome, Record
@@ -37,11 +38,15 @@ class Piece:
 
 def _part(problem: Problem, spec: Spec, fold: int) -> Part:
     train, target = problem.train, problem.fit_target
+    rows = np.arange(len(train)) if fold == ALL_ROWS else problem.splits.pairs[fold][0]
+    # A row of weight zero would still count in bins, leaf sizes and encodings.
+    if target.weight is not None and not len(rows := rows[target.weight[rows] > 0]):
+        raise StackerError(f"Every row that fold {fold + 1} trains on has weight 0. Drop those rows from the data.")
+    fit = train.take(rows), target.take(rows).normalized()
     if fold == ALL_ROWS:
-        rows = np.arange(len(train))
-        return Part(train.take(rows), target.take(rows), steps=spec.features)
-    fit, held = problem.splits.pairs[fold]
-    part = Part(train.take(fit), target.take(fit), train.take(held), target.take(held), fold, spec.features)
+        return Part(*fit, steps=spec.features)
+    held = problem.splits.pairs[fold][1]
+    part = Part(*fit, train.take(held), target.take(held), fold, spec.features)
     if not spec.is_built_in:
         return part
     memo = _MEMOS.setdefault(problem, Memo.of(_MEMO_BYTES, len(problem.splits.pairs)))
