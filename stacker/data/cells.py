@@ -17,7 +17,7 @@ PLACEHOLDERS = pa.array(["?", "-", "--", ".", "#n/a", "#div/0!", "#value!", "#nu
 
 
 def from_series(series: pd.Series) -> Cells:
-    """Strings, categories of strings, booleans, int64, float64 or timestamps in UTC."""
+    """Strings, categories of strings, booleans, int64, float64 or timestamps in UTC. Durations are seconds."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
         labels = as_text(from_series(series.cat.categories.to_series()))
@@ -31,6 +31,8 @@ def from_series(series: pd.Series) -> Cells:
         kind = cells.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return cells.cast(pa.timestamp("us"), safe=False)
+        if pa.types.is_duration(kind):
+            return from_series(cells.to_pandas())
         if pa.types.is_integer(kind):
             return cells.cast(pa.int64())
         if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
@@ -87,6 +89,11 @@ def without(text: Cells, *tokens: pa.Array) -> Cells:
 def matching(text: Cells, pattern: str) -> Cells:
     """The cells with those that do not match the pattern set to null."""
     return pc.if_else(pc.match_substring_regex(text, pattern), text, pa.scalar(None, pa.string()))
+
+
+def null_where(mask: Cells, cells: Cells) -> Cells:
+    """The cells with those under the mask set to null."""
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells)
 
 
 def count(cells: Cells) -> int:

@@ -22,8 +22,10 @@ from stacker.data.features import type_features
 from stacker.data.fields import infer_field
 from stacker.data.schema import Schema
 from stacker.data.sheet import Sheet, Source, is_saved_index, listed, match_names, read_sheet
+from stacker.data.spelling import Spelling, spelled
 from stacker.data.submission import Layout
-from stacker.data.targets import labelled_rows, read_target
+from stacker.data.targets import allowed_kinds, read_target
+from stacker.data.unlabelled import labelled_rows
 
 _FRAMES = ("train", "test", "train_only", "sample")
 
@@ -37,6 +39,7 @@ class Dataset:
     train_ids, test_ids : text as it was written; row numbers if there is no id column
     sample : the sample submission as text
     notes : one sentence for each thing inferred or noticed
+    spelling : pairs of a label and what train has for it, if any differ, such as `(10, "10%")`
     labelled : if rows without a target were left out, a mask over the train file's rows of those that were kept
     sparse : a CSR matrix of further features of the training rows; there are then no test rows
     """
@@ -51,6 +54,7 @@ class Dataset:
     schema: Schema
     sample: pd.DataFrame | None
     notes: list[str]
+    spelling: Spelling = ()
     labelled: np.ndarray | None = None
     sparse: Any = None
 
@@ -75,11 +79,11 @@ class Dataset:
         taken = [name for name in (id_name, weight) if isinstance(name, str)]
         targets = roles.find_targets(fit, new, sample, target, taken)
         notes: list[str] = []
-        labelled = labelled_rows(fit, targets, task, kinds, notes)
+        labelled = labelled_rows(fit, targets, sample, allowed_kinds(task, kinds), notes)
         weights = roles.read_weights(fit, weight, labelled)
         fit = fit if labelled.all() else fit.filter(labelled)
         id_name = id_name or roles.find_id(fit, new, sample, [*taken, *targets])
-        values, about_task = read_target(fit, targets, sample, task, kinds)
+        values, spelling, about_task = read_target(fit, targets, sample, task, kinds)
         values = replace(values, weight=weights)
         ids = roles.read_ids(fit, id_name), roles.read_ids(new, id_name)
         about_id = f"Id: {id_name!r}." if id_name else "There is no id column, so rows are numbered from 0."
@@ -91,7 +95,7 @@ class Dataset:
         asked = None if sample is None else to_frame({n: as_text(c) for n, c in sample.columns.items()}, sample.n_rows)
         if fit.sparse is None:
             notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
-        dataset = cls(train_frame, test_frame, extra, *ids, id_name, values, schema, asked, notes)
+        dataset = cls(train_frame, test_frame, extra, *ids, id_name, values, schema, asked, notes, spelling)
         dataset = replace(dataset, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
         if absent := dataset._layout.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
@@ -102,7 +106,13 @@ class Dataset:
     @property
     def default_metric(self) -> str:
         """The metric to use when the user names none."""
-        return submission.default_metric(self.target.task, self.sample, self._layout)
+        return submission.default_metric(self.target.task, self.sample, self._layout, self.spelling)
+
+    @property
+    def named_task(self) -> Task:
+        """The task with its classes as train spells them, to name columns by."""
+        labels = spelled(self.target.task.classes, self.spelling)
+        return replace(self.target.task, classes=tuple(x.strip() if isinstance(x, str) else x for x in labels))
 
     def tables(self) -> tuple[Table, Table]:
         """Train and test as models see them."""
@@ -150,9 +160,10 @@ class Dataset:
         in_sample = self.sample if ids is None else None
         if in_sample is not None:
             answer = answer[self._sample_order()]
-        columns = submission.fill_outputs(
-            task, layout, answer, form, submission.spell_labels(task, self.sample, layout)
-        )
+        labels = submission.spell_labels(task, self.sample, layout, self.spelling)
+        columns = submission.fill_outputs(task, layout, answer, form, labels)
+        if task.is_regression and form == "labels" and self.spelling:
+            columns = {name: np.array(spelled(levels.tolist(), self.spelling)) for name, levels in columns.items()}
         if in_sample is not None:
             return pd.DataFrame({name: columns.get(name, in_sample[name]) for name in in_sample})
         columns = ({layout.id: rows} if layout.id else {}) | columns
@@ -176,8 +187,9 @@ class Dataset:
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
         about = {"id_name": self.id_name, "task": asdict(task), "notes": self.notes, "frames": list(frames)}
+        about |= {"spelling": self.spelling, "sparse": self.sparse is not None}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
-            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json(), "sparse": self.sparse is not None}))
+            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json()}))
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
@@ -214,6 +226,7 @@ class Dataset:
             target=target,
             schema=schema,
             notes=about["notes"],
+            spelling=tuple(map(tuple, about.get("spelling", ()))),
             labelled=np.array(frames["file_rows"]["labelled"]) if "file_rows" in frames else None,
             sparse=sparse,
         )
@@ -222,10 +235,10 @@ class Dataset:
     def _layout(self) -> Layout:
         if self.sample is None:
             return Layout(self.id_name or "id", self.target.task.names)
-        return submission.find_layout(self.target.task, list(self.sample.columns), self.id_name)
+        return submission.find_layout(self.target.task, list(self.sample), self.id_name, self.named_task.classes)
 
     def _layout_for(self, form: str) -> Layout:
-        task = self.target.task
+        task = self.named_task
         if self.sample is None and task.kind == "multiclass" and form == "probabilities":
             prefix = f"{task.names[0]}_" if self._layout.id in set(map(str, task.classes)) else ""
             return replace(self._layout, outputs=tuple(f"{prefix}{label}" for label in task.classes), by_class=True)

@@ -11,6 +11,7 @@ from stacker.core import StackerError
 from stacker.data import limits
 from stacker.data.cells import Cells, count, to_frame
 from stacker.data.fields import infer_field
+from stacker.data.parts import value_part
 from stacker.data.schema import Feature, Schema
 from stacker.data.sheet import Sheet, listed
 
@@ -27,11 +28,14 @@ def type_features(
     n_rows = train.n_rows + test.n_rows
     limits.check_memory(8 * n_rows * len(train.columns), f"A table of {n_rows:,} rows", limits.free_memory())
     kept = {feature.field.name: feature for feature in known}
-    features, in_train, in_test = [], {}, {}
+    features, in_train, in_test, as_strings = [], {}, {}, []
     for name in train.columns:
         if (feature := kept.get(name)) is None:
-            field, in_train[name] = infer_field(train, name, notes)
+            field, in_train[name] = infer_field(train, name, notes, is_string=name in train.strings)
             feature = Feature.learn(field, in_train[name])
+            if name in train.strings and field.type == "labels" and (part := value_part(in_train[name])):
+                feature = replace(feature, parts=(part,))
+                as_strings.append(name)
         else:
             in_train[name] = feature.field.convert(train, notes)
         in_test[name] = feature.field.convert(test, notes)
@@ -42,6 +46,8 @@ def type_features(
     limits.check_count(len(schema.columns), limits.MAX_COLUMNS, "encoded columns", train.label, "Use fewer columns.")
     new = [feature for feature in features if feature.field.name not in kept]
     notes += _describe(new) + _oddities(new, in_train, in_test)
+    if as_strings:
+        notes.append(f"Numbers held as text, and so categories: {listed(as_strings)}. Convert those that are amounts.")
     return schema, to_frame(in_train, train.n_rows), to_frame(in_test, test.n_rows)
 
 

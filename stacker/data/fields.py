@@ -7,24 +7,45 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, distinct, is_numeric, is_text, without
+from stacker.data.cells import (
+    MISSING,
+    PLACEHOLDERS,
+    Cells,
+    as_text,
+    count,
+    distinct,
+    is_numeric,
+    is_text,
+    matching,
+    null_where,
+    without,
+)
 from stacker.data.dates import day_comes_first, looks_like_dates, parse_dates
-from stacker.data.numbers import decimal_mark, parse_numbers
+from stacker.data.numbers import DURATION, decimal_mark, parse_numbers
+from stacker.data.placeholders import find_placeholders, without_placeholders
 from stacker.data.sheet import Sheet, listed, rows
 
 # "labels" are plain strings; "categorical" is a column that came with pandas' category dtype.
 Type = Literal["bool", "int64", "float64", "date", "labels", "categorical", "empty"]
 
+# `numpy.nan_to_num` writes the largest float32 or float64 for infinity.
+_FLOAT32_MAX, _FLOAT64_HUGE = 3.4028235e38, 1.79e308
+
 
 @dataclass(frozen=True)
 class Field:
-    """A column's type, how train spelled its numbers or dates, and the order of a categorical's categories."""
+    """A column's type, how train spelled its numbers or dates, and the order of a categorical's categories.
+
+    placeholders : the days that stand for "no date", besides those in impossible years. `None`, in schemas of the
+        first release, takes every date and every finite number as it is.
+    """
 
     name: str
     type: Type
     decimal: str = "."
     day_first: bool | None = None
     categories: tuple[str, ...] = ()
+    placeholders: tuple[str, ...] | None = None
 
     def convert(self, sheet: Sheet, notes: list[str]) -> Cells:
         """The sheet's column of this name, in this type. Whole numbers widen to floats where they must."""
@@ -37,7 +58,7 @@ class Field:
             return self._finish(cells, where, notes)
         text = cells if is_text(cells) else as_text(cells)
         if self.type == "date":
-            text = as_text(text)
+            text = as_text(text if self.placeholders is None else without_placeholders(text))
             parsed = parse_dates(text, day_comes_first(text, self.day_first, where))
         else:
             parsed = parse_numbers(text, sheet.decimal or self.decimal, where)
@@ -60,11 +81,15 @@ class Field:
 
     def _finish(self, cells: Cells, where: str, notes: list[str]) -> Cells:
         if self.type == "date":
-            return cells
-        if pa.types.is_floating(cells.type) and not pc.all(finite := pc.is_finite(cells), min_count=0).as_py():
-            if infinite := pc.sum(pc.is_inf(cells)).as_py():
-                notes.append(f"{where} is infinite in {rows(infinite)}, read as missing.")
-            cells = pc.if_else(finite, cells, pa.scalar(None, pa.float64()))
+            return cells if self.placeholders is None else without_placeholders(cells, self.placeholders)
+        if pa.types.is_floating(cells.type) and not pc.all(pc.less(size := pc.abs(cells), 3e38), min_count=0).as_py():
+            infinite = pc.is_inf(cells)
+            if self.placeholders is not None:
+                is_max = pc.less(pc.abs(pc.subtract(size, _FLOAT32_MAX)), 1e-5 * _FLOAT32_MAX)
+                infinite = pc.or_(is_max, pc.greater(size, _FLOAT64_HUGE))
+            if n_infinite := pc.sum(infinite).as_py():
+                notes.append(f"{where} is infinite in {rows(n_infinite)}, read as missing.")
+            cells = null_where(pc.or_(infinite, pc.is_nan(cells)), cells)
         floats = cells.cast(pa.float64(), safe=False)
         if self.type == "float64" or cells.null_count:
             return floats
@@ -72,20 +97,26 @@ class Field:
         return narrow if narrow.cast(pa.float64(), safe=False).equals(floats) else floats
 
 
-def infer_field(sheet: Sheet, name: str, notes: list[str]) -> tuple[Field, Cells]:
-    """The column's field, and its cells in that type."""
+def infer_field(sheet: Sheet, name: str, notes: list[str], is_string: bool = False) -> tuple[Field, Cells]:
+    """The column's field, and its cells in that type. If it `is_string`, it may hold dates but no numbers."""
     cells, where = sheet.columns[name], sheet.where(name)
-    field = Field(name, "empty", sheet.decimal or ".")
+    field = Field(name, "empty", sheet.decimal or ".", placeholders=())
     if pa.types.is_dictionary(cells.type):
         cells = _categorical(cells, ())
         return replace(field, type="categorical", categories=tuple(cells.dictionary.to_pylist())), cells
     if is_text(cells):
-        parsed, day_first = _parse(cells, sheet.decimal, where)
+        parsed, day_first = _parse(cells, sheet.decimal, where, is_string)
         if parsed is None:
             cells = as_text(cells)
         else:
             _note_gaps(cells, parsed, where, notes)
             cells, field = parsed, replace(field, day_first=day_first)
+    if pa.types.is_timestamp(cells.type):
+        field = replace(field, placeholders=find_placeholders(cells))
+        real = without_placeholders(cells, field.placeholders or ())
+        if n_placeholders := count(cells) - count(real):
+            notes.append(f"{where} has placeholder dates in {rows(n_placeholders)}, read as missing.")
+        cells = real
     if is_numeric(cells):
         cells = replace(field, type=_type_of(cells))._finish(cells, where, notes)
         if _rounding_merges(sheet.columns[name], cells):
@@ -121,16 +152,17 @@ def _categorical(cells: Cells, known: tuple[str, ...]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(pc.index_in(values, levels).take(positions), levels)
 
 
-def _parse(text: Cells, decimal: str | None, where: str) -> tuple[Cells | None, bool | None]:
+def _parse(text: Cells, decimal: str | None, where: str, is_string: bool) -> tuple[Cells | None, bool | None]:
     """The cells as numbers or dates if that is what they are, with the dates' order. A sample is tried first."""
     step = max(1, len(text) // 1000)
     probe = without(as_text(pc.unique(text.take(pa.array(range(0, len(text), step), pa.int64())))), MISSING)
     if 5 * count(parse_numbers(probe, decimal or decimal_mark(probe) or ".", where)) >= len(probe):
-        numbers = parse_numbers(text, decimal, where)
+        numbers = parse_numbers(matching(text, DURATION) if is_string else text, decimal, where)
         if _nearly_all(text, numbers):
             return numbers, None
+    probe = without_placeholders(probe).drop_null()
     if not len(probe) or looks_like_dates(without(probe, PLACEHOLDERS)):
-        text = as_text(text)
+        text = as_text(without_placeholders(text))
         if any(_nearly_all(text, parse_dates(text, order)) for order in (True, False)):
             day_first = day_comes_first(text, None, where)
             return parse_dates(text, day_first), day_first
@@ -155,4 +187,6 @@ def _rounding_merges(written: Cells, numbers: Cells) -> bool:
     if all(abs(end or 0) < 2**53 for end in pc.min_max(numbers).as_py().values()):
         return False
     floats = numbers.cast(pa.float64(), safe=False)
-    return bool(pc.count_distinct(floats).as_py() < pc.count_distinct(written.filter(pc.is_valid(floats))).as_py())
+    codes = matching(as_text(written), r"^-?\d{16,}$")
+    is_code = pc.and_(pc.is_valid(floats), pc.is_valid(codes))
+    return len(pc.unique(floats.filter(is_code))) < len(pc.unique(codes.filter(is_code)))

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import pyarrow.compute as pc
+
+from stacker.data import limits
+from stacker.data.cells import Cells, as_text
 from stacker.data.sheet import name_key
 
 
@@ -15,6 +19,13 @@ def class_columns(classes: Sequence[object], names: Sequence[str]) -> list[str] 
             if all(prefix + label + suffix in columns for label in labels) and len(set(labels)) == len(labels):
                 return [columns[prefix + label + suffix] for label in labels]
     return None
+
+
+def names_classes(cells: Cells, names: Sequence[str]) -> bool:
+    """Whether there is a column for each value among the cells."""
+    max_classes = min(len(names), limits.MAX_CLASSES)
+    labels = pc.unique(as_text(pc.unique(cells))).drop_null()
+    return 1 < len(labels) <= max_classes and bool(class_columns(labels.to_pylist(), names))
 
 
 def _loose(name: str) -> str:

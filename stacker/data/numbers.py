@@ -1,15 +1,18 @@
-"""Numbers and booleans from text, in the spellings of spreadsheets."""
+"""Numbers, booleans and durations from text, in the spellings of spreadsheets."""
 
 from contextlib import suppress
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import Cells, as_text, by_value, count, matching
+from stacker.data.cells import Cells, as_text, by_value, count, from_series, matching, null_where
 
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+# As pandas writes them.
+DURATION = r"^\s*-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?\s*$"
 _BOOLEANS = pa.array(["false", "true"])
 # Currency and percent signs, the typographic minus, and the two ways that accountants write negatives.
 _DECORATIONS = [
@@ -29,7 +32,10 @@ def decimal_mark(text: Cells) -> str | None:
 
 
 def parse_numbers(text: Cells, decimal: str | None, where: str) -> Cells:
-    """Booleans, int64 or float64; null where a cell is no number. With no `decimal` mark the cells must tell it."""
+    """Booleans, int64 or float64; null where a cell is no number. Durations are seconds.
+
+    With no `decimal` mark the cells must tell it.
+    """
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             # A failing cast still visits every cell, so a few go first.
@@ -39,6 +45,10 @@ def parse_numbers(text: Cells, decimal: str | None, where: str) -> Cells:
 
 
 def _parse(text: pa.Array, decimal: str | None, where: str) -> pa.Array:
+    if count(durations := matching(text, DURATION)):
+        seconds = from_series(pd.to_timedelta(durations.to_pandas(), errors="coerce"))
+        others = _parse(null_where(pc.is_valid(durations), text), decimal, where)
+        return pc.coalesce(seconds, others.cast(pa.float64(), safe=False))
     truth = pc.index_in(pc.utf8_lower(text), _BOOLEANS)
     if count(matching(text, r"[^\x00-\x7f]")):
         text = pc.utf8_normalize(text, "NFKC")

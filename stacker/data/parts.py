@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stacker.data.cells import Cells, count, distinct, matching
+from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, count, distinct, matching, null_where, without
+from stacker.data.numbers import decimal_mark, parse_numbers
 
 DATE_PARTS = {
     "month": pc.month,
@@ -26,14 +27,21 @@ _CODE = {"letters": r"^(?P<part>\pL+)", "number": r"(?P<part>\d+(?:\.\d+)?)\D*$"
 
 @dataclass(frozen=True)
 class Part:
-    """A date part by `name`, a string's "length", or what `pattern` captures: a number, or one of `levels`."""
+    """A date part by `name`, a string's "length", or what `pattern` captures: a number, or one of `levels`.
+
+    With a `decimal` mark, it is the number that the whole string spells.
+    """
 
     name: str
     pattern: str | None = None
     levels: tuple[str, ...] | None = None
+    decimal: str | None = None
 
     def cut(self, values: pa.Array) -> pa.Array:
         """Numbers, or positions in `levels`."""
+        if self.decimal is not None:
+            numbers = parse_numbers(values, self.decimal, self.name).cast(pa.float64(), safe=False)
+            return null_where(pc.invert(pc.is_finite(numbers)), numbers)
         if self.pattern is None:
             return pc.utf8_length(values) if self.name == "length" else DATE_PARTS[self.name](values)
         pieces = _extract(values, self.pattern)
@@ -59,6 +67,15 @@ def text_parts(values: pa.Array, positions: pa.Array) -> tuple[Part, ...]:
     if wordy and _varies(pc.utf8_length(values)):
         parts.append(Part("length"))
     return tuple(parts)
+
+
+def value_part(text: Cells) -> Part | None:
+    """The part that gives strings their order, if nearly all spell numbers. A few codes such as `007` need none."""
+    values = without(pc.unique(text), MISSING, PLACEHOLDERS)[:2000]
+    if len(values) < 2 or (len(values) <= 10 and count(matching(values, r"^0\d"))):
+        return None
+    part = Part("value", decimal=decimal_mark(values) or ".")
+    return part if count(part.cut(values)) >= 0.8 * len(values) else None
 
 
 def _pieces(sample: pa.Array) -> dict[str, str]:

@@ -9,9 +9,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data import limits
 from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, from_series, is_numeric, to_floats, without
-from stacker.data.labels import class_columns
+from stacker.data.labels import names_classes
 from stacker.data.numbers import parse_numbers
 from stacker.data.sheet import Sheet, as_pandas, listed, match_names, name_key
 
@@ -36,7 +35,7 @@ def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, ta
         named = set(match_names(values, [name for name in train.columns if name not in taken]).values())
         if chosen := [name for name in lacking if name in named]:
             return chosen
-        if len(chosen := [name for name in lacking if _names_columns(train.columns[name], asked)]) == 1:
+        if len(chosen := [name for name in lacking if names_classes(train.columns[name], asked)]) == 1:
             return chosen
         if len(named) == len(values):
             return [name for name in train.columns if name in named]
@@ -113,11 +112,6 @@ def _lacks(test: Sheet, name: str, in_train: Cells, min_filled: int | None = Non
         return False
     filled = len(without(as_text(in_train), MISSING, PLACEHOLDERS)) >= (min_filled or len(in_train))
     return filled and not len(without(as_text(cells), MISSING, PLACEHOLDERS))
-
-
-def _names_columns(cells: Cells, names: list[str]) -> bool:
-    labels = pc.unique(as_text(cells)).drop_null()
-    return 1 < len(labels) <= min(len(names), limits.MAX_CLASSES) and bool(class_columns(labels.to_pylist(), names))
 
 
 def _is_unique(cells: Cells) -> bool:

@@ -116,11 +116,13 @@ class Schema:
 
     @classmethod
     def from_json(cls, features: Sequence[Mapping[str, Any]]) -> "Schema":
-        def part(name: str, pattern: str | None, levels: list[str] | None) -> Part:
-            return Part(name, pattern, None if levels is None else tuple(levels))
+        def part(name: str, pattern: str | None, levels: list[str] | None, decimal: str | None = None) -> Part:
+            return Part(name, pattern, None if levels is None else tuple(levels), decimal)
 
         def feature(field: dict[str, Any], kind: Any, levels: list[str], parts: list[dict[str, Any]]) -> Feature:
             typed = replace(Field(**field), categories=tuple(field["categories"]))
+            if typed.placeholders is not None:
+                typed = replace(typed, placeholders=tuple(typed.placeholders))
             return Feature(typed, kind, tuple(levels), tuple(part(**each) for each in parts))
 
         return cls(tuple(feature(**each) for each in features))

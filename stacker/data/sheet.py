@@ -42,6 +42,7 @@ class Sheet:
 
     label : names the source in messages
     decimal : a file's decimal mark, where its cells tell it
+    strings : the columns that a frame or a typed file holds as text
     positions : each row's position in the source, if some rows were left out
     sparse : the matrix of `SparseRows`
     """
@@ -50,6 +51,7 @@ class Sheet:
     columns: dict[str, Cells]
     n_rows: int
     decimal: str | None = None
+    strings: frozenset[str] = frozenset()
     positions: np.ndarray | None = None
     sparse: Any = None
 
@@ -153,7 +155,9 @@ def _from_frame(frame: pd.DataFrame, label: str) -> Sheet:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=named)
     names = [str(name) for name in frame.columns]
-    return replace(_sheet(label, names, [from_series(series) for _, series in frame.items()]), n_rows=len(frame))
+    sheet = _sheet(label, names, [from_series(series) for _, series in frame.items()])
+    strings = frozenset(str(name) for name, series in frame.items() if pd.api.types.infer_dtype(series) == "string")
+    return replace(sheet, n_rows=len(frame), strings=strings)
 
 
 def _sheet(label: str, names: Sequence[str], columns: Sequence[Cells]) -> Sheet:

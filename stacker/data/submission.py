@@ -1,8 +1,10 @@
 """From decided predictions to the file that the competition asks for."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pandas as pd
 from stacker.core import StackerError, Task, write_atomically
 from stacker.data.labels import class_columns
 from stacker.data.sheet import listed, match_names
+from stacker.data.spelling import Spelling, spelled
 
 
 @dataclass(frozen=True)
@@ -26,19 +29,21 @@ class Layout:
     absent: tuple[str, ...] = ()
 
 
-def find_layout(task: Task, names: list[str], id_name: str | None) -> Layout:
-    """Read the layout from the names of the sample's columns."""
+def find_layout(task: Task, names: list[str], id_name: str | None, labels: Sequence[Any]) -> Layout:
+    """Read the layout from the names of the sample's columns. `labels` are the classes as train spells them."""
     first = match_names([id_name], names).get(id_name) if id_name else None
     others = [name for name in names if name != first]
     named = match_names(task.names, others)
     if len(named) == len(task.names):
         outputs, by_class = [named[name] for name in task.names], False
-    elif task.kind in ("binary", "multiclass") and (found := class_columns(task.classes, others)):
+    elif task.kind in ("binary", "multiclass") and (
+        found := class_columns(labels, others) or class_columns(task.classes, others)
+    ):
         outputs, by_class = found, True
     elif len(task.names) == 1 and len(others) - (first is None) in (0, 1) and others:
         outputs, by_class = others[-1:], False
     else:
-        wanted = listed(task.names) + (f" or each of its classes {listed(task.classes)}" if task.classes else "")
+        wanted = listed(task.names) + (f" or each of its classes {listed(labels)}" if task.classes else "")
         raise StackerError(
             f"The sample submission has the columns {listed(names)}, and none for the target {wanted}. "
             "Check the sample, the target and the task."
@@ -68,7 +73,7 @@ def sample_order(sample: pd.DataFrame, layout: Layout, test_ids: np.ndarray, has
     return order
 
 
-def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout) -> str:
+def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout, spelling: Spelling) -> str:
     """A metric whose submission has the sample's shape."""
     if task.kind in ("regression", "multilabel"):
         return "rmse" if task.is_regression else "auc"
@@ -76,9 +81,10 @@ def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout) -> s
         return "auc" if task.kind == "binary" and not layout.by_class else "logloss"
     shown = set(sample[layout.outputs[0]].dropna().str.lower().unique())
     labels = {str(label).lower() for label in task.classes}
+    labels |= {text.strip().lower() for _, text in spelling if isinstance(text, str)}
     if task.kind == "binary":
         # A column of zeros may stand for probabilities as well as for labels.
-        return "accuracy" if shown and shown <= labels and shown not in ({"0"}, {"1"}) else "auc"
+        return "accuracy" if shown and shown <= labels and shown not in ({"0"}, {"1"}, {"0.0"}, {"1.0"}) else "auc"
     k = max((len(value.split()) for value in shown - labels if set(value.split()) <= labels), default=1)
     return f"map@{k}" if k > 1 else "accuracy"
 
@@ -112,7 +118,7 @@ def fill_outputs(
     if most is not None and ((answer < 0) | (answer > most)).any():
         raise StackerError(f"The {form} lie outside 0 to {most:.0f}. Submit another candidate.")
     if form == "top_k":
-        words = labels.astype(str)[answer.astype(np.intp)].tolist()
+        words = np.char.strip(labels.astype(str))[answer.astype(np.intp)].tolist()
         answer = np.array([" ".join(row) for row in words], dtype=object)[:, None]
     elif form == "labels":
         positions = answer.astype(np.intp)
@@ -125,14 +131,14 @@ def fill_outputs(
     return dict(zip(layout.outputs, answer.T, strict=True)) | zeros
 
 
-def spell_labels(task: Task, sample: pd.DataFrame | None, layout: Layout) -> np.ndarray:
+def spell_labels(task: Task, sample: pd.DataFrame | None, layout: Layout, spelling: Spelling) -> np.ndarray:
     """The classes as train has them; booleans follow the sample's letter case."""
-    if sample is not None and task.classes[:1] and isinstance(task.classes[0], bool):
+    if sample is not None and not spelling and task.classes[:1] and isinstance(task.classes[0], bool):
         shown = set(sample[layout.outputs[0]].unique())
-        for spelled in (["false", "true"], ["FALSE", "TRUE"]):
-            if shown <= set(spelled):
-                return np.array(spelled)
-    return np.array(task.classes)
+        for case in (str.lower, str.upper):
+            if shown <= set(words := [case(str(label)) for label in task.classes]):
+                return np.array(words)
+    return np.array(spelled(task.classes, spelling))
 
 
 def write_submission(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -1,7 +1,7 @@
 """The target's values and the task that they pose."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from stacker.core import StackerError, Target, Task, suggest
 from stacker.core.task import Kind
 from stacker.data import limits
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, is_numeric, is_text, matching, to_floats
+from stacker.data.cells import Cells, as_text, count, is_numeric, is_text, matching, to_floats
 from stacker.data.fields import find_strays
-from stacker.data.labels import class_columns
+from stacker.data.labels import names_classes
 from stacker.data.numbers import parse_numbers
 from stacker.data.sheet import Sheet, listed, name_key, rows
+from stacker.data.spelling import Spelling, find_spelling, spelled
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -22,53 +23,21 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _FEW = 20
 
 
-def labelled_rows(
-    train: Sheet, names: Sequence[str], task: str | None, kinds: Collection[Kind] | None, notes: list[str]
-) -> np.ndarray:
-    """A mask of the rows that have every target. `NA` and the like are gaps among numbers, and labels among labels."""
-    labelled, words = np.ones(train.n_rows, dtype=bool), []
-    for name in names:
-        cells = train.columns[name]
-        if not is_numeric(cells):
-            text = as_text(cells)
-            is_word = pc.is_in(pc.utf8_lower(text), pa.concat_arrays([MISSING, PLACEHOLDERS]))
-            cells = pc.if_else(is_word, pa.scalar(None, pa.string()), text)
-            if count(cells) < count(text) and _words_are_gaps(cells, train, name, task, kinds):
-                words += pc.unique(text.filter(is_word)).to_pylist()
-            else:
-                cells = text
-        labelled &= np.asarray(pc.is_valid(cells))
-    if not labelled.any():
-        raise StackerError(
-            f"No row of {train.label} has a value for the target {listed(names)}. "
-            "Check that train and test are not swapped, or name another column with --target, or target= in Python."
-        )
-    if not labelled.all():
-        advice = f" If {listed(dict.fromkeys(words), 3)} is a class, set the task to multiclass." if words else ""
-        notes.append(
-            f"Left out of training: {rows(int((~labelled).sum()))} of {train.label} without a target; "
-            f"the first is row {labelled.argmin() + 1}.{advice}"
-        )
-    return labelled
-
-
-def _words_are_gaps(others: Cells, train: Sheet, name: str, task: str | None, kinds: Collection[Kind] | None) -> bool:
-    """Whether `NA` and the like are no classes, given the target's `others` cells."""
-    levels = pc.unique(others).drop_null()
-    if task == "multiclass" or len(levels) < 2:
-        return False
-    if len(levels) == 2 and "multiclass" not in ([task] if task else kinds or KINDS):
-        return True
-    return 2 * count(parse_numbers(others, train.decimal, train.where(name))) > count(others)
+def allowed_kinds(task: str | None, kinds: Collection[Kind] | None) -> Collection[Kind]:
+    """The forced `task`, or else the `kinds` that the metric can serve, or else all."""
+    if task is not None and task not in KINDS:
+        raise StackerError(f"There is no task {task!r}. {suggest(task, KINDS)}")
+    return [task] if task else kinds or KINDS
 
 
 def read_target(
     train: Sheet, names: Sequence[str], sample: Sheet | None, task: str | None, kinds: Collection[Kind] | None
-) -> tuple[Target, str]:
-    """The target, and a sentence on the task. `task` is forced; `kinds` are those that the metric can serve."""
-    if task is not None and task not in KINDS:
-        raise StackerError(f"There is no task {task!r}. {suggest(task, KINDS)}")
+) -> tuple[Target, Spelling, str]:
+    """The target, the spelling of its labels, and a sentence on the task. Every row of `train` has a target."""
+    wanted = allowed_kinds(task, kinds)
     columns = [_read_column(train, name, task) for name in names]
+    if len(names) == 1 and _are_labels(train.columns[names[0]], columns[0], sample, wanted):
+        columns = [as_text(train.columns[names[0]])]
     levels = [pc.unique(cells).sort() for cells in columns]
     for name, values in zip(names, levels, strict=True):
         if len(values) < 2 and (len(names) == 1 or all(len(other) < 2 for other in levels)):
@@ -82,19 +51,44 @@ def read_target(
             f"The task cannot be {task}: the target {listed(names)} holds {listed(levels[0][:3].to_pylist())} among "
             f"{len(levels[0]):,} values. Use the task {' or '.join(possible)}, or another target."
         )
-    allowed = [cast(Kind, task)] if task else [kind for kind in possible if kind in (kinds or KINDS)] or possible
-    kind, reason = _choose(allowed, levels[0], sample, ordinal=bool(kinds) and set(kinds or ()) != set(KINDS))
+    allowed = [kind for kind in possible if kind in wanted] or possible
+    ordinal = {"regression", "multiclass"} <= set(kinds or ()) != set(KINDS)
+    by_class = _has_class_columns(sample, levels[0]) or _has_class_columns(sample, train.columns[names[0]])
+    kind, reason = _choose(allowed, levels[0], sample, ordinal, by_class)
     if kind == "regression":
         values = np.column_stack([to_floats(cells) for cells in columns])
-        return Target(Task(kind, (), tuple(names)), values), f"Task: regression on {listed(names)}{reason}."
+        spelling = find_spelling(train, names, columns, sample) if ordinal else ()
+        return Target(Task(kind, (), tuple(names)), values), spelling, f"Task: regression on {listed(names)}{reason}."
     classes = _shared_classes(levels)
-    if kind == "binary" and sample is not None and _asks_for(classes[0].as_py(), names[0], sample):
+    columns = [cells.cast(classes.type) for cells in columns]
+    spelling = find_spelling(train, names, columns, sample)
+    if kind == "binary" and sample is not None and _asks_for(classes[0].as_py(), spelling, names[0], sample):
         classes = classes[::-1]
     _check_classes(classes, train.n_rows, train.where(names[0]), forced=task is not None)
-    values = np.column_stack([to_floats(pc.index_in(cells.cast(classes.type), classes)) for cells in columns])
+    values = np.column_stack([to_floats(pc.index_in(cells, classes)) for cells in columns])
     labels = tuple(classes.to_pylist())
-    about = f"{len(labels)} classes" if kind == "multiclass" else f"{labels[1]!r} as the positive class"
-    return Target(Task(kind, labels, tuple(names)), values), f"Task: {kind} on {listed(names)}, with {about}{reason}."
+    about = f"{spelled(labels, spelling)[1]!r} as the positive class"
+    about = f"{len(labels)} classes" if kind == "multiclass" else about
+    target = Target(Task(kind, labels, tuple(names)), values)
+    return target, spelling, f"Task: {kind} on {listed(names)}, with {about}{reason}."
+
+
+def _are_labels(written: Cells, numbers: Cells, sample: Sheet | None, kinds: Collection[Kind]) -> bool:
+    """Whether these are classes that numbers would merge, as `1.1` and `1.10`, or negate, as `(1)`."""
+    if is_numeric(written) or is_text(numbers) or ("regression" in kinds and set(kinds) != set(KINDS)):
+        return False
+    text, values = pc.unique(as_text(written)), pc.unique(numbers)
+    if "regression" in kinds and len(text) > _FEW and not _has_class_columns(sample, text):
+        return False
+    if len(values) == 2 and set(values.to_pylist()) == {0, 1}:
+        return False
+    # Files that were joined, or rounded, hold `1` beside `1.0` and `0` beside `-0`.
+    plain = pc.replace_substring_regex(pc.utf8_lower(text), r"^-(0)(\.0+)?$|\.0+$", r"\1")
+    return len(pc.unique(plain)) > len(values) or (_is_whole(values) and count(matching(text, r"^\(|-$")) > 0)
+
+
+def _has_class_columns(sample: Sheet | None, cells: Cells) -> bool:
+    return sample is not None and names_classes(cells, list(sample.columns))
 
 
 def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
@@ -125,7 +119,7 @@ def _parse(text: Cells, decimal: str | None, where: str, task: str | None) -> Ce
     n_values = pc.count_distinct(numbers).as_py()
     if count(numbers) < count(text):
         words = find_strays(text, numbers)
-        slips = len(words) <= max(1, 0.02 * len(text)) or (len(words) < count(numbers) and n_values > _FEW)
+        slips = 0 < len(words) <= max(1, 0.02 * len(text)) or (0 < len(words) < count(numbers) and n_values > _FEW)
         return numbers if task is None and slips and n_values > 1 else text
     is_code = n_values <= limits.MAX_CLASSES and count(matching(text, r"^0\d+$|^\d{19,}$")) > 0
     return text if is_code else numbers
@@ -151,24 +145,23 @@ def _shared_classes(levels: list[pa.Array]) -> pa.Array:
     return pc.unique(pa.concat_arrays(levels)).sort()
 
 
-def _asks_for(label: object, target: str, sample: Sheet) -> bool:
+def _asks_for(label: object, spelling: Spelling, target: str, sample: Sheet) -> bool:
     """Whether the sample's one value column is named after this class, which is then the positive one."""
     last = name_key(list(sample.columns)[-1])
-    return len(sample.columns) == 2 and last in (name_key(str(label)), name_key(f"{target}{label}"))
+    names = [name_key(f"{prefix}{text}") for text in (label, *spelled([label], spelling)) for prefix in ("", target)]
+    return len(sample.columns) == 2 and last in names
 
 
-def _choose(allowed: list[Kind], levels: pa.Array, sample: Sheet | None, ordinal: bool) -> tuple[Kind, str]:
+def _choose(
+    allowed: list[Kind], levels: pa.Array, sample: Sheet | None, ordinal: bool, by_class: bool
+) -> tuple[Kind, str]:
     """The kind, and why if the values alone do not settle it. An `ordinal` metric serves classes and numbers."""
     if allowed[0] != "multiclass" or "regression" not in allowed:
         return allowed[0], ""
     other = "; set the task to choose otherwise"
     if ordinal:
         return "regression", f", since the metric orders the values{other}"
-    if (
-        sample is not None
-        and len(levels) <= len(sample.columns)
-        and class_columns(levels.to_pylist(), [*sample.columns])
-    ):
+    if by_class:
         return "multiclass", ", since the sample has a column for each"
     if not _is_whole(levels):
         return "regression", ""
@@ -197,9 +190,9 @@ def _check_classes(classes: pa.Array, n_rows: int, where: str, forced: bool) -> 
         return
     if len(classes) > max(_FEW, n_rows / 2):
         raise StackerError(f"{where}, the target, has {len(classes):,} classes in only {n_rows:,} rows. {fix}")
-    spelled: dict[str, Any] = {}
+    seen: dict[str, Any] = {}
     for label in classes.to_pylist() if is_text(classes) else ():
-        if (first := spelled.setdefault(label.casefold(), label)) != label:
+        if (first := seen.setdefault(label.casefold(), label)) != label:
             raise StackerError(
                 f"{where}, the target, holds both {first!r} and {label!r}. "
                 "Spell them alike, or set the task if they are different classes."

@@ -55,7 +55,7 @@ class Adder:
 
     @cached_property
     def _target(self) -> Target:
-        return self.dataset.target.take(self._covered)
+        return replace(self.dataset.target.take(self._covered), task=self.dataset.named_task)
 
     def add_dir(self, folder: Path) -> list[str]:
         """Add every pair of files that can be added, then refuse the rest together."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import StackerError, Target, Task, suggest
+from stacker.data import read_frame
 from stacker.data.labels import class_columns
 from stacker.data.sheet import listed, name_key
 
@@ -29,7 +30,8 @@ def _truths(target: Target) -> list[pd.Series]:
     """Each way that a file may spell a target column."""
     spellings = list(target.values.T)
     if not target.task.is_regression:
-        spellings += [np.array(target.task.classes)[codes.astype(np.intp)] for codes in spellings]
+        labels = [np.array(target.task.classes)[codes.astype(np.intp)] for codes in spellings]
+        spellings += [*labels, *(read_frame(pd.DataFrame({"y": column}))["y"].to_numpy() for column in labels)]
     elif target.values.min() >= 0:
         spellings += [np.log1p(values) for values in spellings]
     return list(map(pd.Series, spellings))

@@ -24,7 +24,7 @@ def fold_ids(splits: Splits) -> list[np.ndarray]:
 
 def export(store: Store, dataset: Dataset, splits: Splits, keys: dict[str, str], folder: Path) -> None:
     """`folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate."""
-    task, id_name, repeats = dataset.target.task, dataset.id_name or "id", fold_ids(splits)
+    task, id_name, repeats = dataset.named_task, dataset.id_name or "id", fold_ids(splits)
     folds = {f"fold_{number}" if number > 1 else "fold": ids for number, ids in enumerate(repeats, 1)}
     write_submission(pd.DataFrame({id_name: dataset.train_ids} | folds), folder / "folds.csv")
     outputs = [f"pred_{output}" for output in (task.classes if task.kind == "multiclass" else task.names)]

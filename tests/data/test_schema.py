@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stacker.core import Column, StackerError
-from stacker.data import Dataset
+from stacker.data import Dataset, Schema
 
 NAN = np.nan
 
@@ -27,12 +27,16 @@ def encoded(dataset, frame):
 @pytest.mark.parametrize(
     ("cells", "kind", "values"),
     [
-        (["1", "NA", "2.5", None, "null"], "number", [1, NAN, 2.5, NAN, NAN]),
+        (["1", "NA", 2.5, None, "null"], "number", [1, NAN, 2.5, NAN, NAN]),
+        (["00123", "123", "0123"], "category", [0, 2, 1]),
         (["None", "NA", "null", None, "a"], "category", [1, 0, 3, NAN, 2]),
         ([True, None, False], "number", [1, NAN, 0]),
-        (["TRUE", "", "false"], "number", [1, NAN, 0]),
+        (["TRUE", "", False], "number", [1, NAN, 0]),
         ([1.0, np.inf, -np.inf, 2.0], "number", [1, NAN, NAN, 2]),
-        (["1", "inf", "1e999", "2"], "number", [1, NAN, NAN, 2]),
+        (["1", "inf", "1e999", 2], "number", [1, NAN, NAN, 2]),
+        (np.nan_to_num([1, np.inf, -np.inf, 1e39]), "number", [1, NAN, NAN, 1e39]),
+        (np.nan_to_num(np.float32([1, np.inf, -np.inf])), "number", [1, NAN, NAN]),
+        ([5, "5.0", "1e39"], "number", [5, 5, 1e39]),
         (["0", "1", "3+", "3+", "2"], "category", [0, 1, 3, 3, 2]),
         (["0x1F", "0x20"], "category", [0, 1]),
         (["9007199254740993", "9007199254740992", "5"], "category", [2, 1, 0]),
@@ -43,6 +47,12 @@ def encoded(dataset, frame):
         (pd.array([1, None], "Int8"), "number", [1, NAN]),
         (pd.Categorical([7, 3, None, 7]), "category", [1, 0, NAN, 1]),
         (pd.to_timedelta([60, None], unit="s"), "number", [60, NAN]),
+        (pd.Series([datetime.timedelta(minutes=1), None], dtype=object), "number", [60, NAN]),
+        (["0 days 00:01:00.500000", "-1 days +23:00:00", "2 days", "NaT"], "number", [60.5, -3600, 172800, NAN]),
+        (["1970-01-03", "9999-12-31", "0001-01-01 00:00:00", "9999-12-31"], "date", [2, NAN, NAN, NAN]),
+        (["13/01/1970", "31/12/9999", "31-Dec-9999", "0000-00-00"], "date", [12, NAN, NAN, NAN]),
+        ([datetime.date(1970, 1, 3), datetime.date.max, datetime.date.min], "date", [2, NAN, NAN]),
+        (["1970-01-01", "1970-01-03", "1900-01-01", "2099-12-31"], "date", [0, 2, NAN, NAN]),
         ([datetime.date(1970, 1, 3), None], "date", [2, NAN]),
         (pd.to_datetime(["1970-01-02T14:00+02:00", None]), "date", [1.5, NAN]),
         (["1970-01-02T14:00+02:00", "1970-01-02 12:00", "?"], "date", [1.5, 1.5, NAN]),
@@ -59,10 +69,27 @@ def test_a_column_gets_its_kind_and_values(cells, kind, values):
 
 @pytest.mark.parametrize("stray", ["?", "about 3"])
 def test_one_stray_leaves_a_column_numeric_and_is_noted(stray):
-    dataset = read([*"12345678", stray], ["4", stray])
+    dataset = read([*range(1, 9), stray], ["4", stray])
     assert_array_equal(dataset.train["x"], [*range(1, 9), NAN])
     assert_array_equal(dataset.test["x"], [4, NAN])
     assert sum(repr(stray) in note for note in dataset.notes) == 2
+
+
+def test_numbers_held_as_text_stay_text_and_keep_their_order(tmp_path):
+    dataset = read([f"{i - 3}.50" for i in range(12)], ["-7.25", "?"])
+    assert dataset.train["x"][3] == "0.50"
+    assert_array_equal(encoded(dataset, dataset.test)["x.value"], [-7.25, NAN])
+    dataset.save(tmp_path)
+    assert Dataset.load(tmp_path).schema == dataset.schema
+
+
+def test_a_schema_of_the_first_release_has_no_placeholders():
+    rows = pd.DataFrame({"x": [datetime.date.max]})
+    schema = read(["2024-01-01", "2024-01-01"]).schema
+    saved = schema.to_json()
+    del saved[0]["field"]["placeholders"]
+    assert np.isnan(schema.encode(rows).values[0, 0])
+    assert Schema.from_json(saved).encode(rows).values[0, 0] == 2_932_896
 
 
 def test_test_takes_its_types_and_levels_from_train():
