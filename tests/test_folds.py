@@ -36,12 +36,60 @@ def test_a_group_is_never_on_both_sides(folds):
 def test_time_folds_fit_on_earlier_rows_only(folds):
     splits = folds.split(NUMBERS, FRAME)
 
-    for fit, held in splits.pairs:
+    for fit, held in (*splits.pairs, *splits.blend_pairs):
+        assert len(fit)
         assert FRAME["day"][fit].max() + folds.gap < FRAME["day"][held].min()
-    for fit, held in splits.blend_pairs[1:]:
-        assert FRAME["day"][fit].max() < FRAME["day"][held].min()
     assert splits.ordered
-    assert len(splits.blend_pairs[0][0]) == 0
+
+
+def test_a_horizon_validates_the_last_times_and_the_first_fold_only_fits_blends():
+    splits = Folds(3, time="day", horizon=4, gap=1).split(NUMBERS, FRAME)
+
+    def days(rows):
+        return FRAME["day"][rows].min(), FRAME["day"][rows].max()
+
+    assert [days(held) for _, held in splits.pairs] == [(18, 21), (22, 25), (26, 29)]
+    assert [(days(fit), days(held)) for fit, held in splits.blend_pairs] == [((18, 20), (22, 25)), ((18, 24), (26, 29))]
+    assert (days(splits.covered), days(splits.scored)) == ((18, 29), (22, 29))
+
+
+def test_a_splitter_gets_the_rows_in_time_order_and_keeps_its_gap():
+    days = pd.DataFrame({"day": RNG.permutation(120)})
+    splits = Folds.from_splitter(TimeSeriesSplit(3, gap=5), time="day").split(NUMBERS, days)
+
+    for (fit, held), theirs in zip(splits.pairs, TimeSeriesSplit(3, gap=5).split(days), strict=True):
+        assert (sorted(days["day"][fit]), sorted(days["day"][held])) == tuple(map(list, theirs))
+    assert [days["day"][held].min() - days["day"][fit].max() for fit, held in splits.blend_pairs] == [6, 6]
+
+
+def test_a_splitter_never_cuts_through_one_time():
+    for fit, held in Folds.from_splitter(TimeSeriesSplit(4), time="day").split(NUMBERS, FRAME).pairs:
+        assert FRAME["day"][fit].max() < FRAME["day"][held].min()
+
+
+@pytest.mark.parametrize("n_pairs", [1, 3])
+@pytest.mark.parametrize("shown", [["day"], []])
+def test_forward_pairs_on_unsorted_rows_are_refitted(n_pairs, shown):
+    day = FRAME["day"]
+    pairs = [(day < start, day.between(start, start + 4)) for start in (15, 20, 25)][-n_pairs:]
+    splits = Folds.from_splitter(pairs).split(NUMBERS, FRAME[shown])
+
+    assert splits.ordered == bool(shown)
+    assert splits.needs_refit == (bool(shown) or n_pairs > 1)
+
+
+@pytest.mark.parametrize("n_groups", [40, 8000])
+@pytest.mark.parametrize("seed", range(3))
+def test_group_folds_share_a_rare_class_evenly(n_groups, seed):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(0, n_groups, 20 * n_groups)
+    y = (groups % 8 == 0).astype(float)
+    splits = Folds(5, seed, group=groups).split(Target(Task("binary", (0, 1)), y[:, None]), pd.DataFrame(index=groups))
+
+    for fit, held in splits.pairs:
+        assert not np.isin(groups[held], groups[fit]).any()
+        assert len(set(groups[held][y[held] == 1])) == pytest.approx(n_groups / 40, rel=0.05)
+        assert len(held) == pytest.approx(len(y) / 5, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +98,6 @@ def test_time_folds_fit_on_earlier_rows_only(folds):
         (Folds(4, repeats=3), 12, 120),
         (Folds.holdout(0.25), 1, 30),
         (Folds.from_column("fold"), 3, 90),
-        (Folds.from_splitter(TimeSeriesSplit(3)), 3, 90),
     ],
 )
 def test_blend_folds_cover_each_predicted_row_once(folds, n_pairs, n_covered):
@@ -68,6 +115,8 @@ def test_blend_folds_cover_each_predicted_row_once(folds, n_pairs, n_covered):
         (lambda: Folds(group="grop"), "Did you mean 'group'"),
         (lambda: Folds(40, time="day"), "distinct times"),
         (lambda: Folds.from_splitter([([0, 1], [1, 2])]), "leaks"),
+        (lambda: Folds(4, time="day", horizon=8), "shorter horizon"),
+        (lambda: Folds.from_splitter(KFold(3), time="day"), "later than some it holds out"),
         (lambda: Folds.from_column([0, 1]), "2 fold values for 120 rows"),
     ],
 )

@@ -85,6 +85,9 @@ def cross_fit(
     blend.check(target.task, len(names))
     space = metric if metric.space != "raw" else None
     inputs = Inputs(members, meta, table, space)
+    if splits.ordered and len(earliest := np.setdiff1d(splits.covered, splits.scored, assume_unique=True)):
+        # These rows are not scored, but later folds and further blends are fitted on them.
+        splits = replace(splits, blend_pairs=((earliest[:0], earliest), *splits.blend_pairs))
     cells, fits = _cells(splits)
     plain = replace(metric, space="raw")
     problem = Problem(

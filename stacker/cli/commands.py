@@ -55,9 +55,9 @@ def run(
     metric: Annotated[str | None, Option(help="auc, logloss, accuracy, rmse, rmsle, mae, qwk, map@3, ...")] = None,
     task: Annotated[str | None, Option(help="binary, multiclass, multilabel or regression.")] = None,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
-    folds: Annotated[int | None, Option(help="How many; the workspace's, else 5 or 10 by the budget.")] = None,
-    group: Annotated[str | None, Option(help="Keep rows that share this column in one fold.")] = None,
-    time: Annotated[str | None, Option(help="Fit each fold on rows that are earlier in this column.")] = None,
+    folds: Annotated[int | None, Option(help="How many; by default the workspace's, or to suit the data.")] = None,
+    group: Annotated[str | None, Option(help="Keep rows that share this column in one fold; '' for none.")] = None,
+    time: Annotated[str | None, Option(help="Fit each fold on rows earlier in this column; '' for none.")] = None,
     fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
     holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
     weight: Annotated[str | None, Option(help="A column of sample weights.")] = None,
@@ -74,13 +74,14 @@ def run(
     from stacker import search
     from stacker.cli.output import print_leaderboard
     from stacker.core.files import check_writable
+    from stacker.core.signals import stopping_as_interrupt
     from stacker.training import choose_workers
 
     seconds = search.seconds_in(budget)
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
     workers.warm("stacker.training.loop", "lightgbm")
-    from stacker import Competition
+    from stacker.competition import Competition, user_files
 
     asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
     comp = Competition.from_dir(
@@ -97,14 +98,16 @@ def run(
         device=device,
         seed=seed or 0,
     )
+    user_files.check_output(out, comp.store)
     comp = comp if holdout is None else comp.with_holdout(holdout)
-    try:
-        comp.auto(budget, since=began)
-    except KeyboardInterrupt:
-        if any(row["recommended"] for row in search.leaderboard(comp.store)):
+    with stopping_as_interrupt():
+        try:
+            comp.auto(budget, since=began)
             comp.submit(out)
-        raise
-    comp.submit(out)
+        except KeyboardInterrupt:
+            if any(row["recommended"] for row in search.leaderboard(comp.store)):
+                comp.submit(out)
+            raise
     print_leaderboard(search.leaderboard(comp.store), comp.metric.name, most=15)
     if holdout is not None:
         print(f"On the untouched holdout it scores {comp.audit()['holdout'].item():.6g}.")
@@ -142,11 +145,8 @@ def predict(
     This unpickles the workspace's models, so use it only on a workspace that you trust.
     """
     from stacker.competition import predicting
-    from stacker.core.files import check_writable
-    from stacker.data import write_submission
 
-    check_writable(out)
-    write_submission(predicting.submission(_open(workspace).resolve(name), file, encoding), out)
+    predicting.write_predictions(_open(workspace).resolve(name), file, out, encoding)
     print(out)
 
 
@@ -236,9 +236,6 @@ def record_lb(
 @app.command()
 def report(out: Out = Path("report.html"), workspace: Workspace = WORKSPACE) -> None:
     """Write an HTML page on what to submit and try next."""
-    from stacker.core.files import check_writable
-
-    check_writable(out)
     print(_open(workspace).report(out))
 
 

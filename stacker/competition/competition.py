@@ -12,9 +12,10 @@ from typing import Any, Self
 import pandas as pd
 
 from stacker import metrics, outside, report, search
-from stacker.competition import deriving, holdout, predicting
+from stacker.competition import deriving, holdout, predicting, user_files
 from stacker.competition.candidate import Candidate
-from stacker.competition.setting import Setting, choose_layout
+from stacker.competition.carry_over import choose_layout, choose_metric
+from stacker.competition.setting import Setting
 from stacker.core import StackerError, log
 from stacker.data import Dataset, find_files
 from stacker.search import choosing
@@ -38,8 +39,9 @@ class Competition:
     """Training rows, test rows, folds and a metric. What is not given is inferred and said aloud.
 
     train, test, sample_submission : frames or paths
-    folds : a `Folds`. The default is the folds last used in the workspace, else `Folds()`; a dict of `Folds`' keywords
-        changes just those.
+    folds : a `Folds`, or a number of folds that imitate the test split. The default is the folds last used in the
+        workspace, else such folds; a dict of `Folds`' keywords changes just those.
+    metric : a name or a function; by default the one last used in the workspace, else one that suits the task
     weight : a column of train, or an array
     jobs : the cores to use; all by default
     client : a Dask client or its scheduler's address, to train on that cluster
@@ -53,7 +55,7 @@ class Competition:
         test: Any = None,
         *,
         target: str | Sequence[str] | None = None,
-        id: str | None = None,
+        id: str | Sequence[str] | None = None,
         metric: Any = None,
         task: Any = None,
         folds: Any = None,
@@ -69,23 +71,20 @@ class Competition:
     ) -> None:
         place = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         given, power = None if metric is None else metrics.get(metric), _power(jobs, client, device, seed)
-        dataset = Dataset.read(
-            train,
-            test,
-            target=target,
-            id=id,
-            task=task,
-            kinds=given.kinds if given else None,
-            weight=weight,
-            sample_submission=sample_submission,
-            encoding=encoding,
-        )
-        chosen = given or metrics.get(dataset.default_metric)
-        chosen.check(dataset.target)
-        dataset.check_form(chosen.form)
+
+        def read(metric: metrics.Metric | None) -> Dataset:
+            roles: dict[str, Any] = {"target": target, "id": id, "weight": weight, "task": task}
+            kinds = metric.kinds if metric else None
+            return Dataset.read(
+                train, test, **roles, kinds=kinds, sample_submission=sample_submission, encoding=encoding
+            )
+
+        inputs = user_files.describe_inputs({"train": train, "test": test, "sample": sample_submission})
+        dataset, chosen = choose_metric(place, read, given)
         setting = Setting(dataset, choose_layout(place, dataset, folds), chosen)
         setting.announce(metric_given=given is not None)
         store = setting.register(place, name or dataset.target.task.names[0])
+        user_files.keep_inputs(store, inputs)
         self._begin(setting, store, power)
 
     def _begin(self, setting: Setting, store: Store, power: dict[str, Any]) -> Self:
@@ -285,7 +284,11 @@ class Competition:
         return self[candidate] if isinstance(candidate, str) else candidate or self.recommended
 
     def submit(self, path: Place = "submission.csv", candidate: Candidate | str | None = None) -> Path:
-        """Write the submission of a candidate; by default of the recommended one."""
+        """Write the submission of a candidate; by default of the recommended one.
+
+        A file at `path` that this workspace did not write is kept beside it, as a `.bak` file.
+        """
+        user_files.check_inputs(self.store, is_named=candidate is not None)
         chosen, path = self.resolve(candidate), Path(path).expanduser()
         predicting.submit(chosen, path)
         self._notify()
@@ -295,7 +298,8 @@ class Competition:
 
     def report(self, path: Place = "report.html") -> Path:
         """Write one self-contained HTML page on what to submit and what to try next."""
-        return report.write_report(self.problem, self.store, search.leaderboard(self.store), path)
+        with user_files.replacing(path := Path(path).expanduser(), self.store):
+            return report.write_report(self.problem, self.store, search.leaderboard(self.store), path)
 
     def plot(self, name: str = "leaderboard") -> Any:
         """One of `stacker.report.PLOTS`, about the recommended candidate, as a matplotlib figure."""

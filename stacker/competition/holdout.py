@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.competition.setting import Setting
+from stacker.competition.user_files import inputs_of, keep_inputs
 from stacker.core import StackerError
 from stacker.data import Dataset
 from stacker.folds import Folds
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 def _take(dataset: Dataset, rows: np.ndarray) -> Dataset:
     frames = {name: getattr(dataset, name).take(rows).reset_index(drop=True) for name in ("train", "train_only")}
-    return replace(dataset, train_ids=dataset.train_ids[rows], target=dataset.target.take(rows), **frames)
+    return replace(
+        dataset, train_ids=dataset.train_ids[rows], target=dataset.target.take(rows), labelled=None, **frames
+    )
 
 
 def withhold(setting: Setting, store: Store, share: float) -> tuple[Setting, Store]:
@@ -35,6 +38,7 @@ def withhold(setting: Setting, store: Store, share: float) -> tuple[Setting, Sto
     rest = _take(source, kept)
     smaller = Setting(rest, layout.take(kept, rest), setting.metric)
     own = smaller.register(Workspace(store.workspace), f"{store.about['name']} less a holdout")
+    keep_inputs(own, inputs_of(store))
     withheld = replace(_take(source, held), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
     own.keep_files("holdout", fingerprint(withheld.train, withheld.train_ids.tolist()), withheld.save)
     return smaller, own

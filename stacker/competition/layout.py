@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stacker.competition import shift
 from stacker.core import Splits, StackerError
-from stacker.data import Dataset, read_frame
-from stacker.folds import Folds
+from stacker.data import Dataset
+from stacker.folds import Folds, splits_of
 
 ROLES = {"group": "grouped by", "time": "in the order of", "column": "as given by"}
 
@@ -20,6 +21,7 @@ class Layout:
     """The folds, with the groups and times that inner splits respect.
 
     plan : the keywords of `Folds` that made them, with columns by name. `own` lists those that were given as values.
+    why : how test differs from train, if the folds were inferred ("" if it does not); `None` if the user chose them
     """
 
     splits: Splits
@@ -27,6 +29,7 @@ class Layout:
     times: np.ndarray | None = None
     plan: dict[str, Any] = field(default_factory=dict)
     own: tuple[str, ...] = ()
+    why: str | None = None
 
     def save(self, folder: Path) -> None:
         arrays: dict[str, Any] = {name: v for name in ("groups", "times") if (v := getattr(self, name)) is not None}
@@ -35,7 +38,8 @@ class Layout:
             arrays[name] = np.zeros((len(getattr(self.splits, name)), self.splits.n_rows), dtype=np.int8)
             for roles, (fit, held) in zip(arrays[name], getattr(self.splits, name), strict=True):
                 roles[fit], roles[held] = 1, 2
-        np.savez(folder / "folds.npz", ordered=self.splits.ordered, request=json.dumps([self.plan, self.own]), **arrays)
+        request = {"request": json.dumps([self.plan, self.own]), "why": json.dumps(self.why)}
+        np.savez(folder / "folds.npz", ordered=self.splits.ordered, **request, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Layout":
@@ -46,7 +50,13 @@ class Layout:
             )
             splits = Splits(saved["pairs"].shape[1], pairs, blend_pairs, bool(saved["ordered"]))
             plan, own = json.loads(str(saved["request"]))
-            return cls(splits, saved.get("groups"), saved.get("times"), plan, tuple(own))
+            layout = cls(splits, saved.get("groups"), saved.get("times"), plan, tuple(own))
+            return replace(layout, why=json.loads(str(saved["why"]))) if "why" in saved else layout._upgraded()
+
+    def _upgraded(self) -> "Layout":
+        """Release 0.1 did not record whether plain folds were asked for, so they count as its default."""
+        is_plain = not self.columns and not self.own and self.plan["repeats"] == 1 and self.plan["share"] is None
+        return replace(self, why="") if is_plain else self
 
     @property
     def columns(self) -> list[str]:
@@ -55,42 +65,67 @@ class Layout:
     def __str__(self) -> str:
         ways = [f"{words} {self.plan[role]!r}" for role, words in ROLES.items() if role in self.plan]
         ways += [f"{ROLES.get(role, 'from')} your own {role}" for role in self.own]
+        ways += ["with the copies of a row in one fold"] if "copies" in self.plan else []
+        if horizon := self.plan.get("horizon"):
+            gap = f" after a gap of {self.plan['gap']:,}" if self.plan["gap"] else ""
+            ways.append(f"each validating {horizon:,} of its times{gap}")
         return ", ".join([str(len(self.splits.pairs)), *ways])
 
+    def rescored(self) -> "Layout":
+        """With today's blend pairs. Release 0.1 scored the earliest time fold too, and its blends ignored the gap."""
+        if not self.splits.ordered:
+            return self
+        splits = splits_of(list(self.splits.pairs), self.splits.n_rows, self.groups, self.times, self.plan["seed"])
+        return replace(self, splits=splits)
+
     def take(self, rows: np.ndarray, dataset: Dataset) -> "Layout":
-        """The same folds among these rows, which are `dataset`'s."""
-        pairs = [[np.flatnonzero(np.isin(rows, side)) for side in pair] for pair in self.splits.pairs]
+        """The same folds among these rows, which are `dataset`'s. Folds with a horizon move back to end with them."""
         groups, times = (None if codes is None else codes[rows] for codes in (self.groups, self.times))
-        if not (pairs := [pair for pair in pairs if all(map(len, pair))]):
+        if times is not None and (horizon := self.plan.get("horizon")):
+            n, gap = self.plan["n"], self.plan["gap"]
+            horizon = max(1, min(horizon, (len(np.unique(times)) - gap) // (n + 1)))
+            splits = Folds(n, time=times, gap=gap, horizon=horizon).split(dataset.target, dataset.train)
+            return replace(self, splits=splits, times=times, plan=self.plan | {"horizon": horizon})
+        pairs = [tuple(np.flatnonzero(np.isin(rows, side)) for side in pair) for pair in self.splits.pairs]
+        if not (whole := [(fit, held) for fit, held in pairs if len(fit) and len(held)]):
             raise StackerError("The holdout leaves no fold with rows on both sides. Hold out a smaller share.")
-        splits = Folds.from_splitter(pairs, group=groups).split(dataset.target, dataset.train)
-        if self.splits.ordered:
-            # Rows need not be sorted by time, so the pairs alone do not tell their order.
-            before = [[np.flatnonzero(np.isin(rows, side)) for side in pair] for pair in self.splits.blend_pairs]
-            kept = tuple((fit, held) for fit, held in before if len(held))
-            splits = replace(splits, blend_pairs=kept, ordered=True)
-        return replace(self, splits=splits, groups=groups, times=times)
+        return replace(self, splits=splits_of(whole, len(rows), groups, times, Folds.seed), groups=groups, times=times)
 
 
 def lay_out(folds: Any, dataset: Dataset) -> Layout:
-    """`folds` is a `Folds`, their number, or a scikit-learn splitter."""
-    folds = Folds.of(folds)
+    """`folds` is a `Folds` or a scikit-learn splitter."""
+    folds = _for_labelled_rows(Folds.of(folds), dataset)
     frame = pd.concat([dataset.train, dataset.train_only], axis=1)
     roles = {role: value for role in (*ROLES, "splitter") if (value := getattr(folds, role)) is not None}
     if dataset.id_name in [value for value in roles.values() if isinstance(value, str)]:
-        ids = read_frame(pd.DataFrame({"id": dataset.train_ids}))["id"]
-        numbers = pd.to_numeric(ids, errors="coerce") if ids.dtype.kind != "M" else ids
-        frame[dataset.id_name] = numbers if numbers.notna().all() else ids
-    splits, times = folds.split(dataset.target, frame), folds.times(frame)
+        frame[dataset.id_name] = shift.typed_ids(dataset.train_ids)
+    splits, times = folds.split_with_times(dataset.target, frame)
     named = {role: name for role, value in roles.items() if (name := _column_name(value, frame))}
     plan = {"n": int(folds.n), "seed": int(folds.seed), "gap": int(folds.gap), "repeats": int(folds.repeats)}
-    return Layout(
-        splits,
-        folds.groups(frame),
-        np.arange(len(frame)) if times is None and splits.ordered else times,
-        plan | {"share": folds.share} | named,
-        tuple(role for role in roles if role not in named),
-    )
+    plan |= {"horizon": int(folds.horizon)} if folds.horizon else {}
+    own = tuple(role for role in roles if role not in named)
+    return Layout(splits, folds.groups(frame), times, plan | {"share": folds.share} | named, own)
+
+
+def _for_labelled_rows(folds: Folds, dataset: Dataset) -> Folds:
+    """Values and pairs that cover the whole train file, without its rows that have no target."""
+    if (kept := dataset.labelled) is None:
+        return folds
+    given = {role: value for role in ROLES if np.ndim(value := getattr(folds, role)) and len(value) == len(kept)}
+    changes: dict[str, Any] = {role: pd.Series(values)[kept] for role, values in given.items()}
+    if isinstance(folds.splitter, list):
+        positions = np.where(kept, np.cumsum(kept) - 1, -1)
+        pairs = ([positions[np.asarray(rows)] for rows in pair] for pair in folds.splitter)
+        changes["splitter"] = [(fit[fit >= 0], held[held >= 0]) for fit, held in pairs]
+    return replace(folds, **changes)
+
+
+def infer_layout(dataset: Dataset, plain: Folds, is_n_fixed: bool, **changes: Any) -> Layout:
+    """The folds that imitate the test split, with any keywords of `Folds` changed."""
+    choice = shift.imitate_test(dataset, plain, is_n_fixed)
+    changes |= {"horizon": None} if changes.get("share") else {}
+    layout = lay_out(replace(choice.folds, **changes), dataset)
+    return replace(layout, plan=layout.plan | choice.names, own=(), why=choice.why)
 
 
 def _column_name(given: Any, frame: pd.DataFrame) -> str | None:
@@ -99,26 +134,13 @@ def _column_name(given: Any, frame: pd.DataFrame) -> str | None:
     return given if isinstance(given, str) else None
 
 
-def amended(last: Layout | None, changes: dict[str, Any], same_rows: bool) -> Folds:
-    """The last folds with some keywords changed. A column named "" asks for plain folds."""
-    plan = dict(last.plan) if last else {}
-    if changes.keys() & ROLES.keys():
-        plan = {key: plan[key] for key in ("n", "seed") if key in plan}
-    elif last and same_rows:
-        plan |= {role: codes for role, codes in (("group", last.groups), ("time", last.times)) if role in last.own}
-        if "n" in changes and {"column", "splitter"} & {*plan, *last.own}:
-            raise StackerError(
-                f"The workspace's folds are your own ({last}), so their number is fixed. Leave it out, "
-                "or ask for other folds with --group, --time, or --group '' for plain ones."
-            )
-    plan |= {"share": None} if "n" in changes else {}
-    return Folds(**plan | {key: value for key, value in changes.items() if value != ""})
-
-
-def hidden_columns(dataset: Dataset, layout: Layout) -> list[str]:
-    """The columns that are no features: the folds', and a group's if test has none of train's groups."""
-    names = [layout.plan["column"]] if layout.plan.get("column") in dataset.train else []
+def hidden_columns(dataset: Dataset, layout: Layout) -> dict[str, str]:
+    """The columns that are no features, each with the reason."""
+    train, test = dataset.train, dataset.test
+    names = [layout.plan["column"]] if layout.plan.get("column") in train else []
     group = layout.plan.get("group")
-    if group in dataset.train and not dataset.test[group].dropna().isin(dataset.train[group]).any():
+    if group in train and train[group].dtype.kind != "M" and not test[group].dropna().isin(train[group]).any():
         names.append(group)
-    return names if len(names) < dataset.train.shape[1] else []
+    hidden = dict.fromkeys(shift.empty_in_test(train, test), "is filled in train but not in test")
+    hidden |= dict.fromkeys(names, "only serves the folds")
+    return hidden if len(hidden) < train.shape[1] else {}

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from stacker.competition import user_files
 from stacker.competition.deriving import DerivedSchema
-from stacker.core import StackerError
+from stacker.core import StackerError, log
 from stacker.data import Dataset, write_submission
 from stacker.data.cells import to_frame
 from stacker.data.sheet import listed, read_sheet
+from stacker.diagnostics.scale import off_scale
 from stacker.inference import Stack
 from stacker.metrics import Metric
 
@@ -33,6 +35,7 @@ class Predictor:
         dataset, none = candidate.competition.setting.dataset, np.arange(0)
         rows = {name: getattr(dataset, name).take(none) for name in ("train", "test", "train_only", "target")}
         rows |= {name: getattr(dataset, name)[none] for name in ("train_ids", "test_ids")}
+        rows |= {"sparse": None, "labelled": None}
         empty = replace(dataset, sample=None if dataset.sample is None else dataset.sample.head(20).copy(), **rows)
         return cls(candidate.stack(), empty, candidate.competition.metric, candidate.record.decision)
 
@@ -112,5 +115,23 @@ def submission(candidate: "Candidate", source: Any = None, encoding: str = "utf-
 
 def submit(candidate: "Candidate", path: Path) -> None:
     """Write the submission, and keep a copy with its candidate."""
-    write_submission(submission(candidate), path)
-    candidate.competition.store.keep_submission(candidate.record.key, path.read_bytes(), "".join(path.suffixes[-2:]))
+    comp, frame = candidate.competition, submission(candidate)
+    with user_files.replacing(path, comp.store):
+        write_submission(frame, path)
+    comp.store.keep_submission(candidate.record.key, path.read_bytes(), "".join(path.suffixes[-2:]))
+    predictions = candidate.predictions("oof"), candidate.predictions("test")
+    if mismatch := off_scale(*predictions, comp.dataset.target, comp.splits, comp.metric):
+        log.warning(
+            "Check this submission: the test predictions of %r %s. `stacker report` shows the columns that differ.",
+            candidate.name,
+            mismatch,
+        )
+
+
+def write_predictions(candidate: "Candidate", source: Path, path: Path, encoding: str) -> None:
+    """Predict a file's rows, and write them in the submission's form."""
+    store = candidate.competition.store
+    user_files.check_output(path, store, [source])
+    frame = submission(candidate, source, encoding)
+    with user_files.replacing(path, store):
+        write_submission(frame, path)

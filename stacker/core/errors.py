@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -16,7 +17,8 @@ class _ToStderr(logging.Handler):
     """Looks `sys.stderr` up at each message, since progress displays and notebooks replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        with suppress(OSError):  # A closed terminal must not end a run.
+            print(self.format(record), file=sys.stderr)
 
 
 log = logging.getLogger("stacker")

@@ -21,8 +21,8 @@ class Splits:
 
     pairs : what level-one models are cross-fitted on. With repeats a row is held out several times, and its OOF
         prediction is the mean.
-    blend_pairs : what blends and decision rules are cross-fitted on. Their held rows cover each covered row
-        once, and their fit rows are covered too. For time folds the first has no fit rows.
+    blend_pairs : what blends and decision rules are cross-fitted on, and every candidate is scored on. They hold a
+        row out at most once, and their fit rows are covered. The earliest time fold only serves to fit them.
     ordered : whether each fold is fitted on earlier rows only
     """
 
@@ -33,8 +33,20 @@ class Splits:
 
     @cached_property
     def covered(self) -> np.ndarray:
-        """The positions of the rows that get an OOF prediction. Every score is over these rows."""
+        """The positions of the rows that get an OOF prediction."""
         return held_rows(self.pairs)
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """The covered rows that every score is over."""
+        return held_rows(self.blend_pairs)
+
+    @cached_property
+    def needs_refit(self) -> bool:
+        """Whether test rows need a model fitted on all rows, because the folds' models miss the latest ones."""
+        if self.ordered or len(self.pairs) == 1:
+            return self.ordered
+        return not np.bincount(np.concatenate([fit for fit, _ in self.pairs]), minlength=self.n_rows).all()
 
     def gather(self, held: dict[int, np.ndarray]) -> np.ndarray:
         """Each fold's values for its held rows, as one `(n_rows, width)` array: the mean of repeats, NaN if none."""

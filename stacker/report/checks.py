@@ -14,7 +14,7 @@ _MOST_POINTS, _MOST_COLUMNS = 1200, 12
 
 def _held_out(evidence: Evidence) -> tuple[np.ndarray, Target]:
     """Predictions and target in the metric's space."""
-    rows, metric = evidence.problem.splits.covered, evidence.problem.metric
+    rows, metric = evidence.problem.splits.scored, evidence.problem.metric
     oof = evidence.store.predictions(evidence.record.key, "oof")[rows]
     return metric.to_space(oof), metric.target_in_space(evidence.problem.target.take(rows))
 

@@ -124,7 +124,7 @@ class Evidence:
     @cached_property
     def sample(self) -> np.ndarray:
         """The rows that members are analysed on."""
-        return thin(self.problem.splits.covered, max(3000, _MOST_PREDICTIONS // self.problem.target.task.n_outputs))
+        return thin(self.problem.splits.scored, max(3000, _MOST_PREDICTIONS // self.problem.target.task.n_outputs))
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, Target]:

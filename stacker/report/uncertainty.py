@@ -23,7 +23,7 @@ class Errors(NamedTuple):
 
 def standard_errors(problem: Problem, store: Store, records: dict[str, Record], reference: str) -> Errors:
     """Candidates are scored on the same resamples or folds, so the luck that they share cancels in their gaps."""
-    size = len(records) * len(problem.splits.covered) * problem.target.task.n_outputs
+    size = len(records) * len(problem.splits.scored) * problem.target.task.n_outputs
     by_folds = len(problem.splits.blend_pairs) > 1 and (size > _MOST_PREDICTIONS or problem.splits.ordered)
     if by_folds or problem.metric.function is not None:
         scores = np.array([record.fold_scores for record in records.values()], dtype=float)
@@ -40,7 +40,7 @@ def standard_errors(problem: Problem, store: Store, records: dict[str, Record], 
 
 def _resampled(problem: Problem, store: Store, records: dict[str, Record]) -> np.ndarray:
     """`(n_candidates, n_draws)` scores. Rows of one group are drawn together."""
-    rows, metric, rng = problem.splits.covered, problem.metric, np.random.default_rng(0)
+    rows, metric, rng = problem.splits.scored, problem.metric, np.random.default_rng(0)
     units = np.unique(rows if problem.train.groups is None else problem.train.groups[rows], return_inverse=True)[1]
     count, task = units.max() + 1, problem.target.task
     answers = [metric.decide(task, store.predictions(r.key, "oof")[rows], r.decision) for r in records.values()]

@@ -79,8 +79,7 @@ def _step(problem: Problem, step: FeatureStep, seed: int) -> tuple[_FromStep, np
         if not names or table.names[width:] != names:
             raise StackerError(f"As a meta-feature, {step!r} must add the same columns in each fold. Name its columns.")
         held_values[fold] = table.values[:, width:].copy()
-    # Early time folds know too little of what new rows will be like.
-    kept = transforms[-1:] if problem.splits.ordered else transforms
+    kept = [step.fit_step(train, target, seed)[1]] if problem.splits.needs_refit else transforms
     return _FromStep(kept), problem.splits.gather(held_values), names or []
 
 
