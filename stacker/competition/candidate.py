@@ -82,9 +82,8 @@ class Candidate:
         return report.plot(name, comp.problem, comp.store, search.leaderboard(comp.store), self.name)
 
     def __repr__(self) -> str:
-        result = (
-            f"failed: {self.record.error}" if self.record.error else f"{self.competition.metric.name} {self.score:.5f}"
-        )
+        error = self.record.error
+        result = f"failed: {error.splitlines()[0]}" if error else f"{self.competition.metric.name} {self.score:.5f}"
         return f"<Candidate {self.name!r}: {self.record.family}, {result}>"
 
     def _repr_html_(self) -> str:

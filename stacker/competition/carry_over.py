@@ -1,6 +1,8 @@
 """The folds and the metric of a new run: as asked for, as last used in the workspace, or inferred."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -57,12 +59,11 @@ def _for_target(workspace: Workspace, dataset: Dataset) -> list[Store]:
     return [store for store in reversed(workspace.stores()) if store.on_disk and store.about.get("targets") == names]
 
 
-def _last_store(workspace: Workspace, dataset: Dataset) -> tuple[Store | None, bool]:
-    """The store last used for these rows, else for a target of this name; and whether its rows are these."""
+def _for_rows(workspace: Workspace, dataset: Dataset) -> list[Store]:
+    """The stores for these very rows, the last used first."""
     stores = [store for store in reversed(workspace.stores()) if store.on_disk]
     key = stores and rows_key(dataset)
-    same = [store for store in stores if store.about["data"] == key]
-    return next(iter(same or _for_target(workspace, dataset)), None), bool(same)
+    return [store for store in stores if store.about["data"] == key]
 
 
 def choose_layout(workspace: Workspace, dataset: Dataset, folds: Any) -> Layout:
@@ -73,8 +74,9 @@ def choose_layout(workspace: Workspace, dataset: Dataset, folds: Any) -> Layout:
     if isinstance(folds, Integral):
         return infer_layout(dataset, Folds(int(folds)), is_n_fixed=True)
     if folds is not None and not isinstance(folds, dict):
-        return lay_out(folds, dataset)
-    changes, (store, same_rows) = dict(folds or {}), _last_store(workspace, dataset)
+        return _as_before(workspace, dataset, lay_out(folds, dataset))
+    changes, same_rows = dict(folds or {}), _for_rows(workspace, dataset)
+    store = next(iter(same_rows or _for_target(workspace, dataset)), None)
     capacity, n = changes.pop("capacity", None), Folds.n
     if capacity and not store and changes.keys() <= {"seed"}:
         n = folds_for(len(dataset.train), dataset.train.shape[1], dataset.target.task.n_outputs, capacity)
@@ -91,11 +93,21 @@ def choose_layout(workspace: Workspace, dataset: Dataset, folds: Any) -> Layout:
     if last and same_rows and changes.keys() <= {"seed"}:
         layout = _kept(last, dataset)
     else:
-        layout = _amended(last, changes, dataset, n)
+        layout = _as_before(workspace, dataset, _amended(last, changes, dataset, n))
     if last and folds_key(last) != folds_key(layout):
         log.info("The folds were %s. The candidates made with them are kept, but are not ranked with these.", last)
     elif last:
         log.info("The folds are those last used in this workspace.")
+    return layout
+
+
+def _as_before(workspace: Workspace, dataset: Dataset, layout: Layout) -> Layout:
+    """The folds that the same request gave before, so that a release that splits otherwise still finds their store."""
+    if layout.groups is not None or layout.times is not None:
+        for store in _for_rows(workspace, dataset):
+            with suppress(StackerError):
+                if (earlier := store.read_files("folds", Layout.load)) and earlier.answers_like(layout):
+                    return replace(earlier, why=layout.why)
     return layout
 
 
@@ -117,7 +129,7 @@ def _kept(last: Layout, dataset: Dataset) -> Layout:
     if last.why == "":
         inferred = infer_layout(dataset, Folds(last.plan["n"], last.plan["seed"]), is_n_fixed=False)
         return inferred if inferred.why else last
-    return last.rescored()
+    return last
 
 
 def _amended(last: Layout | None, changes: dict[str, Any], dataset: Dataset, n: int) -> Layout:

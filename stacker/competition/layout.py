@@ -12,6 +12,7 @@ from stacker.competition import shift
 from stacker.core import Splits, StackerError
 from stacker.data import Dataset
 from stacker.folds import Folds, splits_of
+from stacker.store.fingerprint import fingerprint
 
 ROLES = {"group": "grouped by", "time": "in the order of", "column": "as given by"}
 
@@ -38,8 +39,8 @@ class Layout:
             arrays[name] = np.zeros((len(getattr(self.splits, name)), self.splits.n_rows), dtype=np.int8)
             for roles, (fit, held) in zip(arrays[name], getattr(self.splits, name), strict=True):
                 roles[fit], roles[held] = 1, 2
-        request = {"request": json.dumps([self.plan, self.own]), "why": json.dumps(self.why)}
-        np.savez(folder / "folds.npz", ordered=self.splits.ordered, **request, **arrays)
+        arrays |= {"request": json.dumps([self.plan, self.own]), "why": json.dumps(self.why)}
+        np.savez(folder / "folds.npz", ordered=self.splits.ordered, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Layout":
@@ -71,12 +72,14 @@ class Layout:
             ways.append(f"each validating {horizon:,} of its times{gap}")
         return ", ".join([str(len(self.splits.pairs)), *ways])
 
-    def rescored(self) -> "Layout":
-        """With today's blend pairs. Release 0.1 scored the earliest time fold too, and its blends ignored the gap."""
-        if not self.splits.ordered:
-            return self
-        splits = splits_of(list(self.splits.pairs), self.splits.n_rows, self.groups, self.times, self.plan["seed"])
-        return replace(self, splits=splits)
+    def answers_like(self, other: "Layout") -> bool:
+        """Whether both come from the same request for group or time folds, though perhaps to another release."""
+
+        def request(layout: Layout) -> str:
+            pairs = layout.splits.pairs if "splitter" in layout.own or "column" in {*layout.plan, *layout.own} else None
+            return fingerprint(sorted(layout.plan.items()), layout.own, layout.groups, layout.times, pairs)
+
+        return request(self) == request(other)
 
     def take(self, rows: np.ndarray, dataset: Dataset) -> "Layout":
         """The same folds among these rows, which are `dataset`'s. Folds with a horizon move back to end with them."""

@@ -42,14 +42,14 @@ def imitate_test(dataset: Dataset, plain: Folds, is_n_fixed: bool) -> Choice:
         if _is_later(train, test):
             folds = horizon_folds(plain, train, test, is_n_fixed)
             return Choice(folds, f"test is later than train in {name!r}", {"time": name})
-    if name := _entity(dataset.train, dataset.test):
-        n_groups, why = dataset.train[name].nunique(), f"test holds other values of {name!r} than train"
+    if group := _entity(dataset.train, dataset.test):
+        n_groups, why = dataset.train[group].nunique(), f"test holds other values of {group!r} than train"
         if is_n_fixed and n_groups < plain.n:
             raise StackerError(
                 f"The folds are grouped, since {why}, and it has only {n_groups} values. "
                 f"Ask for at most {n_groups} folds, or for plain ones with --group ''."
             )
-        return Choice(replace(plain, n=min(plain.n, n_groups), group=name), why, {"group": name})
+        return Choice(replace(plain, n=min(plain.n, n_groups), group=group), why, {"group": group})
     codes, test_codes = map(pd.Series, row_codes(dataset.train, dataset.test))
     if _is_new(codes, test_codes, min_repeated=0.01) and codes.nunique() >= plain.n:
         why = f"{codes.duplicated().sum():,} rows of train are copies, which test does not share"
