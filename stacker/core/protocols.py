@@ -90,6 +90,7 @@ class Context:
     absolute : whether the metric rewards the median rather than the mean
     n_predicted : how many rows each fold's predictor will be asked for, to reserve time for them
     grace : the most seconds by which a worker's start-up may put off the deadline
+    seed_rounds : the rounds of each seed of `Seeds`, of which `rounds` is the mean
     """
 
     seed: int = 0
@@ -101,6 +102,7 @@ class Context:
     n_predicted: int = 0
     setting: Setting | None = None
     grace: float = 0.0
+    seed_rounds: tuple[int, ...] = ()
 
     @property
     def seconds_left(self) -> float:
@@ -116,7 +118,7 @@ class Predictor(Protocol):
 class Fit:
     """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points.
 
-    `details` are figures for the record, each a mean over the parts.
+    `details` are figures for the record, each a mean over the parts. `seed_rounds` are as in `Context`.
     """
 
     predictors: list[Predictor]
@@ -125,6 +127,7 @@ class Fit:
     cut_short: bool = False
     importance: dict[str, float] = field(default_factory=dict)
     details: dict[str, float] = field(default_factory=dict)
+    seed_rounds: tuple[int, ...] = ()
 
 
 @runtime_checkable

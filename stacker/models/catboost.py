@@ -26,6 +26,7 @@ class CatBoost(Booster):
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}
     aliases: ClassVar[dict[str, str]] = _ALIASES
+    splits_float32 = True
 
     def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
         most = context.rounds or self.most_rounds or MOST_ROUNDS

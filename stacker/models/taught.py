@@ -166,7 +166,7 @@ class FromMargins(_Taught):
 class _ByColumn(Learner):
     """A booster for each target column, since none of the libraries starts several columns from margins."""
 
-    open = in_step = True
+    open = in_step = splits_float32 = True
 
     def __init__(self, booster: Booster) -> None:
         self.booster, self.given = booster, booster.given

@@ -19,6 +19,7 @@ class XGBoost(Booster):
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8}
     aliases: ClassVar[dict[str, str]] = _ALIASES
+    splits_float32 = True
 
     def start(self, part: Part, context: Context) -> Run:
         task = part.target.task

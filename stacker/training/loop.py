@@ -68,13 +68,13 @@ def fit_piece(problem: Problem, spec: Spec, folds: Sequence[int], context: Conte
             first = replace(first, deadline=began + context.seconds_left * len(held_out) / (len(held_out) + 1.6))
         piece.fit = _fit_into(piece, problem, spec, held_out, first)
     if ALL_ROWS in folds:
-        rounds, learner = piece.fit.rounds, spec.layers[-1]
+        rounds, seed_rounds, learner = piece.fit.rounds, piece.fit.seed_rounds, spec.layers[-1]
         if rounds and isinstance(learner, InStep):
             ratio = len(problem.train) / np.mean([len(fit) for fit, _ in pairs])
             rounds = learner.rounds_for_more_rows(rounds, float(ratio))
-        last = _fit_into(
-            piece, problem, spec, [ALL_ROWS], replace(context, rounds=rounds, n_predicted=len(problem.test))
-        )
+            seed_rounds = tuple(learner.rounds_for_more_rows(each, float(ratio)) for each in seed_rounds)
+        refit = replace(context, rounds=rounds, seed_rounds=seed_rounds, n_predicted=len(problem.test))
+        last = _fit_into(piece, problem, spec, [ALL_ROWS], refit)
         piece.fit = replace(piece.fit, cut_short=piece.fit.cut_short or last.cut_short)
     piece.seconds = time.time() - began
     return piece
