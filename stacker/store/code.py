@@ -85,6 +85,10 @@ class _Pickler(cloudpickle.Pickler):
         self._stand_ins: dict[int, tuple[Any, _Call]] = {}
 
     def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, CodeType):
+            # cloudpickle blanks the file's name, which a traceback needs.
+            make, arguments = cloudpickle.cloudpickle._code_reduce(thing)
+            return make, tuple(thing.co_filename if each == "<dynamic-code>" else each for each in arguments)
         if isinstance(thing, FunctionType) and not is_importable(thing):
             return self._function(thing)
         if isinstance(thing, type) and is_users(thing.__module__):
