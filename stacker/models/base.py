@@ -17,6 +17,10 @@ class Learner:
     open: ClassVar[bool] = False
     # Other names for a parameter, which must replace its default rather than stand beside it.
     aliases: ClassVar[dict[str, str]] = {}
+    # Whether it splits on float32 values, and so needs ranks where those would merge neighbours.
+    splits_float32 = False
+    # Whether it rests on means of the target, and so needs wild targets capped under an absolute error.
+    fits_means = False
 
     def __init__(self, **params: Any) -> None:
         params = {self.aliases.get(name, name): value for name, value in params.items()}
@@ -32,6 +36,9 @@ class Learner:
     @property
     def params(self) -> dict[str, Any]:
         return {**self.defaults, **self.given}
+
+    def start_up(self, device: str) -> None:
+        """Load its libraries and start the device. The time this takes is added to the fit's deadline."""
 
     def with_params(self, **params: Any) -> Self:
         changed = copy(self)
@@ -59,8 +66,8 @@ class PerFold(Learner):
         return Fit(predictors, importance=total_importance(predictors))
 
 
-def total_importance(predictors: Sequence[Predictor | Fit]) -> dict[str, float]:
-    """The leading columns' shares of the importance that predictors or fits report."""
+def total_importance(predictors: Sequence[Any]) -> dict[str, float]:
+    """The leading columns' shares of the importance that predictors, fits or records report."""
     total: dict[str, float] = {}
     for predictor in predictors:
         for name, value in getattr(predictor, "importance", {}).items():

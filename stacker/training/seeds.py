@@ -10,22 +10,29 @@ import numpy as np
 from stacker.core import log
 from stacker.inference import ModelNode, pack, unpack
 from stacker.models import Seeds
+from stacker.models.base import total_importance
+from stacker.models.wrapper import mean_details
 from stacker.store import Record
 from stacker.training.session import Session
 from stacker.training.spec import Spec
 
 
 def train(session: Session, spec: Spec, name: str) -> Record:
-    """As `Session.train`, but for `Seeds` only the seeds that the store lacks are trained."""
-    if not isinstance(seeds := spec.model, Seeds):
-        return session.train(spec, name)
+    """As `Session.train`, and with its result; but for `Seeds` only the seeds that the store lacks are trained."""
     problem, store = session.problem, session.store
+    # The metric's space may end, as RMSLE's does at zero. Stored predictions are cut off there, so their mean is off.
+    edge = problem.metric.from_space(np.array([-np.inf]))[0]
+    is_nested = sum(isinstance(layer, Seeds) for layer in spec.layers) > 1
+    if not isinstance(seeds := spec.model, Seeds) or is_nested or problem.target.values.min() <= edge:
+        return session.train(spec, name)
     if found := store.finished(key := spec.key(problem, session.device)):
         return session.point(name, found)
     singles = [replace(spec, model=seeds.member(number), seed=spec.seed + number) for number in range(seeds.n)]
     records = _train_unnamed(session, singles, name)
     if records[0].error:
         return session.point(name, records[0])
+    if any((store.predictions(r.key, part) <= edge).any() for r in records for part in ("oof", "test")):
+        return session.train(spec, name)
 
     def mean(part: Literal["oof", "test"]) -> np.ndarray:
         total = sum(problem.metric.to_space(store.predictions(r.key, part).astype(np.float64)) for r in records)
@@ -34,7 +41,8 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     record = replace(
         records[0],
         key=key,
-        params=records[0].params | seeds.params,
+        params=seeds.params | mean_details([_details(*pair) for pair in zip(records, singles, strict=True)]),
+        importance=total_importance(records),
         rounds=records[0].rounds and round(fmean(record.rounds or 0 for record in records)),
         seconds=sum(record.seconds for record in records),
         study=None,
@@ -42,6 +50,11 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     node = ModelNode.mean([unpack(store.predictor(record.key) or b"") for record in records])
     outcome = problem.outcome(record, mean("oof"), mean("test"), node.packed())
     return session.keep(name, replace(outcome, spec=pack(spec)))
+
+
+def _details(record: Record, spec: Spec) -> dict[str, float]:
+    """The figures that the fit added to the model's parameters."""
+    return {name: value for name, value in record.params.items() if name not in spec.model.params}
 
 
 def _train_unnamed(session: Session, specs: list[Spec], name: str) -> list[Record]:
