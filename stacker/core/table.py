@@ -11,6 +11,17 @@ from stacker.core.errors import StackerError, suggest
 if TYPE_CHECKING:
     import pandas as pd
 
+# No whole number of 64 bits is larger.
+ENORMOUS = 2.0**64
+
+
+def cell_limit(column: np.ndarray) -> float:
+    """The largest magnitude that is a measurement in this column, and not a stand-in for infinity such as 1e39."""
+    if not (sizes := np.abs(column[~np.isnan(column)])).max(initial=0) > ENORMOUS:
+        return ENORMOUS
+    typical = float(np.quantile(np.unique(sizes), 0.5, method="lower"))
+    return min(max(ENORMOUS, 1e12 * typical), 1e300)
+
 
 @dataclass(frozen=True)
 class Column:

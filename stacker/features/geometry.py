@@ -9,7 +9,7 @@ import numpy as np
 
 from stacker.core import Table, Target, Transform
 from stacker.features.columns import as_names
-from stacker.features.scaling import Scaler
+from stacker.features.scaling import Scaler, deviation
 from stacker.features.strength import numeric, probe, signals
 from stacker.folds import inner_pairs
 
@@ -34,9 +34,10 @@ class Rotate:
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         scaler = Scaler.fit(table)
         z = scaler.scores(table, limit=8).astype(np.float64)
-        z -= z.mean(axis=0)
-        gram = z.T @ z
-        ridge = np.linalg.solve(gram + (10 + len(gram)) * np.eye(len(gram)), z.T @ signals(target, most=8))
+        z -= np.average(z, axis=0, weights=target.weight)
+        weighted = z.T if target.weight is None else z.T * target.relative_weight
+        gram = weighted @ z
+        ridge = np.linalg.solve(gram + (10 + len(gram)) * np.eye(len(gram)), weighted @ signals(target, most=8))
         transform = _Projection(scaler, np.hstack([np.linalg.eigh(gram)[1][:, ::-1][:, : self.n], ridge]))
         return transform(table), transform
 
@@ -50,14 +51,16 @@ class _Space:
     spread: np.ndarray
     tree: Any
     outputs: np.ndarray
+    weight: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, values: np.ndarray, columns: list[int], outputs: np.ndarray) -> "_Space":
+    def fit(cls, values: np.ndarray, columns: list[int], outputs: np.ndarray, weight: np.ndarray | None) -> "_Space":
         from scipy.spatial import KDTree
 
         points = np.ma.masked_invalid(values[:, columns])
-        centre, spread = points.mean(axis=0).filled(0), points.std(axis=0).filled(0) + 1e-12
-        return cls(columns, centre, spread, KDTree(((points - centre) / spread).filled(0)), outputs)
+        centre = points.mean(axis=0).filled(0)
+        spread = np.array([deviation(column.compressed()) if column.count() else 1 for column in points.T])
+        return cls(columns, centre, spread, KDTree(np.nan_to_num((points.data - centre) / spread)), outputs, weight)
 
     def means(self, values: np.ndarray, sizes: Sequence[int], own: np.ndarray | None = None) -> np.ndarray:
         """The mean outputs of each row's nearest fit rows, then the distance to them. `own` rows are skipped."""
@@ -67,8 +70,13 @@ class _Space:
         if own is not None:
             others = np.argsort(near == own[:, None], axis=1, kind="stable")[:, :-1]
             distance, near = np.take_along_axis(distance, others, 1), np.take_along_axis(near, others, 1)
-        means = [self.outputs[near[:, :size]].mean(axis=1) for size in sizes]
-        return np.column_stack([*means, distance.mean(axis=1)])
+        return np.column_stack([*(self._mean(near[:, :size]) for size in sizes), distance.mean(axis=1)])
+
+    def _mean(self, near: np.ndarray) -> np.ndarray:
+        if self.weight is None:
+            return self.outputs[near].mean(axis=1)
+        weight = self.weight[near, None]
+        return (weight * self.outputs[near]).sum(axis=1) / weight.sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -104,15 +112,15 @@ class Neighbours:
         values, strong = table.values[view.rows], view.strongest(numeric(table), 6)
 
         def agreement(columns: list[int]) -> float:
-            means = _Space.fit(values, columns, view.residuals).means(values, [4], np.arange(len(values)))
+            means = _Space.fit(values, columns, view.residuals, None).means(values, [4], np.arange(len(values)))
             return float((means[:, :-1] * view.residuals).sum())
 
         pairs = sorted(map(list, combinations(strong, 2)), key=agreement)
         return pairs[-1:] + ([strong[:4]] if len(strong) > 2 else [])
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        outputs = signals(target)
-        spaces = [_Space.fit(table.values, columns, outputs) for columns in self._choose(table, target, seed)]
+        outputs, chosen = signals(target), self._choose(table, target, seed)
+        spaces = [_Space.fit(table.values, columns, outputs, target.weight) for columns in chosen]
         transform = _NeighbourMeans(spaces, self.sizes)
         return transform.append(table, [self._own(space, table, seed) for space in spaces]), transform
 
@@ -122,6 +130,7 @@ class Neighbours:
             return space.means(table.values, self.sizes, np.arange(len(table)))
         block = np.full((len(table), len(self.sizes) * space.outputs.shape[1] + 1), np.nan)
         for fit, held in inner_pairs(table, 8, seed):
-            inner = _Space.fit(table.values[fit], space.columns, space.outputs[fit])
+            weight = None if space.weight is None else space.weight[fit]
+            inner = _Space.fit(table.values[fit], space.columns, space.outputs[fit], weight)
             block[held] = inner.means(table.values[held], self.sizes)
         return block

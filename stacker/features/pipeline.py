@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stacker.core import FeatureStep, StackerError, Table, Target, Transform
+from stacker.features.cleaning import MaskEnormous, clipped, target_bounds
+from stacker.features.columns import Stateless
 from stacker.features.transformer import Transformer
 
 
@@ -31,9 +33,21 @@ def as_step(step: Any) -> FeatureStep:
     )
 
 
-def fit_steps(steps: Sequence[FeatureStep], table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-    transforms = []
+def fit_steps(
+    steps: Sequence[FeatureStep], table: Table, target: Target, seed: int, absolute: bool = False
+) -> tuple[Table, Transform]:
+    """The table after the steps, and the fitted steps. Enormous cells neither reach them nor come out of them.
+
+    absolute : whether the metric rewards the median, so that wild targets must not sway the steps
+    """
+    transforms: list[Transform] = [MaskEnormous.fit(table)]
+    table, learns = transforms[0](table), not all(isinstance(step, Stateless) for step in steps)
+    if absolute and learns:
+        target = clipped(target, target_bounds(table, target))
     for step in steps:
         table, transform = step.fit_step(table, target, seed)
         transforms.append(transform)
+    if learns:
+        transforms.append(MaskEnormous.fit(table))
+        table = transforms[-1](table)
     return table, Chain(tuple(transforms))

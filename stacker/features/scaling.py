@@ -9,6 +9,16 @@ from stacker.core import Table
 
 # Rows worked on at once, so that a large table is not copied for each step of a formula.
 _BLOCK = 4096
+# A cell this many times the central spread from the median, such as a placeholder, does not set its column's scale.
+_FAR = 1e6
+
+
+def deviation(values: np.ndarray, centre: Any = None, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each column's root mean square distance from `centre` or its mean, at any scale; 1 where that is zero."""
+    distances = values - (np.average(values, axis=0, weights=weights) if centre is None else centre)
+    largest = np.where(distances.any(axis=0), np.abs(distances).max(axis=0), 1)
+    share = np.sqrt(np.average(np.square(distances / largest), axis=0, weights=weights))
+    return np.where(share > 0, largest * share, 1)
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Scaler:
     numeric : the positions of the columns with more than two values
     knots : for each of them, its distinct quantiles and their ranks between 0 and 1
     indicators : for other columns, and for numbers that can be missing, the values that get a 0/1 column
+    reach : the largest score of each numeric column. One with placeholders has them just beyond its other values.
     """
 
     numeric: list[int]
@@ -25,11 +36,12 @@ class Scaler:
     centre: np.ndarray
     spread: np.ndarray
     indicators: dict[int, np.ndarray]
+    reach: np.ndarray | float = 1e18
 
     @classmethod
     def fit(cls, table: Table, most_levels: int = 50, fewest_rows: int = 3) -> "Scaler":
         sample = table.values[:: max(1, len(table) // 100_000)]
-        numeric, knots, centre, spread, indicators = [], [], [], [], {}
+        numeric, knots, centre, spread, indicators, reach = [], [], [], [], {}, []
         for i, column in enumerate(table.columns):
             values, counts = np.unique(np.nan_to_num(sample[:, i], nan=np.inf), return_counts=True)
             if column.is_coded or len(values) <= 2:
@@ -41,12 +53,15 @@ class Scaler:
             below = counts.cumsum() / counts.sum()
             picks = np.unique(np.searchsorted(below, np.linspace(0, 1, 65)).clip(max=len(values) - 1))
             low, median, high = values[np.searchsorted(below, [0.16, 0.5, 0.84])]
-            deviation = np.sqrt(np.average((values - median) ** 2, weights=counts))
+            distances = np.abs(values - median)
+            near = (distances <= _FAR * (high - low)) | (high == low)
+            overall = float(deviation(values[near], median, counts[near]))
             numeric.append(i)
             knots.append((values[picks], (below - counts / counts.sum() / 2)[picks]))
             centre.append(median)
-            spread.append(max((high - low) / 2, deviation / 4 if high > low else deviation))
-        return cls(numeric, knots, np.array(centre), np.array(spread), indicators)
+            spread.append(max((high - low) / 2, overall / 4 if high > low else overall))
+            reach.append(1e18 if near.all() else distances[near].max() / spread[-1] + 1)
+        return cls(numeric, knots, np.array(centre), np.array(spread), indicators, np.array(reach))
 
     def _filled(self, table: Table) -> np.ndarray:
         values = table.values[:, self.numeric]
@@ -58,7 +73,7 @@ class Scaler:
         filled = self._filled(table)
         scores = np.empty_like(filled, dtype=np.float32)
         for start in range(0, len(filled), _BLOCK):
-            z = ((filled[start : start + _BLOCK] - self.centre) / self.spread).clip(-1e18, 1e18)
+            z = ((filled[start : start + _BLOCK] - self.centre) / self.spread).clip(-self.reach, self.reach)
             scores[start : start + _BLOCK] = z / np.sqrt(1 + np.square(z / limit))
         return scores
 

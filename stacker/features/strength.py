@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stacker.core import Table, Target
+from stacker.features.scaling import deviation
 
 
 def signals(target: Target, most: int = 4) -> np.ndarray:
@@ -37,13 +38,16 @@ def probe(table: Table, target: Target, seed: int, n_rows: int = 8000) -> Probe:
     import lightgbm
 
     rows = np.sort(np.random.default_rng(seed).permutation(len(table))[:n_rows])
-    values, wanted = table.values[rows], signals(target.take(rows), most=3)
+    values, target = table.values[rows], target.take(rows)
+    wanted, weight = signals(target, most=3), None if target.weight is None else target.relative_weight
+    if target.task.is_regression:  # LightGBM holds labels as float32, and ignores tiny gains.
+        wanted = (wanted - wanted.mean(axis=0)) / deviation(wanted).max()
     params = {"num_leaves": 12, "learning_rate": 0.25, "max_bin": 63, "feature_fraction": 0.7, "min_data_in_leaf": 10}
     params |= {"num_threads": 1, "force_col_wise": True, "verbosity": -1, "seed": seed}
     params |= {"bin_construct_sample_cnt": 1000, "enable_bundle": False}
     gains, residuals = np.zeros(values.shape[1]), wanted.copy()
     for k, column in enumerate(wanted.T):
-        booster = lightgbm.train(params, lightgbm.Dataset(values, np.ascontiguousarray(column)), 24)
+        booster = lightgbm.train(params, lightgbm.Dataset(values, np.ascontiguousarray(column), weight=weight), 24)
         gains += booster.feature_importance("gain")
         residuals[:, k] -= booster.predict(values, num_threads=1)
     return Probe(rows, gains, residuals)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Table, Target, Transform
+from stacker.features.cloning import seeded_clone
 from stacker.features.columns import as_names
 from stacker.features.scaling import Scaler
 
@@ -16,22 +17,6 @@ def with_sparse(table: Table, block: Any) -> Table:
 
     blocks = [block] if table.sparse is None else [table.sparse, block]
     return replace(table, sparse=sparse.hstack(blocks, format="csr", dtype=np.float32))
-
-
-def seeded_clone(estimator: Any, seed: int, threads: int = 1) -> Any:
-    """An unfitted copy, with every unset `random_state` seeded and every `n_jobs` within the thread budget."""
-    from sklearn.base import clone
-
-    copy = clone(estimator, safe=False)
-    if not hasattr(copy, "get_params"):
-        return copy
-    changes = {}
-    for name, value in copy.get_params().items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            changes[name] = seed
-        elif name.rpartition("__")[2] == "n_jobs" and value is not None:
-            changes[name] = threads
-    return copy.set_params(**changes)
 
 
 def reads_frames(estimator: Any) -> bool:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Context, Fit, Model, Part, Predictor, StackerError, Table, Target, Task, as_public
+from stacker.features.cloning import is_seed, with_shifted_seeds
+from stacker.models.estimator import Estimator
+from stacker.models.prepared import started
 from stacker.models.wrapper import Wrapper, fit_model, mean_details, together
-
-_SEED_NAMES = ("seed", "random_state", "random_seed")
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,15 @@ class _Averaged(Wrapper):
 
     def member(self, number: int) -> Model:
         """The model of one fit. A seed among its own parameters would override the fit's, so it moves on too."""
-        seeds = {
-            name: value + number
-            for name, value in self.model.params.items()
-            if name.rpartition("__")[2] in _SEED_NAMES and isinstance(value, Integral)
-        }
+        if isinstance(learner := self.layers[-1], Estimator) and number:
+            return self.with_learner(Estimator(with_shifted_seeds(learner.estimator, number))).model
+        seeds = {name: value + number for name, value in learner.params.items() if is_seed(name, value)}
         return self.model.with_params(**seeds) if seeds and number else self.model
 
     def _average(self, parts: Sequence[Part], context: Context, change: Callable[[int, int, Part], Part]) -> Fit:
         """If the clock leaves no room for another fit, the mean is of those done."""
         fits: list[Fit] = []
-        began = time.time()
+        context, began = started(self.layers[-1], context), time.time()
         while len(fits) < self.n and (not fits or context.seconds_left > 1.5 * (time.time() - began) / len(fits)):
             number = len(fits)
             granted = replace(context, seed=context.seed + number, n_predicted=context.n_predicted * (number + 1))

@@ -2,15 +2,25 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from stacker.core import Context, Model, Predictor, StackerError, Table, Target, Task
+from stacker.features.cleaning import RankFine
+from stacker.features.cloning import is_frozen, library_of, nested, params_of, seeded_clone, set_params, unfitted_copy
 from stacker.features.scaling import Scaler
-from stacker.features.transformer import reads_frames, seeded_clone
-from stacker.models.base import PerFold, all_classes, beside_sparse, by_column
+from stacker.features.transformer import reads_frames
+from stacker.models.base import PerFold, all_classes, beside_sparse, by_column, refuse_sparse
+from stacker.models.fitting import fit_estimator, in_proportion, last_step, recode_class_weights, takes_weights
+
+_CLASS_OUTPUTS = ("predict_proba", "decision_function")
+_FLOAT32_TREES = ("xgboost", "catboost", "sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb")
+# Parameters that refer to columns by name or position.
+_COLUMN_PARAMS = {"cat_features", "categorical_feature", "categorical_features", "ignored_features", "feature_weights"}
+_COLUMN_PARAMS |= {"monotone_constraints", "monotonic_cst", "interaction_constraints", "interaction_cst"}
 
 
 def as_model(model: Any) -> Model:
@@ -26,86 +36,158 @@ def as_model(model: Any) -> Model:
     )
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix that routes fit parameters to a Pipeline's final estimator, and that estimator."""
-    prefix = ""
-    while hasattr(estimator, "named_steps"):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
-
-
 class Estimator(PerFold):
-    """A Pipeline gets the original frame. A bare estimator gets columns imputed, encoded and scaled in the fold."""
+    """A Pipeline gets the original frame. A bare estimator gets columns imputed, encoded and scaled in the fold.
+
+    One whose parameters name columns gets them in their own order, unscaled. With sparse features a Pipeline gets a
+    CSR matrix, like a bare estimator.
+    """
 
     def __init__(self, estimator: Any) -> None:
+        for part in nested(estimator):
+            if is_frozen(part) and not hasattr(part, "transform"):
+                raise StackerError(
+                    f"{part!r} is already fitted, and may have seen the rows that it would be scored on. Pass it "
+                    "unfitted, or bring in its out-of-fold predictions with comp.add."
+                )
         self.estimator = estimator
 
     @property
     def family(self) -> str:
-        return type(_last_step(self.estimator)[1]).__name__
+        return type(last_step(self.estimator)[1]).__name__
 
     @property
     def params(self) -> dict[str, Any]:
         found = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
         return {name: value for name, value in found.items() if isinstance(value, str | int | float)}
 
-    def with_params(self, **params: Any) -> Self:
-        from sklearn.base import clone
+    @property
+    def splits_float32(self) -> bool:  # type: ignore[override]
+        return _has_float32_trees(self.estimator) and not reads_frames(self.estimator)
 
-        return type(self)(clone(self.estimator).set_params(**params))
+    def with_params(self, **params: Any) -> Self:
+        set_params(copy := unfitted_copy(self.estimator), **params)
+        return type(self)(copy)
 
     def __repr__(self) -> str:
         return repr(self.estimator)
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        scaler = None if reads_frames(self.estimator) else Scaler.fit(table, fewest_rows=1)
+        names_columns = not reads_frames(self.estimator) and _names_columns(self.estimator)
+        if names_columns or any(hasattr(part, "transformers") for part in nested(self.estimator)):
+            refuse_sparse(f"{type(self.estimator).__name__}, which picks columns,", table)
+        is_scaled = table.sparse is not None or not (names_columns or reads_frames(self.estimator))
+        scaler = Scaler.fit(table, fewest_rows=1) if is_scaled else None
+        if target.weight is not None and not takes_weights(self.estimator):
+            rows = in_proportion(target.weight, context.seed)
+            table, target = table.take(rows), Target(target.task, target.values[rows])
 
         def fit(column: Target) -> Predictor:
-            fitted = _Fitted(seeded_clone(self.estimator, context.seed, context.threads), scaler, column.task)
-            prefix, last = _last_step(fitted.estimator)
-            if column.weight is None:
-                fitted.estimator.fit(fitted.inputs(table), column.y)
-            elif "sample_weight" in inspect.signature(last.fit).parameters:
-                fitted.estimator.fit(fitted.inputs(table), column.y, **{f"{prefix}sample_weight": column.weight})
-            else:
-                rows = _in_proportion(column.weight, context.seed)
-                fitted.estimator.fit(fitted.inputs(table.take(rows)), column.y[rows])
-            return fitted
+            estimator = _ranking_before_trees(seeded_clone(self.estimator, context.seed, context.threads), table)
+            seen = None
+            if not column.task.is_regression:
+                # Some libraries take only labels without gaps, and a fold may lack a class.
+                seen, labels = np.unique(column.codes, return_inverse=True)
+                column = replace(column, values=labels[:, None].astype(np.float64))
+                recode_class_weights(estimator, column.task, seen)
+            ready = _Fitted(estimator, scaler, column.task, seen, names_columns)
+            return replace(ready, estimator=fit_estimator(estimator, ready.inputs(table), table, column, context.seed))
 
         return by_column(fit, target)
 
 
-def _in_proportion(weight: np.ndarray, seed: int) -> np.ndarray:
-    """Rows repeated in proportion to their weights, for a learner that takes none. Equal weights keep each once."""
-    marks = (np.arange(len(weight)) + np.random.default_rng(seed).uniform(0.01, 0.99)) * weight.mean()
-    return np.searchsorted(weight.cumsum(), marks)
+def _has_float32_trees(estimator: Any) -> bool:
+    return any(type(part).__module__.startswith(_FLOAT32_TREES) for part in nested(estimator))
+
+
+class _RankInputs:
+    """`RankFine` as a step of a Pipeline, for the numeric columns of an array or a frame."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.rank = None if hasattr(X, "tocsr") else RankFine.fit(Table.of_numbers(self._numbers(X).to_numpy(float)))
+        return self
+
+    def _numbers(self, X: Any) -> pd.DataFrame:
+        return pd.DataFrame(X).infer_objects().select_dtypes("number")
+
+    def transform(self, X: Any) -> Any:
+        if self.rank is None or not self.rank.levels:
+            return X
+        numbers, frame = self._numbers(X), pd.DataFrame(X).copy()
+        ranks = self.rank(Table.of_numbers(numbers.to_numpy(float))).values
+        for i in self.rank.levels:
+            frame[numbers.columns[i]] = ranks[:, i]
+        return frame if hasattr(X, "columns") else frame.to_numpy()
+
+
+def _ranking_before_trees(estimator: Any, table: Table) -> Any:
+    """A Pipeline's own steps get the values as they are, so only what they hand to its trees can be ranked."""
+    if hasattr(estimator, "named_steps") and _has_float32_trees(last := estimator.steps[-1][1]):
+        if hasattr(last, "named_steps"):
+            _ranking_before_trees(last, table)
+        elif not reads_frames(last) and not params_of(last).get("cat_features") and RankFine.fit(table).levels:
+            estimator.steps.insert(-1, ("stacker_ranks", _RankInputs()))
+    return estimator
+
+
+def _names_columns(estimator: Any) -> bool:
+    values = (params_of(part).get(name) for part in nested(estimator) for name in _COLUMN_PARAMS)
+    return any(value is not None and str(value) not in ("from_dtype", "auto", "warn") for value in values)
+
+
+def _plain_frame(table: Table, estimator: Any) -> pd.DataFrame:
+    """The user's columns in their order, then the added ones. Categories are whole codes, and -1 if missing."""
+    frame, params = pd.DataFrame(table.values, columns=table.names), params_of(estimator)
+    frame = frame[[column.name for column in table.columns if column.source is None]]
+    frame = frame.assign(
+        **{c.name: frame[c.name].fillna(-1).astype(int) for c in table.columns if c.is_coded and c.name in frame}
+    )
+    # CatBoost takes no floats as categories.
+    for key in params.get("cat_features", ()):
+        name = key if isinstance(key, str) else frame.columns[key]
+        frame[name] = frame[name].map(str)
+    return frame
 
 
 @dataclass(frozen=True)
 class _Fitted:
+    """`seen` are the classes of the fit rows; the estimator knows them by their positions among these."""
+
     estimator: Any
     scaler: Scaler | None
     task: Task
+    seen: np.ndarray | None = None
+    names_columns: bool = False
 
     def inputs(self, table: Table) -> Any:
         if self.scaler is None:
-            return table.frame
+            return _plain_frame(table, self.estimator) if self.names_columns else table.frame
         return beside_sparse(self.scaler.dense(table, limit=np.inf).astype(np.float64), table)
 
     def predict(self, table: Table) -> np.ndarray:
-        estimator, inputs = self.estimator, self.inputs(table)
-        if self.task.is_regression or not hasattr(estimator, "classes_"):
-            return self._values(np.asarray(estimator.predict(inputs), dtype=np.float64).reshape(len(table), -1))
-        if hasattr(estimator, "predict_proba"):
-            chances = estimator.predict_proba(inputs)
+        estimator, inputs, last = self.estimator, self.inputs(table), last_step(self.estimator)[1]
+        # CatBoost predicts on every core, whatever it was fitted on.
+        threads = {"thread_count": last.get_params().get("thread_count", 1)} if library_of(last) == "catboost" else {}
+        classes = getattr(estimator, "classes_", None)
+        if classes is None and self.seen is not None and any(hasattr(estimator, name) for name in _CLASS_OUTPUTS):
+            classes = np.arange(len(self.seen))
+        if self.task.is_regression or classes is None:
+            return self._values(np.asarray(estimator.predict(inputs, **threads), np.float64).reshape(len(table), -1))
+        if raw := _raw_option(last):
+            proba = _softmax(estimator.predict(inputs, **raw))
+        elif hasattr(estimator, "predict_proba"):
+            proba = np.asarray(estimator.predict_proba(inputs, **threads)).reshape(len(table), -1)
+            proba = np.hstack([1 - proba, proba]) if proba.shape[1] == 1 else proba
         elif hasattr(estimator, "decision_function"):
-            margins = estimator.decision_function(inputs)
-            margins = np.column_stack([np.zeros_like(margins), margins]) if margins.ndim == 1 else margins
-            chances = Task("multiclass").inverse_link(margins)
+            proba = _softmax(estimator.decision_function(inputs))
         else:
-            chances = estimator.predict(inputs)[:, None] == estimator.classes_
-        return all_classes(self.task, estimator.classes_, chances)
+            proba = np.reshape(estimator.predict(inputs), (-1, 1)) == classes
+        if self.seen is None:
+            return all_classes(self.task, classes, proba)
+        if proba.shape[1] > len(self.seen):  # It was told of more classes than the fold holds.
+            proba, classes = proba[:, : len(self.seen)], np.arange(len(self.seen))
+            proba = proba / proba.sum(axis=1, keepdims=True)
+        return all_classes(self.task, self.seen[np.asarray(classes, dtype=np.intp)], proba)
 
     def _values(self, values: np.ndarray) -> np.ndarray:
         if self.task.kind == "multiclass":
@@ -113,11 +195,25 @@ class _Fitted:
         return values if self.task.is_regression else values.clip(0, 1)
 
 
+def _raw_option(estimator: Any) -> dict[str, bool]:
+    """How to ask for margins, if `predict_proba` would give no probabilities under this objective."""
+    library, objective = library_of(estimator), getattr(estimator, "objective", None)
+    if library == "lightgbm" and callable(objective):
+        return {"raw_score": True}
+    return {"output_margin": True} if library == "xgboost" and objective == "binary:logitraw" else {}
+
+
+def _softmax(margins: Any) -> np.ndarray:
+    margins = np.asarray(margins).reshape(len(margins), -1)
+    return Task("multiclass").inverse_link(np.pad(margins, ((0, 0), (int(margins.shape[1] == 1), 0))))
+
+
 class Function(PerFold):
     """Your own training code: `fit(frame, y)` returns a function from a frame to predictions.
 
     `y` holds numbers, or positions in the class order. Predictions are values, or probabilities (of the second
     class, or a column for each class). `fit` also gets `weight` and `seed` if it has such parameters, and `params`.
+    With a parameter `sparse`, both functions get the sparse features under that name: a CSR matrix, or `None`.
     """
 
     open = True
@@ -127,19 +223,34 @@ class Function(PerFold):
         self.function = fit
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        takes = inspect.signature(self.function).parameters
+        takes = inspect.signature(self.function).parameters.keys() - ({"sparse"} & self.params.keys())
+        if table.sparse is not None and "sparse" not in takes:
+            raise StackerError(
+                "A frame cannot hold sparse features. Give your function, and the one it returns, a parameter "
+                "`sparse`; or make them dense, as with Tfidf(components=32)."
+            )
         if target.weight is not None and "weight" not in takes:
-            rows = _in_proportion(target.weight, context.seed)
+            rows = in_proportion(target.weight, context.seed)
             table, target = table.take(rows), target.take(rows)
-        offered = {name: value for name, value in (("weight", target.weight), ("seed", context.seed)) if name in takes}
-        return _Callable(self.function(table.frame, target.y.copy(), **offered | self.params), target.task)
+        known = {"weight": target.weight, "seed": context.seed, "sparse": table.sparse}
+        offered = {name: value for name, value in known.items() if name in takes}
+        predict = self.function(table.frame, target.y.copy(), **offered | self.params)
+        seen = np.unique(target.codes) if target.task.kind == "multiclass" else None
+        return _Callable(predict, target.task, "sparse" in takes, seen)
 
 
 @dataclass(frozen=True)
 class _Callable:
+    """`seen` are the classes of the fit rows, for a function that gives a column for each of those only."""
+
     function: Callable[..., Any]
     task: Task
+    takes_sparse: bool = False
+    seen: np.ndarray | None = None
 
     def predict(self, table: Table) -> np.ndarray:
-        output = np.asarray(self.function(table.frame), dtype=np.float64).reshape(len(table), -1)
+        sparse = {"sparse": table.sparse} if self.takes_sparse else {}
+        output = np.asarray(self.function(table.frame, **sparse), dtype=np.float64).reshape(len(table), -1)
+        if self.seen is not None and output.shape[1] == len(self.seen):
+            return all_classes(self.task, self.seen, output)
         return output[:, 1:] if self.task.kind == "binary" and output.shape[1] == 2 else output

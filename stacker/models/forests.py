@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
+from stacker.features.scaling import deviation
 from stacker.models.base import PerFold, beside_sparse
 
 
@@ -18,18 +19,26 @@ class _Forest(PerFold):
 
     defaults: ClassVar[dict[str, Any]] = {"n_estimators": 100, "max_features": 0.5}
     open = True
+    splits_float32 = fits_means = True
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         from sklearn import ensemble
 
         leaf = max(1, len(table) * (5 + target.task.n_outputs) // 20_000)
-        params = {"min_samples_leaf": leaf, "random_state": context.seed, **self.params, "n_jobs": context.threads}
-        forest = getattr(ensemble, f"{self.family}Regressor")(**params)
+        params: dict[str, Any] = {"min_samples_leaf": leaf, "random_state": context.seed}
+        if target.weight is not None:
+            # A row that is alone in its leaf would count in full, however little it weighs.
+            params["min_weight_fraction_leaf"] = min(0.5, (leaf - 0.5) / len(table))
+        forest = getattr(ensemble, f"{self.family}Regressor")(**params | self.params | {"n_jobs": context.threads})
         below = np.nan_to_num(table.values).min(axis=0) - 1
+        # scikit-learn takes a node for pure if its variance is below a fixed limit.
+        unit = float(deviation(target.values).min()) if target.task.is_regression else 1.0
+        unit = unit if unit < 1e-3 else 1.0
         outputs = target.matrix[:, 0] if target.task.n_outputs == 1 else target.matrix
-        forest.fit(_inputs(table, below), outputs, sample_weight=target.weight)
+        weight = None if target.weight is None else target.relative_weight
+        forest.fit(_inputs(table, below), outputs / unit, sample_weight=weight)
         importance = dict(zip(table.names, forest.feature_importances_, strict=False))
-        return _Trees(forest.set_params(n_jobs=1), below, target.task, target.mean, importance)
+        return _Trees(forest.set_params(n_jobs=1), below, target.task, target.mean, importance, unit)
 
 
 class RandomForest(_Forest):
@@ -53,9 +62,10 @@ class _Trees:
     task: Task
     prior: np.ndarray
     importance: dict[str, float]
+    unit: float = 1.0
 
     def predict(self, table: Table) -> np.ndarray:
-        output = self.forest.predict(_inputs(table, self.below)).reshape(len(table), -1)
+        output = self.unit * self.forest.predict(_inputs(table, self.below)).reshape(len(table), -1)
         # A vote of zero means "under one in so many trees", not "impossible".
         share = 0 if self.task.is_regression else 0.5 / len(self.forest.estimators_)
         return (1 - share) * output + share * self.prior

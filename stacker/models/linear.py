@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stacker.core import Context, Fit, Part, Predictor, Table, Target, Task
-from stacker.features.scaling import Scaler
+from stacker.features.scaling import Scaler, deviation
 from stacker.models.base import with_fewer_held
 from stacker.models.rounds import InStep
 
@@ -34,6 +35,10 @@ class Linear(InStep):
     """
 
     defaults: ClassVar[dict[str, Any]] = {"knots": 8, "alpha": None}
+    fits_means = True
+
+    def start_up(self, device: str) -> None:
+        import_module("scipy.optimize")
 
     def fixed_rounds(self) -> int | None:
         return None if self.params["alpha"] is None else 1
@@ -99,7 +104,7 @@ class _Path:
         self.held_target, target = part.held_target, part.target
         self.centre, self.spread = np.zeros(1), np.ones(1)
         if target.task.is_regression:
-            self.centre, self.spread = target.mean, target.values.std(axis=0) + 1e-12
+            self.centre, self.spread = target.mean, deviation(target.values)
         self.target = Target(target.task, (target.values - self.centre) / self.spread, target.weight)
         self.weight = target.relative_weight[:, None]
         self.means = np.concatenate([dense.mean(axis=0), np.asarray(wide.mean(axis=0)).ravel()])

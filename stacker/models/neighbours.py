@@ -1,6 +1,6 @@
 """k nearest neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,12 +14,14 @@ class KNN(PerFold):
     """The mean target of the `n_neighbors` nearest rows in scaled columns, nearer rows counting more."""
 
     defaults: ClassVar[dict[str, Any]] = {"n_neighbors": 25}
+    fits_means = True
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         from sklearn.neighbors import NearestNeighbors
 
         scaler = Scaler.fit(table)
         index = NearestNeighbors(n_neighbors=min(self.params["n_neighbors"], len(table)))
+        target = target if target.weight is None else replace(target, weight=target.relative_weight)
         return _Neighbours(scaler, index.fit(_points(scaler, table)), target)
 
 

@@ -1,5 +1,6 @@
-"""Between a fold's rows and a learner: the feature steps, and an origin for a target that lies far from zero."""
+"""Between a fold's rows and a learner: cleaning, the feature steps, and an origin for a target far from zero."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,10 @@ import numpy as np
 
 from stacker.core import Context, Model, Part, Predictor, Table, Target, Transform
 from stacker.features import fit_steps
+from stacker.features.cleaning import RankFine, clipped, target_bounds, weighted_rows
 from stacker.features.columns import Stateless
+from stacker.features.pipeline import Chain
+from stacker.models.base import Learner
 from stacker.models.estimator import Function
 
 _KEPT = 4_000_000
@@ -50,7 +54,12 @@ class Prepared:
         origins: dict[int, np.ndarray] = {}
 
         def build(index: int) -> Part:
-            ready, transforms[index] = _after_steps(parts[index], context.seed)
+            ready, transforms[index] = _after_steps(parts[index], context)
+            if getattr(learner, "splits_float32", False) and (rank := RankFine.fit(ready.table)).levels:
+                transforms[index] = Chain((transforms[index], rank))
+                ready = _ranked(ready, rank)
+            if context.absolute and getattr(learner, "fits_means", False):
+                ready = _without_wild_targets(ready)
             if ready.held is not None and ready.held.values.size < _KEPT:
                 self._held[index] = ready.held
             # A user's function may predict without looking at the target, so it gets the target as it is.
@@ -59,7 +68,7 @@ class Prepared:
             origins[index] = origin
             return _measured_from(origin, ready)
 
-        fit = learner.fit(Parts(len(parts), build), replace(context, setting=None))
+        fit = learner.fit(Parts(len(parts), build), replace(started(learner, context), setting=None))
         self._fitted = [_Shifted(p, origins[i]) if i in origins else p for i, p in enumerate(fit.predictors)]
         self.fit = replace(fit, predictors=[FoldModel(transforms[i], p) for i, p in enumerate(self._fitted)])
 
@@ -68,12 +77,21 @@ class Prepared:
         return self._fitted[index].predict(self._held.pop(index)) if index in self._held else None
 
 
-def _after_steps(part: Part, seed: int) -> tuple[Part, Transform]:
-    """Fitted once for all candidates with the same rows, steps and seed."""
-    memo = part.memo.under(seed)
+def started(learner: Model, context: Context) -> Context:
+    """The context once the learner has started up, with as much time left as before."""
+    began = time.time()
+    if isinstance(learner, Learner):
+        learner.start_up(context.device)
+    return context if context.deadline is None else replace(context, deadline=context.deadline + time.time() - began)
+
+
+def _after_steps(part: Part, context: Context) -> tuple[Part, Transform]:
+    """Fitted once for all candidates with the same rows, steps and seed. Rows of weight zero are left out first."""
+    memo = part.memo.under(context.seed)
+    rows, target = weighted_rows(part.table, part.target)
 
     def fit() -> tuple[Table, Table | None, Transform]:
-        table, transform = fit_steps(part.steps, part.table, part.target, seed)
+        table, transform = fit_steps(part.steps, rows, target, context.seed, context.absolute)
         return table, None if part.held is None else transform(part.held), transform
 
     def size(fitted: tuple[Table, Table | None, Transform]) -> int:
@@ -82,7 +100,19 @@ def _after_steps(part: Part, seed: int) -> tuple[Part, Transform]:
 
     learns = not all(isinstance(step, Stateless) for step in part.steps)
     table, held, transform = memo.get("steps", fit, size) if learns else fit()
-    return Part(table, part.target, held, part.held_target).remembering(memo), transform
+    return Part(table, target, held, part.held_target).remembering(memo), transform
+
+
+def _ranked(part: Part, rank: RankFine) -> Part:
+    ranked = replace(part, table=rank(part.table), held=None if part.held is None else rank(part.held))
+    return ranked.remembering(part.memo.under("ranked"))
+
+
+def _without_wild_targets(part: Part) -> Part:
+    """The held rows' are capped too, or one of them would flatten the curve that the round is chosen on."""
+    bounds = target_bounds(part.table, part.target)
+    held_target = None if part.held_target is None else clipped(part.held_target, bounds)
+    return replace(part, target=clipped(part.target, bounds), held_target=held_target)
 
 
 def _origin(target: Target) -> np.ndarray:

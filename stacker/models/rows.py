@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import Context, Fit, Part, Setting, StackerError, Table, Target, Task, suggest
-from stacker.data import read_frame
+from stacker.data import Schema, read_frame
+from stacker.features.cleaning import weighted_rows
 from stacker.features.columns import as_names
 from stacker.models.wrapper import Wrapper, fit_model
 
@@ -22,6 +23,12 @@ def with_rows(part: Part, table: Table, values: np.ndarray, weight: float) -> Pa
     if not len(table):
         return part
     joined = Table(np.vstack([own.values, table.values]), own.columns, _joined_frames(own.frame, table.frame))
+    if own.sparse is not None:
+        from scipy import sparse
+
+        if table.sparse is None:
+            raise StackerError("The training rows have sparse features, which the added rows lack. Make them dense.")
+        joined = replace(joined, sparse=sparse.vstack([own.sparse, table.sparse], format="csr"))
     if own.groups is not None:
         groups = np.full(len(table), -1) if table.groups is None else table.groups
         groups = np.where(groups < 0, max(own.groups.max(), groups.max()) + 1 + np.arange(len(table)), groups)
@@ -32,7 +39,7 @@ def with_rows(part: Part, table: Table, values: np.ndarray, weight: float) -> Pa
     weights = None
     if target.weight is not None or weight != 1:
         weights = np.ones(len(target)) if target.weight is None else target.weight
-        weights = np.r_[weights, np.full(len(table), weight * weights.mean())]
+        weights = np.r_[weights, np.full(len(table), weight * weights[weights > 0].mean())]
     return replace(part, table=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
 
 
@@ -44,8 +51,8 @@ def _joined_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 class ExtraRows(Wrapper):
     """Also fit on the rows of another frame or file with the features and the target, such as an "original" data set.
 
-    They are never scored. A fold drops those that duplicate its held-out rows, that belong to its held-out groups,
-    or that are later than its fit rows.
+    They are never scored. A fold drops those that have no target, that duplicate its held-out rows, that belong to
+    its held-out groups, or that are later than its fit rows.
 
     weight : of an extra row, beside an average training row
     on : the columns that make a row a duplicate; by default every feature that the extra rows fill
@@ -68,8 +75,11 @@ class ExtraRows(Wrapper):
 
     def fit(self, parts: Sequence[Part], context: Context) -> Fit:
         setting = self._setting(context)
-        values = setting.metric.target_in_space(_read_target(self.rows, setting)).values
-        extra = setting.schema.encode(self.rows)
+        labelled = self.rows.dropna(subset=[name for name in setting.target.task.names if name in self.rows])
+        if not len(labelled):
+            raise StackerError("None of the extra rows has a target. Give rows with one, or use PseudoLabels.")
+        values = setting.metric.target_in_space(_read_target(labelled, setting)).values
+        extra = _encode(labelled, setting.schema)
         if not self.unrelated:
             extra = replace(extra, groups=_groups(setting.train, extra), times=_times(setting.train, extra))
         elif setting.train.times is not None:
@@ -86,7 +96,7 @@ class ExtraRows(Wrapper):
                     drop |= np.isin(extra.groups, held.groups)
                 if extra.times is not None and times is not None:
                     drop |= extra.times > times[setting.splits.pairs[part.fold][0]].max()
-            dropped[index], rows = int(drop.sum()), np.flatnonzero(~drop)
+            dropped[index], rows = int(drop.sum()) + len(self.rows) - len(labelled), np.flatnonzero(~drop)
             return with_rows(part, extra.take(rows), values[rows], self.weight)
 
         fit = fit_model(self.model, parts, context, add)
@@ -97,6 +107,21 @@ class ExtraRows(Wrapper):
         filled = [name for name, any_ in extra.frame.notna().any().items() if any_ and name in extra.names]
         given = {str(name).strip().casefold() for name in self.rows}
         return [name for name in filled if name.strip().casefold() in given] or filled
+
+
+def _encode(rows: pd.DataFrame, schema: Any) -> Table:
+    """The rows as a table. Of the columns that `with_features` derives, only those that they lack are derived."""
+    if not hasattr(schema, "inputs"):
+        return schema.encode(rows)
+    plain, raw = Schema(schema.features), schema.inputs.schema.names
+    if set(schema.names) <= set(rows) and not set(raw) <= {*rows, *schema.inputs.optional}:
+        return plain.encode(rows)
+    supplied = [
+        name
+        for name in schema.names
+        if name in rows and (name not in raw or name in getattr(schema, "only_filled", ()))
+    ]
+    return plain.encode(schema.encode(rows).frame.assign(**rows[supplied].reset_index(drop=True)))
 
 
 def _read_target(rows: pd.DataFrame, setting: Setting) -> Target:
@@ -125,15 +150,15 @@ def _target_column(cells: pd.Series, task: Task) -> np.ndarray:
 
 
 def _digests(table: Table, names: Sequence[str]) -> np.ndarray:
-    """One for each row. Numbers are compared to seven digits, since files round them differently."""
+    """One for each row. Numbers are compared to seven digits, which files agree on; whole ones exactly."""
     columns = {}
     for name in names:
         if table.columns[position := table.position(name)].kind == "text":
             columns[name] = table.select([name]).frame[name].astype("string").fillna("").to_numpy(object)
         else:
-            columns[name] = (
-                np.nan_to_num(table.values[:, position].clip(-3e38, 3e38).astype(np.float32), nan=np.inf) + 0
-            )
+            values = table.values[:, position]
+            rounded = values.clip(-3e38, 3e38).astype(np.float32)
+            columns[name] = np.nan_to_num(np.where(values == values.round(), values, rounded), nan=np.inf) + 0
     return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
 
 
@@ -192,6 +217,8 @@ class WithoutOutliers(Wrapper):
 
     def fit(self, parts: Sequence[Part], context: Context) -> Fit:
         def leave_out(index: int, part: Part) -> Part:
+            table, target = weighted_rows(part.table, part.target)
+            part = replace(part, table=table, target=target)
             outliers = self._outliers(part, context.setting)
             if outliers.dtype != bool or outliers.shape != (len(part.table),) or outliers.all():
                 raise StackerError("WithoutOutliers' rule must give True or False for each row, and False for some.")

@@ -38,15 +38,20 @@ class Geometry:
         return matrix
 
 
-def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -> tuple[np.ndarray, float, float]:
-    """Of the negative log likelihood with its amplitude profiled out: by the points, `smooth` and `noise`."""
+def _gradients(
+    points: np.ndarray, y: np.ndarray, smooth: float, noise: float, weight: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, float, float]:
+    """Of the negative log likelihood with its amplitude profiled out: by the points, `smooth` and `noise`.
+
+    A row's noise is `noise` over its weight.
+    """
     from scipy.linalg import lapack
 
     r = _distances(*_factors(points, points))
     np.fill_diagonal(r, 0)
     decay = np.exp(-r)
     covariance = decay * (1 + smooth * r)
-    np.fill_diagonal(covariance, 1 + noise)
+    np.fill_diagonal(covariance, 1 + noise / weight)
     factor, failed = lapack.spotrf(covariance.T, lower=1, overwrite_a=1)
     if failed:
         return np.zeros_like(points), 0.0, -1 / noise
@@ -54,7 +59,7 @@ def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -
     pull = root.T @ root
     alpha = pull @ y
     pull -= (alpha * (len(y) / max(float((alpha * y).sum()), 1e-9))) @ alpha.T
-    by_noise = float(np.trace(pull))
+    by_noise = float((pull.diagonal() / weight).sum())
     pull *= decay
     by_smooth = float(np.vdot(pull, r))
     pull *= (smooth - 1) / (r + 1e-2) - smooth
@@ -62,7 +67,12 @@ def _gradients(points: np.ndarray, y: np.ndarray, smooth: float, noise: float) -
 
 
 def learn(
-    x: np.ndarray, y: np.ndarray, scales: np.ndarray, params: dict[str, float], rng: np.random.Generator
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    scales: np.ndarray,
+    params: dict[str, float],
+    rng: np.random.Generator,
 ) -> Geometry:
     """The map is a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
 
@@ -84,7 +94,7 @@ def learn(
     for step in range(1, steps + 1):
         now = geometry()
         rows = _batch(x, now, batch, rng, local=step % 2 == 0)
-        by_points, by_smooth, by_noise = _gradients(mapped(x[rows], now), y[rows], now.smooth, now.noise)
+        by_points, by_smooth, by_noise = _gradients(mapped(x[rows], now), y[rows], now.smooth, now.noise, weight[rows])
         by_map = x[rows].T @ by_points if mixing else (x[rows] * by_points).sum(axis=0)
         by_scales = (by_map * now.map).reshape(width, -1).sum(axis=1)
         by_scales = by_scales + params["prior"] * (values[0] - first - (values[0] - first).mean())

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
-from stacker.features.scaling import Scaler
+from stacker.features.scaling import Scaler, deviation
 from stacker.features.strength import probe
 from stacker.models.base import PerFold, refuse_sparse
 from stacker.models.gpu import torch_device
@@ -39,21 +39,24 @@ class Kernel(PerFold):
         "cell": 3000,
         "log": False,
     }
+    fits_means = True
+
+    def start_up(self, device: str) -> None:
+        torch_device(device)
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         refuse_sparse(self.family, table)
         rng, scaler = np.random.default_rng(context.seed), Scaler.fit(table, most_levels=24, fewest_rows=5)
         logged = bool(self.params["log"] and target.task.is_regression and target.values.min() > 0)
         y = np.log(target.values) if logged else target.matrix
-        centre = y.mean(axis=0)
-        spread = y.std(axis=0) + 1e-12 if target.task.is_regression else np.ones(1)
+        centre, weight = np.average(y, axis=0, weights=target.weight), target.relative_weight + 1e-6
+        spread = deviation(y, centre, target.weight) if target.task.is_regression else np.ones(1)
         x, y = _inputs(scaler, table), ((y - centre) / spread).astype(np.float32)
         emphasis = probe(table, target, context.seed, 4000).emphasis(self.params["emphasis"])
         scales = np.resize(emphasis[scaler.numeric + scaler.owners + scaler.numeric or [0]], x.shape[1])
         kept = np.argsort(-scales * x.std(axis=0), kind="stable")[: self.params["inputs"]]
         x = x[:, kept]
-        geometry = learn(x, y, scales[kept], self.params, rng)
-        weight = np.ones(len(y)) if target.weight is None else target.weight / target.weight.mean() + 1e-6
+        geometry = learn(x, y, weight, scales[kept], self.params, rng)
         n_checked = 0 if target.task.is_regression and not logged else 1000
         device = torch_device(context.device)
         solver = Solver(mapped(x, geometry), y, weight, geometry, self.params["cell"], n_checked, rng, [], device)
@@ -83,7 +86,7 @@ def _terms(shares: np.ndarray, task: Task) -> np.ndarray:
 def _fit_link(outputs: np.ndarray, target: Target) -> np.ndarray:
     """What turns raw outputs into predictions: a factor that undoes the logarithm's bias, or a calibration."""
     if target.task.is_regression:
-        return target.values.sum(axis=0) / np.exp(outputs).sum(axis=0)
+        return target.mean / np.average(np.exp(outputs), axis=0, weights=target.weight)
     terms = _terms(outputs, target.task)
     weight = target.relative_weight[:, None]
 

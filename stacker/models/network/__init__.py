@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from stacker.core import Context, Fit, Part, require
+from stacker.models.gpu import torch_device
 from stacker.models.rounds import InStep
 
 
@@ -33,6 +34,11 @@ class Network(InStep):
         "emphasis": 0.3,
         "members": 2,
     }
+    fits_means = True
+
+    def start_up(self, device: str) -> None:
+        torch = require("torch", "nn")
+        torch.zeros(1, device=torch_device(device))
 
     def fixed_rounds(self) -> int | None:
         return None if self.params["early_stopping"] else ROUNDS

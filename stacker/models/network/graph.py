@@ -9,6 +9,11 @@ import torch
 _WARM_UP = 3
 
 
+def start_up_calls(device: str) -> int:
+    """How many of the first calls of a `repeatable` step also set up the libraries or capture the graph."""
+    return 1 if device == "cpu" else _WARM_UP + 1
+
+
 def repeatable(work: Callable[[], None], device: str) -> Callable[[], None]:
     """`work` must read and write the same tensors each time: a graph keeps no Python value up to date."""
     return work if device == "cpu" else _Replay(work)

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from stacker.core import Table, Target, Task
-from stacker.features.scaling import Scaler
+from stacker.features.scaling import Scaler, deviation
 from stacker.models.base import refuse_sparse
 
 Weights = dict[str, torch.Tensor]
@@ -47,7 +47,7 @@ class Encoder:
                 levels[i], used = np.where(common, used + common.cumsum(), 0), used + common.sum()
         task, (low, high) = target.task, (target.values.min(axis=0), target.values.max(axis=0))
         centre = target.mean if task.is_regression else task.link(target.mean.clip(1e-4, 1 - 1e-4))
-        spread = target.values.std(axis=0) + 1e-12 if task.is_regression else np.ones(1)
+        spread = deviation(target.values) if task.is_regression else np.ones(1)
         exponential = bool(log and task.is_regression and low.min() >= 0 and centre.min() > 0)
         bounds = low - (high - low) / 4, high + (high - low) / 4
         return cls(Scaler.fit(table, most_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds, emphasis)

@@ -10,7 +10,7 @@ import torch
 
 from stacker.core import Context, Fit, Part
 from stacker.models.gpu import torch_device
-from stacker.models.network.graph import repeatable
+from stacker.models.network.graph import repeatable, start_up_calls
 from stacker.models.network.layers import Trained, Weights
 from stacker.models.network.trainer import Fold, Trainer
 
@@ -38,6 +38,8 @@ def _train(trainer: Trainer, n_rounds: int) -> Fit:
     curve: list[tuple[int, float]] = []
     best: tuple[float, int, Weights] = (np.inf, 0, trainer.average)
     for step, rows in enumerate(trainer.batches(), 1):
+        if step <= start_up_calls(context.device) + 1:  # The schedule's clock starts after the start-up.
+            began = time.time()
         late = (time.time() - began) / max(seconds, 1e-3)
         progress = min(1.0, max(step / n_steps, late))
         rate = params["learning_rate"] * min(progress / 0.05, 1, (1.01 - progress) / 0.6)
