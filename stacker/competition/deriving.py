@@ -1,7 +1,10 @@
 """Columns that a user's function derives from train and test together, and again from new rows."""
 
+import pickle
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,13 @@ from stacker.competition.setting import Setting, pose
 from stacker.core import StackerError, Table, log
 from stacker.data import Dataset, Schema
 from stacker.data.cells import as_text, from_series, to_frame
-from stacker.data.sheet import listed, read_sheet
+from stacker.data.sheet import as_pandas, listed, read_sheet
 from stacker.inference.nodes import pack, unpack
-from stacker.store import Store
-from stacker.store.fingerprint import fingerprint
+from stacker.store import Record, Store
+from stacker.store.fingerprint import fingerprint, inspect_code
+from stacker.store.reads import Reads, working_folders
+from stacker.store.recording import inputs_of, record_reads
+from stacker.store.staleness import Staleness
 from stacker.training import Problem
 
 Function = Callable[[pd.DataFrame], pd.DataFrame | None]
@@ -42,12 +48,14 @@ class DerivedSchema(Schema):
 
     made : the columns that they make from a row alone
     unrepeatable : those whose values depend on the other rows; they are left empty
+    only_filled : the unrepeatable ones that keep every value they were given
     """
 
     inputs: Inputs
     functions: bytes
     made: tuple[str, ...]
     unrepeatable: tuple[str, ...]
+    only_filled: tuple[str, ...] = ()
 
     def encode(self, frame: pd.DataFrame) -> Table:
         frame = self.inputs.of(frame)
@@ -68,7 +76,7 @@ def _apply(functions: Sequence[Function], frame: pd.DataFrame) -> pd.DataFrame:
     """A function returns the whole frame, or only new columns, or nothing after changing its argument."""
     for function in functions:
         given = frame.copy()
-        made = given if (returned := function(given)) is None else returned
+        made = given if (returned := function(given)) is None else as_pandas(returned)
         if not isinstance(made, pd.DataFrame) or len(made) != len(frame):
             raise StackerError(f"The feature function must return a DataFrame of {len(frame):,} rows. Keep every row.")
         made = (made.sort_index() if frame.index.isin(made.index).all() else made).reset_index(drop=True)
@@ -117,7 +125,8 @@ def derive(setting: Setting, store: Store, functions: Sequence[Function]) -> tup
     both = pd.concat([source.train, source.test] if len(source.test) else [source.train], ignore_index=True)
     ids = {source.id_name: np.concatenate([source.train_ids, source.test_ids])} if source.id_name else {}
     given = inputs.of(both.assign(**ids))
-    made = _apply(functions, given)
+    code = inspect_code(functions)
+    made, recording = record_reads(lambda: _apply(functions, given), code.files)
     _check_order(given, made)
     made = made.drop(columns=[name for name in (*ids, *setting.hidden) if name in made])
     dataset = plain.with_frames(made[:n_rows], made[n_rows:].reset_index(drop=True))
@@ -128,9 +137,35 @@ def derive(setting: Setting, store: Store, functions: Sequence[Function]) -> tup
         log.info("%s", note)
     if unrepeatable:
         log.info("%s depend on other rows, so what uses them can predict the test rows only.", listed(unrepeatable))
-    entry = {"from": columns, "made": {n: d for n, d in problem.columns.items() if d != columns.get(n)}}
-    store.keep_note("features", (store.note("features") or {}) | {fingerprint(entry): entry})
+    made_columns = {name: digests for name, digests in problem.columns.items() if digests != columns.get(name)}
+    _note(store, {"from": columns, "made": made_columns, "code": code.digest}, functions, inputs_of([recording]))
     repeatable = tuple(name for name in new if name not in unrepeatable)
+    filled = tuple(n for n in unrepeatable if n in given and _alike(given[n].dropna(), made[n][given[n].notna()]))
     packed = pack(tuple(functions)) if repeatable else b""
-    schema = DerivedSchema(dataset.schema.features, inputs, packed, repeatable, tuple(unrepeatable))
+    schema = DerivedSchema(dataset.schema.features, inputs, packed, repeatable, tuple(unrepeatable), filled)
     return dataset, replace(problem, schema=schema)
+
+
+def _note(store: Store, derivation: dict[str, Any], functions: Sequence[Function], reads: Reads) -> None:
+    """Keep what some columns were made from, and by which functions."""
+    derivation["hidden"] = (store.present_columns() or {}).get("hidden", {})
+    key = fingerprint(derivation)
+    # A function that caches a file reads it only the first time.
+    reads = (store.note("features") or {}).get(key, {}).get("reads", {}) | reads
+    with suppress(TypeError, pickle.PicklingError):
+        store.keep_functions(key, pack(tuple(functions)))
+    cwd = working_folders(store.workspace) if reads else []
+    store.extend_note("features", {key: derivation | {"reads": reads, "cwd": cwd}})
+
+
+def problem_for(record: Record, setting: Setting, store: Store, own: Problem) -> Problem:
+    """A problem with the columns that a model was trained on, else `own`. This may unpickle feature functions."""
+    used, staleness = record.columns.items(), Staleness(store)
+    for problem in (setting.problem, own):
+        if used <= problem.columns.items():
+            return problem
+    for key, derivation in (store.note("features") or {}).items():
+        fits = used <= (derivation["from"] | derivation["made"]).items()
+        if fits and not staleness.of_derivation(derivation) and (packed := store.functions(key)):
+            return derive(setting, store, unpack(packed))[1]
+    return own

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -10,33 +10,16 @@ from typing import Any
 
 from stacker.core import StackerError, suggest
 from stacker.store import Label, Record, Store
+from stacker.store.staleness import Staleness
 
 # pandas prints only the outer columns of a wide frame.
 COLUMNS = ["name", "kind", "score", "std", "seconds", "family", "tags", "public_score", "notes", "recommended"]
 KINDS = ("model", "import", "blend")
 
 
-def _staleness(store: Store) -> Callable[[Record], bool]:
-    """A record is stale if a column that it used has changed in test alone, or was derived from one that has."""
-    now = store.note("columns") or {}
-
-    def changed(name: str, used: list[str]) -> bool:
-        return name in now and used[0] == now[name][0] and used[1] != now[name][1]
-
-    derived: dict[tuple[str, ...], bool] = {}
-    for features in (store.note("features") or {}).values():
-        outdated = any(changed(*column) for column in features["from"].items())
-        for name, digests in features["made"].items():
-            derived[name, *digests] = outdated and derived.get((name, *digests), True)
-    return lambda record: any(
-        used != now.get(name) and derived.get((name, *used), changed(name, used))
-        for name, used in record.columns.items()
-    )
-
-
 def current(store: Store) -> dict[str, tuple[Label, Record]]:
     """The candidates in play: neither archived nor stale. A blend carries its members' flags and doubtful folds."""
-    entries, is_stale = store.entries(), _staleness(store)
+    entries = store.entries()
     known = {record.key: record for _, record in entries.values()}
 
     @cache
@@ -49,8 +32,21 @@ def current(store: Store) -> dict[str, tuple[Label, Record]]:
         folds: Any = next(kind for kind in ("foreign", "unknown", "declared", "verified") if kind in kinds)
         return replace(record, flags=[*record.flags, *flags[:1]], folds=folds)
 
-    playing = {name: entry for name, entry in entries.items() if not entry[0].archived and not is_stale(entry[1])}
+    playing = _without_stale(store, {name: entry for name, entry in entries.items() if not entry[0].archived})
     return {name: (label, judged(record.key) or record) for name, (label, record) in playing.items()}
+
+
+def _without_stale(store: Store, entries: dict[str, tuple[Label, Record]]) -> dict[str, tuple[Label, Record]]:
+    """Says in one line how many are left out."""
+    staleness = Staleness(store)
+    verdicts = {name: staleness.of(record) for name, (_, record) in entries.items()}
+    if reasons := [stale.reason for name, stale in verdicts.items() if stale and not entries[name][1].error]:
+        many = "1 candidate is" if len(reasons) == 1 else f"{len(reasons)} candidates are"
+        why = "; ".join(list(dict.fromkeys(reasons))[:3])
+        store.warn_once(why, f"{many} set aside, since the present files cannot reproduce them: {why}.")
+    if missing := sorted(staleness.unchecked):
+        store.warn_once("unchecked", f"Some candidates read {missing[0]}, which is not here, so it cannot be checked.")
+    return {name: entry for name, entry in entries.items() if not verdicts[name]}
 
 
 def lead(challenger: Record, holder: Record) -> tuple[float, float]:
@@ -147,10 +143,16 @@ def find(store: Store, name: str) -> Record:
 
 
 def fresh(store: Store, name: str, record: Record) -> Record:
-    """The record, unless its test predictions are for test data that has changed since."""
-    if _staleness(store)(record):
+    """The record, unless its test predictions are for test data that has changed since. Other stale ones warn."""
+    if (stale := Staleness(store).of(record)) and stale.is_refused:
         raise StackerError(
             f"The test data changed after {name!r} was made, so its predictions are stale. Make it again."
+        )
+    if stale:
+        store.warn_once(
+            record.key,
+            f"{name!r} is set aside as stale: {stale.reason}. Its score and predictions come from the earlier data. "
+            "It is used only where you name it; make it again to put it back in play.",
         )
     return record
 
@@ -182,7 +184,8 @@ def members(store: Store, wanted: Sequence[Any] | str | None = None, without: st
             chosen[item] = find(store, item)
     for name, record in chosen.items():
         if record.error:
-            raise StackerError(f"{name!r} failed, so it has no predictions ({record.error}). Leave it out.")
+            cause = record.error.splitlines()[0]
+            raise StackerError(f"{name!r} failed, so it has no predictions ({cause}). Leave it out.")
     if not chosen:
         raise StackerError("There are no candidates to work on. Train or add some first.")
     unique = {record.key: name for name, record in reversed(chosen.items())}

@@ -3,10 +3,10 @@
 import hashlib
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -16,24 +16,42 @@ from stacker.store.code import reduce_cache
 from stacker.store.origins import is_users, release, versions
 from stacker.store.reach import Partly, contents, enclosed, files_named, is_importable, is_users_module, names_in, reach
 
-__all__ = ["fingerprint", "versions"]
+__all__ = ["Inspection", "fingerprint", "inspect_code", "versions"]
 
 # What Python notes on a class by itself. A dataclass's defaults are in its `__init__`.
 _BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__"}
 _BOOKKEEPING |= {"__slotnames__", "__annotations__", "_abc_impl", "__dataclass_fields__", "__dataclass_params__"}
 # With these, code can reach what its text does not name.
 _DYNAMIC = {"eval", "exec", "globals", "__import__", "import_module"}
+# The libraries that stacker's own models and steps are made of.
+_OWN = {"stacker", "builtins", "copyreg", "collections", "numpy", "pandas", "pyarrow", "scipy"}
 _CODE = ("code", "consts", "names", "varnames", "freevars", "exceptiontable", "flags", "argcount", "kwonlyargcount")
 
 
 def fingerprint(*things: Any) -> str:
     """What cannot be fingerprinted gets a random digest, and so is never found in the store."""
-    walk = _Walk()
-    try:
-        walk.add(things)
-    except Exception:
-        return uuid.uuid4().hex[:20]
-    return walk.hash.hexdigest()[:20]
+    found = inspect_code(*things)
+    return uuid.uuid4().hex[:20] if found.obstacles else found.digest
+
+
+class Inspection(NamedTuple):
+    """What fingerprinting finds out about some objects.
+
+    digest : of all that can be fingerprinted; it is the same in every process
+    obstacles : a phrase for each part that cannot be, saying why
+    files : the data files that the user's functions name
+    is_foreign : whether they hold code of the user or of another library, which may read files
+    """
+
+    digest: str
+    obstacles: list[str]
+    files: list[str]
+    is_foreign: bool
+
+
+def inspect_code(*things: Any) -> Inspection:
+    (walk := _Walk()).add(things)
+    return Inspection(walk.hash.hexdigest()[:20], list(dict.fromkeys(walk.obstacles)), walk.files, walk.is_foreign)
 
 
 class _Walk:
@@ -43,6 +61,12 @@ class _Walk:
         self.hash = hashlib.sha256()
         self.open: list[int] = []
         self.seen: dict[int, tuple[int, Any]] = {}
+        self.obstacles: list[str] = []
+        self.files: list[str] = []
+        self.is_foreign = False
+        # For messages: what the user's code calls an object, and those of the objects being walked.
+        self.names: dict[int, str] = {}
+        self.inside: list[str] = ["it"]
 
     def _text(self, *parts: object) -> None:
         self.hash.update(repr(parts).encode())
@@ -56,11 +80,22 @@ class _Walk:
             self._text("cycle", self.open.index(id(thing)))
         elif isinstance(thing, type | FunctionType | ModuleType) or is_users_module(thing):
             self.seen[id(thing)] = len(self.seen), thing
-            self._code(thing)
+            self._attempt(self._code, thing)
         else:
             self.open.append(id(thing))
-            self._data(thing)
+            self._attempt(self._data, thing)
             self.open.pop()
+
+    def _attempt(self, walk: Callable[[Any], None], thing: Any) -> None:
+        """What cannot be walked is noted, and counts by its type alone."""
+        self.inside.append(self.names.get(id(thing), self.inside[-1]))
+        try:
+            walk(thing)
+        except Exception as error:
+            self.obstacles.append(f"{self.inside[-1]} holds a {type(thing).__name__} ({error})")
+            self._text(type(thing).__name__)
+        finally:
+            self.inside.pop()
 
     def _each(self, kind: str, things: Any) -> None:
         self._text(kind, len(things))
@@ -108,6 +143,7 @@ class _Walk:
         """Stacker's own release is left out, so that names and stores outlive an upgrade; keys add `versions()`."""
         top = module.partition(".")[0]
         stated = None if top == "stacker" else getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
+        self.is_foreign |= top not in _OWN
         self._text(module, name, str(stated), release(top))
 
     def _code(self, thing: Any) -> None:
@@ -118,6 +154,7 @@ class _Walk:
         elif isinstance(thing, FunctionType) and not is_importable(thing):
             self._function(thing)
         elif isinstance(thing, type) and (is_users(thing.__module__) or "<locals>" in thing.__qualname__):
+            self.is_foreign = True
             body = sorted((name, value) for name, value in vars(thing).items() if name not in _BOOKKEEPING)
             self._each("class", [thing.__name__, type(thing), thing.__bases__, body])
         else:
@@ -128,14 +165,15 @@ class _Walk:
         home = function.__globals__.get("__name__")
         if not is_users(home):
             self._library(str(home))
-        elif names.globals & _DYNAMIC or "import_module" in names.attributes:
-            raise TypeError(f"{function.__name__} looks its code up while it runs")
+        else:
+            self.is_foreign = True
+            self.files += map(str, files_named(function, found))
+            self.names |= {id(value): f"the global {name!r}" for _, name, value in found.variables}
+            if dynamic := sorted(names.globals & _DYNAMIC | names.attributes & {"import_module"}):
+                self.obstacles.append(f"{function.__qualname__} looks its code up with {dynamic[0]}()")
         self._each("function", [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])
         self.add([enclosed(function), [(name, value) for _, name, value in found.variables], found.imports])
         self.add([release(top) for top in found.libraries])
-        for path in files_named(function, found) if is_users(home) else ():
-            with path.open("rb") as file:
-                self.add(hashlib.file_digest(file, "sha256").digest())
 
 
 def _values(column: "pd.Series | pd.Index") -> Any:

@@ -40,6 +40,8 @@ def is_users(module_name: str | None) -> bool:
     spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else util.find_spec(top)
     if spec is None:
         return top not in sys.stdlib_module_names
+    if (home := spec.name.partition(".")[0]) != top:  # A compiled module may also register under a short name.
+        return is_users(home)
     places = list(spec.submodule_search_locations or ([spec.origin] if spec.has_location else []))
     return bool(places) and not _holds_libraries(Path(str(places[0])).parent)
 

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 if TYPE_CHECKING:
     import numpy as np
 
+# By name, the digests of a column in train and in test.
+Columns = dict[str, list[str]]
+
 
 class Weights(TypedDict):
     """A linear blend's members x terms table."""
@@ -33,8 +36,11 @@ class Record:
     fold_scores: list[float | None] = field(default_factory=list)
     # The metric's decision rule (threshold, class offsets, cut points), fitted on all OOF rows.
     decision: dict[str, Any] | None = None
-    # The digests of each column used, in train and in test.
-    columns: dict[str, list[str]] = field(default_factory=dict)
+    # The columns used.
+    columns: Columns = field(default_factory=dict)
+    # What the user's code read (see `stacker.store.reads`), and the folder that relative paths started from.
+    reads: dict[str, list[str]] = field(default_factory=dict)
+    cwd: list[str] = field(default_factory=list)
     # Models.
     rounds: int | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
@@ -16,7 +17,8 @@ import numpy as np
 
 from stacker.core import StackerError, log
 from stacker.store.documents import read_sealed, read_twin, seal, write_twin
-from stacker.store.records import Label, Outcome, Record, from_json
+from stacker.store.reads import changed_reads
+from stacker.store.records import Columns, Label, Outcome, Record, from_json
 from stacker.store.shelves import Content, Folder, Memory, Shelf
 
 T = TypeVar("T")
@@ -43,7 +45,8 @@ class Store:
         self.on_disk = shelf is None
         self._shelf = shelf or Folder(folder)
         self._entries: dict[str, _Entry] = {}
-        self._warned = False
+        self._warned: set[str] = set()
+        self._opened_with: dict[str, Columns] | None = None
 
     @classmethod
     def in_memory(cls, about: dict[str, Any] | None = None, key: str = "memory") -> Self:
@@ -61,6 +64,16 @@ class Store:
         """Say what the store is about. What was said before stands."""
         with self._shelf.locked():
             write_twin(self._shelf, "about.json", about | self.about)
+
+    def set_columns(self, features: Columns, hidden: Columns) -> None:
+        """Note the data's columns as they are now. `hidden` are no features, but feature functions get them."""
+        self._opened_with = {"features": features, "hidden": hidden}
+        self.extend_note("columns", features)
+        self.keep_note("present", self._opened_with)
+
+    def present_columns(self) -> dict[str, Columns] | None:
+        """The "features" and "hidden" columns that this object was opened with, else those noted last."""
+        return self._opened_with or self.note("present")
 
     def put(self, outcome: Outcome, name: str | None = None) -> Record:
         """Keep an outcome and return its record, or the earlier one if another process has done the same work."""
@@ -109,6 +122,13 @@ class Store:
         files = (file for file in checksums if file != _PREDICTOR or not self.is_pruned(key))
         return record if checksums and all(self._read(key, file) is not None for file in files) else None
 
+    def reusable(self, key: str) -> Record | None:
+        """The finished work with this key for which all that the user's code read is still the same."""
+        if plain := self.finished(key):
+            return None if changed_reads(plain.reads, Path.cwd()) else plain
+        variants = (other for other in self._keys() if other.endswith(key) and other != key)
+        return next(filter(None, map(self.reusable, variants)), None)
+
     def predictions(self, key: str, part: Literal["oof", "test"]) -> np.ndarray:
         """Read-only `(n_rows, n_outputs)`, memory-mapped if large. Rows that no fold holds out are NaN."""
         if (content := self._read(key, f"{part}.npy")) is None:
@@ -156,9 +176,10 @@ class Store:
 
     def _first_names(self) -> dict[str, Label]:
         """The labels as far as the records know them."""
-        self._warn(
+        self.warn_once(
+            "damage",
             f"{self.folder / 'names.json'} and its spare copy are damaged. "
-            "Candidates have their first names again; tags and public scores are lost."
+            "Candidates have their first names again; tags and public scores are lost.",
         )
         labels: dict[str, Label] = {}
         records = filter(None, map(self.record, self._keys()))
@@ -166,10 +187,10 @@ class Store:
             _point(labels, read_sealed(self._shelf, _path(record.key, "record.json"))["name"] or record.key, record.key)
         return labels
 
-    def _warn(self, message: str) -> None:
-        if not self._warned:
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
             log.warning("%s", message)
-        self._warned = True
+        self._warned.add(topic)
 
     @contextmanager
     def relabel(self) -> Iterator[dict[str, Label]]:
@@ -183,6 +204,33 @@ class Store:
         with self.relabel() as labels:
             _point(labels, name, key)
 
+    def name_result(self, name: str, record: Record, is_current: Callable[[Record], bool]) -> str:
+        """As `name`, but a worse result does not displace a good one in play. Returns the name that it got.
+
+        A failure then becomes `name@failed`, and a fit that was cut short `name@capped`, unless the holder was cut
+        short too or is not current. The next result that gets the name itself archives those.
+        """
+        with self.relabel() as labels:
+            label, failed, capped = labels.get(name), f"{name}@failed", f"{name}@capped"
+            holder = label and not label.archived and self.record(label.key)
+            if holder and not holder.error and record.error:
+                name = failed
+            elif holder and not holder.error and record.cut_short and not holder.cut_short and is_current(holder):
+                name = capped
+            else:
+                labels |= {old: replace(labels[old], archived=True) for old in (failed, capped) if old in labels}
+            _point(labels, name, record.key)
+        return name
+
+    def claim(self, name: str, key: str) -> str:
+        """Give a key the name `stem_N` or, if another key has it, the next free number. Returns the name."""
+        stem, _, number = name.rpartition("_")
+        with self.relabel() as labels:
+            later = (f"{stem}_{n:0{len(number)}}" for n in count(int(number)))
+            name = next(free for free in later if free not in labels or labels[free].key == key)
+            _point(labels, name, key)
+        return name
+
     def name_of(self, key: str) -> str:
         """For messages."""
         return next((name for name, label in self.labels().items() if label.key == key), key)
@@ -191,7 +239,9 @@ class Store:
         """Every name's label and record, archived and failed ones too."""
         found = {name: (label, self.record(label.key)) for name, label in self.labels().items()}
         if lost := [repr(name) for name, (label, record) in found.items() if record is None and not label.archived]:
-            self._warn(f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again.")
+            self.warn_once(
+                "damage", f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again."
+            )
         return {name: (label, record) for name, (label, record) in found.items() if record}
 
     def keep_submission(self, key: str, content: bytes, ending: str) -> None:
@@ -219,6 +269,19 @@ class Store:
 
     def keep_note(self, topic: str, content: Any) -> None:
         write_twin(self._shelf, f"notes/{_word(topic)}.json", content)
+
+    def extend_note(self, topic: str, entries: dict[str, Any]) -> None:
+        """Add entries to a note that is a dict, without losing those of another process."""
+        with self._shelf.locked():
+            self.keep_note(topic, (self.note(topic) or {}) | entries)
+
+    def keep_functions(self, key: str, packed: bytes) -> None:
+        """Keep the pickled feature functions behind an entry of the note "features"."""
+        if self.functions(key) != packed:
+            self._shelf.write(f"functions/{_word(key)}.pkl", packed)
+
+    def functions(self, key: str) -> bytes:
+        return bytes(self._shelf.read(f"functions/{_word(key)}.pkl") or b"")
 
     def keep_files(self, topic: str, version: str, write: Callable[[Path], None]) -> None:
         """Have `write` fill a folder, unless an intact copy of this version is there. In memory nothing is kept."""

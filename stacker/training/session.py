@@ -1,21 +1,26 @@
 """Running jobs on workers and putting what comes back in the store."""
 
+import os
 import pickle
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stacker.core import Context, StackerError, log
+from stacker.core.openmp import safe_threads
 from stacker.inference.nodes import pack, unpack
 from stacker.store import Outcome, Record, Store
-from stacker.store.fingerprint import fingerprint, versions
+from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
+from stacker.store.reads import key_with, working_folders
+from stacker.store.recording import Recording, inputs_of, record_reads
+from stacker.store.staleness import Staleness
 from stacker.training.limits import check_disk, check_memory
 from stacker.training.loop import ALL_ROWS, Piece, fit_piece, join
 from stacker.training.problem import Problem
@@ -35,7 +40,7 @@ class Job:
     spec: Spec
     record: Record
     threads: int = 1
-    futures: list[Future[Piece]] = field(default_factory=list)
+    futures: list[Future[tuple[Piece, Recording | None]]] = field(default_factory=list)
     began: float = field(default_factory=time.time)
     limit: float = float("inf")
     exception: BaseException | None = None
@@ -56,6 +61,14 @@ class Job:
         return all(future.done() for future in self.futures) or self.failure is not None or time.time() > self.limit
 
 
+def _fit_recording(
+    problem: Problem, spec: Spec, folds: list[int], context: Context, named: list[str] | None
+) -> tuple[Piece, Recording | None]:
+    """`fit_piece`, with what it read. `named` are the files known beforehand; `None` records nothing."""
+    work = partial(fit_piece, problem, spec, folds, context)
+    return (work(), None) if named is None else record_reads(work, named)
+
+
 def _share_out(folds: list[int], in_step: bool, threads: int, alone: bool) -> list[tuple[list[int], int]]:
     """The folds and threads of each piece. If the job is alone, the folds left over share the cores that would idle."""
     if in_step:
@@ -67,9 +80,26 @@ def _share_out(folds: list[int], in_step: bool, threads: int, alone: bool) -> li
     return pieces + [([fold], threads // n_last) for fold in last]
 
 
+def _as_it_was(problem: Problem, spec: Spec, record: Record) -> Problem | None:
+    """The problem without the columns that came after a record; `None` if one that it used has changed."""
+    if not record.columns.items() <= problem.columns.items():
+        return None
+    if not (added := spec.columns(problem).keys() - record.columns.keys()):
+        return problem
+    kept = tuple(feature for feature in problem.schema.features if feature.field.name not in added)
+    schema = replace(problem.schema, features=kept)
+    return replace(
+        problem, train=problem.train.select(schema.names), test=problem.test.select(schema.names), schema=schema
+    )
+
+
 @dataclass(eq=False)
 class Session:
-    """One problem, its store and the workers granted to it. `changed` is called after each change to the store."""
+    """One problem, its store and the workers granted to it.
+
+    changed : called after each change to the store
+    claims_names : jobs are named `stem_N`, and one whose name was taken meanwhile gets the next free number
+    """
 
     problem: Problem
     store: Store
@@ -77,12 +107,13 @@ class Session:
     seed: int = 0
     device: str = "cpu"
     changed: Callable[[], None] = lambda: None
+    claims_names: bool = False
     _has_room: bool = field(default=False, init=False)
 
     @property
     def cores(self) -> int:
         """For work in this process. The workers may be a whole cluster."""
-        return cores_for(self.workers.size)
+        return safe_threads(cores_for(self.workers.size))
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
@@ -98,14 +129,41 @@ class Session:
         """Time folds are refitted by default, since no fold's model has seen the latest rows."""
         return Spec.of(model, features, self.seed, self.problem.splits.ordered if refit is None else refit)
 
+    def is_current(self, record: Record) -> bool:
+        """Whether the present files can reproduce a candidate."""
+        return Staleness(self.store).of(record) is None
+
+    def inspect(self, name: str, *code: Any) -> Inspection:
+        """What is known about code that is about to run. If it cannot be fingerprinted, the user is told why."""
+        if (found := inspect_code(*code)).obstacles:
+            why = "; ".join(found.obstacles[:3])
+            self.store.warn_once(why, f"{name} cannot be fingerprinted, so it is made again on every run: {why}.")
+        return found
+
     def keep(self, name: str, outcome: Outcome) -> Record:
+        """Store an outcome under a name. What the user's code read becomes part of its key."""
+        return self.point(name, self._put(name, outcome))
+
+    def _put(self, name: str, outcome: Outcome) -> Record:
         record = replace(outcome.record, created=time.time(), **self.provenance)
-        return self.point(name, self.store.put(replace(outcome, record=record), name))
+        if record.reads:
+            record = replace(record, key=key_with(record.key, record.reads), cwd=working_folders(self.store.workspace))
+        return self.store.put(replace(outcome, record=record), name)
 
     def point(self, name: str, record: Record) -> Record:
-        self.store.name(name, record.key)
+        if (given := self.store.name_result(name, record, self.is_current)) != name:
+            fate = "failed" if record.error else "was cut short"
+            log.warning("%r is still the earlier fit, since the new one %s. That is listed as %r.", name, fate, given)
         self.changed()
         return record
+
+    def _name(self, job: Job) -> Job:
+        if job.name and self.claims_names:
+            job.name = self.store.claim(job.name, job.record.key)
+            self.changed()
+        elif job.name:
+            self.point(job.name, job.record)
+        return job
 
     def start(
         self, spec: Spec, name: str | None, threads: int = 1, deadline: float | None = None, study: str | None = None
@@ -115,8 +173,8 @@ class Session:
 
     def _start(self, spec: Spec, name: str | None, context: Context, study: str | None, alone: bool = False) -> Job:
         key = spec.key(self.problem, self.device)
-        if name and (found := self.store.finished(key)):
-            return Job(name, spec, self.point(name, found))
+        if name and (found := self.store.reusable(key)):
+            return self._name(Job(name, spec, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
         job = Job(name, spec, replace(record, columns=spec.columns(self.problem), study=study), context.threads)
         try:
@@ -135,9 +193,17 @@ class Session:
             self._has_room = True
         check_disk(self.problem, self.store)
         folds = [*range(len(self.problem.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
+        named = self._files_named(job.name, job.spec) if job.name else None
         for some, threads in _share_out(folds, job.spec.model.in_step, context.threads, alone):
-            arguments = job.spec, some, replace(context, threads=threads, device=self.device)
-            job.futures.append(self.workers.submit(fit_piece, self.problem, *arguments, threads=threads))
+            arguments = job.spec, some, replace(context, threads=threads, device=self.device), named
+            job.futures.append(self.workers.submit(_fit_recording, self.problem, *arguments, threads=threads))
+
+    def _files_named(self, name: str, spec: Spec) -> list[str] | None:
+        """The files in a spec's code and parameters; `None` if it is all stacker's own and reads nothing."""
+        found = self.inspect(name, spec)
+        paths = (Path(value) for value in spec.model.params.values() if isinstance(value, str | Path))
+        named = found.files + [str(path) for path in paths if path.suffix and os.path.isfile(path)]  # noqa: PTH113
+        return named if named or found.is_foreign else None
 
     def wait(self, jobs: Sequence[Job]) -> list[Job]:
         """Wait until some of the jobs are done or past their limit, store those, and return them."""
@@ -171,14 +237,16 @@ class Session:
             outcome = Outcome(replace(record, key=fingerprint(record.key, cause), error=cause))
             log.warning("%s failed. %s", job.name or record.family, cause.splitlines()[0])
         job.futures = []
-        job.record = self.keep(job.name, outcome) if job.name else outcome.record
+        job.record = self._put(job.name, outcome) if job.name else outcome.record
+        self._name(job)
 
     def _outcome(self, job: Job, record: Record) -> Outcome:
         if not all(future.done() for future in job.futures) or job.failure:
             failure = job.failure or TimeoutError("it was still running when its time was up")
             self.stop([job])
             raise failure
-        pieces = [future.result() for future in job.futures]
+        pieces = [future.result()[0] for future in job.futures]
+        record = replace(record, reads=inputs_of(filter(None, (future.result()[1] for future in job.futures))))
         seconds = [piece.seconds for piece in pieces]
         record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
         if job.name is None:
@@ -217,12 +285,13 @@ class Session:
         for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
             name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
             spec = packed and unpack(packed)
-            if record is None or not spec or spec.columns(self.problem) != record.columns:
+            problem = _as_it_was(self.problem, spec, record) if record and spec else None
+            if not record or not problem or Staleness(self.store).of_files(record.reads, record.cwd):
                 raise StackerError(
                     f"The models of {name!r} were pruned, and its data has changed since. Make it again."
                 )
             log.info("Training %s again, since its models were pruned.", name)
-            self._refill(Job(name, spec, record, self.workers.size, packed=packed))
+            replace(self, problem=problem)._refill(Job(name, spec, record, self.workers.size, packed=packed))
 
     def _refill(self, job: Job) -> None:
         """The record and predictions stay as they are, since blends rest on them."""

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import textwrap
 import threading
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from stacker.store.code import dumps
-from stacker.store.fingerprint import fingerprint
+from stacker.store.fingerprint import fingerprint, inspect_code
 from stacker.store.origins import is_users
 
 CASES = {
@@ -155,12 +156,12 @@ def test_what_cannot_be_fingerprinted_never_has_the_same_key(text):
 
 
 @pytest.mark.parametrize("path", ["'data/extra.csv'", "FOLDER / 'extra.csv'", "f'{FOLDER}/extra.csv'", "WHOLE"])
-def test_a_data_file_that_a_function_names_is_part_of_its_key(tmp_path, monkeypatch, path):
+def test_a_data_file_that_a_function_names_is_found_though_only_c_code_may_open_it(tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)
     (file := tmp_path / "data" / "extra.csv").parent.mkdir()
     exec(f"def thing(): return open({path})", cell := {"__name__": "__main__", "FOLDER": file.parent, "WHOLE": file})
-    keys = [file.write_text(text) and fingerprint(cell["thing"]) for text in "121"]
-    assert keys[0] == keys[2] != keys[1]
+    file.touch()
+    assert [Path(name).resolve() for name in inspect_code(cell["thing"]).files] == [file]
 
 
 def test_a_helper_that_holds_a_lock_is_pickled_by_name(load):
@@ -187,3 +188,8 @@ def test_equal_data_have_one_key_however_they_are_held():
 def test_libraries_are_told_from_the_users_code():
     assert not any(map(is_users, ["builtins", "os.path", "math", "json", "numpy.random", "lightgbm", "stacker.core"]))
     assert all(map(is_users, ["__main__", None, "a_module_that_is_gone"]))
+
+
+def test_a_compiled_module_registered_under_a_short_name_is_its_librarys(monkeypatch):
+    monkeypatch.setitem(sys.modules, "_short", importlib.import_module("sklearn._loss._loss"))
+    assert not is_users("_short")

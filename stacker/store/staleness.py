@@ -1,0 +1,87 @@
+"""Which stored candidates the present files cannot reproduce. It reads no predictions and unpickles nothing."""
+
+from typing import Any, NamedTuple
+
+from stacker.store.reads import ABSENT, CONTENT_KINDS, PRESENT, Reads, state_of
+from stacker.store.records import Columns, Record
+from stacker.store.store import Store
+
+
+class Stale(NamedTuple):
+    """Why a candidate is out of play. `is_refused` if its predictions are for other test rows than today's."""
+
+    reason: str
+    is_refused: bool = False
+
+
+class Staleness:
+    """Judges records against the columns and files as they are when it is made.
+
+    unchecked : the files met so far whose whole folder is missing, as on another machine
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.unchecked = store, set[str]()
+        self._last_seen: Columns = store.note("columns") or {}
+        # A store that an older release opened last does not know which columns are gone.
+        self._present = store.present_columns()
+        self._derivations: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for derivation in (store.note("features") or {}).values():
+            for name, digests in derivation["made"].items():
+                self._derivations.setdefault((name, *digests), []).append(derivation)
+        self._judged: dict[str, Stale | None] = {}
+        self._digests: dict[tuple[Any, ...], str] = {}
+
+    def of(self, record: Record) -> Stale | None:
+        """A blend is stale if anything under it is."""
+        if record.key not in self._judged:
+            found = [self._column(name, digests) for name, digests in record.columns.items()]
+            under = map(self.store.record, {*record.members.values(), *(record.needs or [])})
+            found += [self.of(member) for member in under if member]
+            self._judged[record.key] = _worst([*found, self.of_files(record.reads, record.cwd)])
+        return self._judged[record.key]
+
+    def of_derivation(self, derivation: dict[str, Any]) -> Stale | None:
+        """For an entry of the note "features". Its functions may have used any of the columns they were given."""
+        found = [self._compare(name, digests, "features") for name, digests in derivation["from"].items()]
+        found += [self._compare(name, digests, "hidden") for name, digests in derivation.get("hidden", {}).items()]
+        return _worst([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))])
+
+    def _column(self, name: str, digests: list[str]) -> Stale | None:
+        plain = self._compare(name, digests, "features")
+        is_present = (self._present or {}).get("features", self._last_seen).get(name) == digests
+        if is_present or not (derivations := self._derivations.get((name, *digests))):
+            return plain
+        return min(map(self.of_derivation, derivations), key=_severity)
+
+    def _compare(self, name: str, digests: list[str], role: str) -> Stale | None:
+        last = self._last_seen.get(name) if role == "features" else None
+        if last and last[0] == digests[0] and last[1] != digests[1]:
+            return Stale(f"the column {name!r} has changed in test", is_refused=True)
+        if self._present is None or (present := self._present[role].get(name)) == digests:
+            return None
+        return Stale(f"the column {name!r} has changed" if present else f"{name!r} is no longer a feature")
+
+    def of_files(self, reads: Reads, cwd: list[str]) -> Stale | None:
+        """A new file or another value of a variable retrains a model, but takes nothing from the old one."""
+        for read, known in reads.items():
+            kind, _, name = read.partition(":")
+            if kind not in CONTENT_KINDS or known[0] in (ABSENT, PRESENT):
+                continue
+            folders = [self.store.workspace / folder for folder in cwd]
+            folder = next((folder for folder in folders if (folder / name).exists()), folders[-1])
+            if (read, folder) not in self._digests:
+                self._digests[read, folder] = state_of(read, folder, known)[0]
+            if (digest := self._digests[read, folder]) == ABSENT and not (folder / name).parent.exists():
+                self.unchecked.add(name)
+            elif digest != known[0]:
+                return Stale(f"the file {name} {'is gone' if digest == ABSENT else 'has changed'}")
+        return None
+
+
+def _severity(stale: Stale | None) -> int:
+    return 0 if stale is None else 1 + stale.is_refused
+
+
+def _worst(found: list[Stale | None]) -> Stale | None:
+    return max(found, key=_severity)
