@@ -30,7 +30,7 @@ _HOUSEKEEPING = re.compile(
     r"|(linecache|inspect|tempfile|ctypes|platform|zoneinfo|gettext|mimetypes|threadpoolctl)\b"
 )
 # These only pass a call on.
-_PLUMBING = {"os", "posixpath", "ntpath", "genericpath", "pathlib", "glob", "codecs", "collections", __name__}
+_PLUMBING = {"os", "posixpath", "ntpath", "genericpath", "pathlib", "glob", "codecs", "collections"}
 _READER = re.compile(r"read|load|scan", re.IGNORECASE)
 _VIRTUAL = ("/proc/", "/sys/", "/dev/")
 
@@ -70,6 +70,8 @@ class Recorder:
             if "__spec__" not in frame.f_globals or _is_users(module):
                 return _Caller(is_direct, True, is_reader)
             if module != __name__ and module.partition(".")[0] not in _PLUMBING:
+                if is_direct and module.startswith("stacker."):
+                    return None
                 is_direct, is_reader = False, is_reader or bool(_READER.match(frame.f_code.co_name.lstrip("_")))
             frame = frame.f_back
         return _Caller(False, False, is_reader)
@@ -222,7 +224,7 @@ def _library_folders() -> tuple[str, ...]:
         *site.getsitepackages(),
         site.getusersitepackages(),
         sysconfig.get_path("stdlib"),
-        Path(__file__).parents[1],
+        str(Path(__file__).parents[1]),
     ]
     folders += ["/etc", "/lib", "/usr/bin", "/usr/lib", "/usr/share"]
     folders += [os.path.expanduser(f"~/{name}") for name in (".cache", ".config", "Library", "AppData/Roaming")]  # noqa: PTH111

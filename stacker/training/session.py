@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from stacker.core.openmp import safe_threads
 from stacker.inference.nodes import pack, unpack
 from stacker.store import Outcome, Record, Store
 from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
-from stacker.store.reads import key_with, working_folders
+from stacker.store.reads import Reads, key_with, working_folders
 from stacker.store.recording import Recording, inputs_of, record_reads
 from stacker.store.staleness import Staleness
 from stacker.training.limits import check_disk, check_memory
@@ -26,6 +26,8 @@ from stacker.training.loop import ALL_ROWS, Piece, fit_piece, join
 from stacker.training.problem import Problem
 from stacker.training.spec import Spec
 from stacker.training.workers import Lanes, Workers, cores_for, describe
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -139,6 +141,13 @@ class Session:
             why = "; ".join(found.obstacles[:3])
             self.store.warn_once(why, f"{name} cannot be fingerprinted, so it is made again on every run: {why}.")
         return found
+
+    def watch(self, name: str, code: Any, work: Callable[[], T]) -> tuple[T, Reads]:
+        """Do work that runs `code` in this process, and return its result with what it read."""
+        if not (found := self.inspect(name, code)).is_foreign:
+            return work(), {}
+        result, recording = record_reads(work, found.files)
+        return result, inputs_of([recording])
 
     def keep(self, name: str, outcome: Outcome) -> Record:
         """Store an outcome under a name. What the user's code read becomes part of its key."""
@@ -284,7 +293,7 @@ class Session:
         """Train again the pruned models that a candidate needs. This unpickles what they were trained from."""
         for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
             name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
-            spec = packed and unpack(packed)
+            spec: Any = packed and unpack(packed)
             problem = _as_it_was(self.problem, spec, record) if record and spec else None
             if not record or not problem or Staleness(self.store).of_files(record.reads, record.cwd):
                 raise StackerError(
