@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.competition.setting import Setting, pose
+from stacker.competition.shift import empty_in_test
 from stacker.core import StackerError, Table, log
 from stacker.data import Dataset, Schema
 from stacker.data.cells import as_text, from_series, to_frame
@@ -128,7 +129,11 @@ def derive(setting: Setting, store: Store, functions: Sequence[Function]) -> tup
     code = inspect_code(functions)
     made, recording = record_reads(lambda: _apply(functions, given), code.files)
     _check_order(given, made)
-    made = made.drop(columns=[name for name in (*ids, *setting.hidden) if name in made])
+    untouched = [name for name in setting.hidden if name in made and made[name].equals(given[name])]
+    made = made.drop(columns=[name for name in (*ids, *untouched) if name in made])
+    for name in (unfilled := list(empty_in_test(made[:n_rows], made[n_rows:]))):
+        log.info("%r is filled in train but not in test, so it is no feature.", name)
+    made = made.drop(columns=unfilled)
     dataset = plain.with_frames(made[:n_rows], made[n_rows:].reset_index(drop=True))
     problem, columns = pose(dataset, setting.layout, setting.metric), setting.problem.columns
     new = [name for name in made if name not in given or not made[name].equals(given[name])]

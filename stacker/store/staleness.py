@@ -1,5 +1,6 @@
 """Which stored candidates the present files cannot reproduce. It reads no predictions and unpickles nothing."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from stacker.store.reads import ABSENT, CONTENT_KINDS, PRESENT, Reads, state_of
@@ -30,7 +31,7 @@ class Staleness:
             for name, digests in derivation["made"].items():
                 self._derivations.setdefault((name, *digests), []).append(derivation)
         self._judged: dict[str, Stale | None] = {}
-        self._digests: dict[tuple[Any, ...], str] = {}
+        self._digests: dict[tuple[str, Path], str] = {}
 
     def of(self, record: Record) -> Stale | None:
         """A blend is stale if anything under it is."""
@@ -70,13 +71,19 @@ class Staleness:
                 continue
             folders = [self.store.workspace / folder for folder in cwd]
             folder = next((folder for folder in folders if (folder / name).exists()), folders[-1])
-            if (read, folder) not in self._digests:
-                self._digests[read, folder] = state_of(read, folder, known)[0]
-            if (digest := self._digests[read, folder]) == ABSENT and not (folder / name).parent.exists():
-                self.unchecked.add(name)
-            elif digest != known[0]:
+            if (digest := self._digest(read, folder, known)) == known[0]:
+                continue
+            if self._digest(read, Path.cwd(), known) == known[0]:
+                continue
+            if digest != ABSENT or (folder / name).parent.exists():
                 return Stale(f"the file {name} {'is gone' if digest == ABSENT else 'has changed'}")
+            self.unchecked.add(name)
         return None
+
+    def _digest(self, read: str, folder: Path, known: list[str]) -> str:
+        if (read, folder) not in self._digests:
+            self._digests[read, folder] = state_of(read, folder, known)[0]
+        return self._digests[read, folder]
 
 
 def _severity(stale: Stale | None) -> int:

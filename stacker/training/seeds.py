@@ -13,6 +13,7 @@ from stacker.models import Seeds
 from stacker.models.base import total_importance
 from stacker.models.wrapper import mean_details
 from stacker.store import Record
+from stacker.store.reads import merge_reads
 from stacker.training.session import Session
 from stacker.training.spec import Spec
 
@@ -25,7 +26,7 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     is_nested = sum(isinstance(layer, Seeds) for layer in spec.layers) > 1
     if not isinstance(seeds := spec.model, Seeds) or is_nested or problem.target.values.min() <= edge:
         return session.train(spec, name)
-    if found := store.finished(key := spec.key(problem, session.device)):
+    if found := store.reusable(key := spec.key(problem, session.device)):
         return session.point(name, found)
     singles = [replace(spec, model=seeds.member(number), seed=spec.seed + number) for number in range(seeds.n)]
     records = _train_unnamed(session, singles, name)
@@ -41,6 +42,7 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     record = replace(
         records[0],
         key=key,
+        reads=merge_reads(record.reads for record in records),
         params=seeds.params | mean_details([_details(*pair) for pair in zip(records, singles, strict=True)]),
         importance=total_importance(records),
         rounds=records[0].rounds and round(fmean(record.rounds or 0 for record in records)),
@@ -61,7 +63,7 @@ def _train_unnamed(session: Session, specs: list[Spec], name: str) -> list[Recor
     """Their records, with fold models in the store; or only that of the first failure."""
     quiet = copy(session)
     quiet.point = lambda name, record: record  # type: ignore[method-assign]
-    n_new = sum(not session.store.finished(spec.key(session.problem, session.device)) for spec in specs)
+    n_new = sum(not session.store.reusable(spec.key(session.problem, session.device)) for spec in specs)
     log.info("%s: training %d of %d seeds.", name, n_new, len(specs))
     threads, jobs = max(1, session.workers.size // max(1, n_new)), []
     try:

@@ -18,7 +18,7 @@ from stacker.core.openmp import safe_threads
 from stacker.inference.nodes import pack, unpack
 from stacker.store import Outcome, Record, Store
 from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
-from stacker.store.reads import Reads, key_with, working_folders
+from stacker.store.reads import Reads, key_with, merge_reads, working_folders
 from stacker.store.recording import Recording, inputs_of, record_reads
 from stacker.store.staleness import Staleness
 from stacker.training.limits import check_disk, check_memory
@@ -129,7 +129,7 @@ class Session:
 
     def spec(self, model: Any, features: Any = (), refit: float | None = None) -> Spec:
         """Time folds are refitted by default, since no fold's model has seen the latest rows."""
-        return Spec.of(model, features, self.seed, self.problem.splits.ordered if refit is None else refit)
+        return Spec.of(model, features, self.seed, self.problem.splits.needs_refit if refit is None else refit)
 
     def is_current(self, record: Record) -> bool:
         """Whether the present files can reproduce a candidate."""
@@ -175,10 +175,19 @@ class Session:
         return job
 
     def start(
-        self, spec: Spec, name: str | None, threads: int = 1, deadline: float | None = None, study: str | None = None
+        self,
+        spec: Spec,
+        name: str | None,
+        threads: int = 1,
+        deadline: float | None = None,
+        study: str | None = None,
+        grace: float = 0.0,
     ) -> Job:
-        """Train on `threads` cores, once they are free. What the store holds comes back as a job that is done."""
-        return self._start(spec, name, Context(threads=threads, deadline=deadline), study)
+        """Train on `threads` cores, once they are free. What the store holds comes back as a job that is done.
+
+        A worker's start-up puts off the deadline by at most `grace` seconds.
+        """
+        return self._start(spec, name, Context(threads=threads, deadline=deadline, grace=grace), study)
 
     def _start(self, spec: Spec, name: str | None, context: Context, study: str | None, alone: bool = False) -> Job:
         key = spec.key(self.problem, self.device)
@@ -255,7 +264,10 @@ class Session:
             self.stop([job])
             raise failure
         pieces = [future.result()[0] for future in job.futures]
-        record = replace(record, reads=inputs_of(filter(None, (future.result()[1] for future in job.futures))))
+        reads = inputs_of(filter(None, (future.result()[1] for future in job.futures)))
+        # What learns from a stored teacher rests on the teacher's files too.
+        inherited = [getattr(getattr(layer, "teacher", None), "reads", {}) for layer in job.spec.layers]
+        record = replace(record, reads=merge_reads([reads, *inherited]))
         seconds = [piece.seconds for piece in pieces]
         record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
         if job.name is None:
