@@ -1,7 +1,9 @@
 """A competition's rows: typed features, ids, the target and the shape of the submission."""
 
 import json
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +17,13 @@ import pyarrow.parquet as pq
 
 from stacker.core import StackerError, Table, Target, Task, log, write_atomically
 from stacker.core.task import Kind
-from stacker.data import roles, submission
-from stacker.data.cells import as_text, count, is_text, matching, to_frame
+from stacker.data import ids, roles, submission
+from stacker.data.cells import Cells, as_text, count, is_text, matching, to_frame
 from stacker.data.checks import duplicate_notes, leak_notes
 from stacker.data.features import type_features
 from stacker.data.fields import infer_field
+from stacker.data.files import File, label_files
+from stacker.data.keys import Key, same_values
 from stacker.data.schema import Schema
 from stacker.data.sheet import Sheet, Source, is_saved_index, listed, match_names, read_sheet
 from stacker.data.spelling import Spelling, spelled
@@ -40,6 +44,7 @@ class Dataset:
     sample : the sample submission as text
     notes : one sentence for each thing inferred or noticed
     spelling : pairs of a label and what train has for it, if any differ, such as `(10, "10%")`
+    key : how the id is made, if no one column holds it
     labelled : if rows without a target were left out, a mask over the train file's rows of those that were kept
     sparse : a CSR matrix of further features of the training rows; there are then no test rows
     """
@@ -55,6 +60,7 @@ class Dataset:
     sample: pd.DataFrame | None
     notes: list[str]
     spelling: Spelling = ()
+    key: Key | None = None
     labelled: np.ndarray | None = None
     sparse: Any = None
 
@@ -65,7 +71,7 @@ class Dataset:
         test: Source | None = None,
         *,
         target: str | Sequence[str] | None = None,
-        id: str | None = None,
+        id: str | Sequence[str] | None = None,
         task: str | None = None,
         kinds: Collection[Kind] | None = None,
         weight: Any = None,
@@ -73,34 +79,42 @@ class Dataset:
         encoding: str = "utf-8",
     ) -> "Dataset":
         """Read frames or files, inferring what is not given. `kinds` are the tasks that the metric can serve."""
-        fit, new, sample = _read_sheets(train, test, sample_submission, encoding, id)
+        id_columns = [] if id is None else list(id) if pd.api.types.is_list_like(id) else [id]
+        fit, new, sample = _read_sheets(train, test, sample_submission, encoding, id_columns)
         weight = fit.need(weight, "weight") if isinstance(weight, str) else weight
-        id_name = None if id is None else new.need(id, "id")
-        taken = [name for name in (id_name, weight) if isinstance(name, str)]
-        targets = roles.find_targets(fit, new, sample, target, taken)
+        id_columns = list(dict.fromkeys(new.need(name, "id") for name in id_columns))
+        taken = [weight] if isinstance(weight, str) else []
+        targets = roles.find_targets(fit, new, sample, target, [*taken, *id_columns], _label_sheets(train, encoding))
+        taken += targets
         notes: list[str] = []
         labelled = labelled_rows(fit, targets, sample, allowed_kinds(task, kinds), notes)
         weights = roles.read_weights(fit, weight, labelled)
         fit = fit if labelled.all() else fit.filter(labelled)
-        id_name = id_name or roles.find_id(fit, new, sample, [*taken, *targets])
+        id_name, key, no_features = ids.choose_id(fit, new, sample, id_columns, taken)
         values, spelling, about_task = read_target(fit, targets, sample, task, kinds)
         values = replace(values, weight=weights)
-        ids = roles.read_ids(fit, id_name), roles.read_ids(new, id_name)
+        row_ids = ids.read_train_ids(fit, id_name, key), ids.read_ids(new, id_name, key)
         about_id = f"Id: {id_name!r}." if id_name else "There is no id column, so rows are numbered from 0."
+        about_id = (
+            about_id
+            if key is None
+            else f"Id: made of {listed(key.columns)}, as in {str(row_ids[len(row_ids[1]) > 0][0])!r}."
+        )
         notes = [about_task, about_id, *notes]
 
-        shared, train_only = _split_columns(fit, new, {*taken, *targets, id_name}, notes)
+        shared, train_only = _split_columns(fit, new, {*taken, *no_features}, notes)
         schema, train_frame, test_frame = type_features(fit.keep(shared), new, notes)
         extra = to_frame({name: infer_field(fit, name, notes)[1] for name in train_only}, fit.n_rows)
         asked = None if sample is None else to_frame({n: as_text(c) for n, c in sample.columns.items()}, sample.n_rows)
         if fit.sparse is None:
             notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
-        dataset = cls(train_frame, test_frame, extra, *ids, id_name, values, schema, asked, notes, spelling)
+        dataset = cls(train_frame, test_frame, extra, *row_ids, id_name, values, schema, asked, notes, spelling, key)
         dataset = replace(dataset, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
         if absent := dataset._layout.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
         if test is not None:
             dataset._sample_order()
+            submission.check_position(asked, dataset._layout, has_ids=id_name is not None)
         return dataset
 
     @property
@@ -144,7 +158,7 @@ class Dataset:
         frame = to_frame(self.schema.convert(sheet, notes), sheet.n_rows)
         for note in notes:
             log.warning(note)
-        return roles.read_ids(sheet, self.id_name, unique=False), frame
+        return ids.read_ids(sheet, self.id_name, self.key, unique=False), frame
 
     def check_form(self, form: str) -> None:
         """Refuse, before any training, a metric whose answers the sample has no room for."""
@@ -166,7 +180,11 @@ class Dataset:
             columns = {name: np.array(spelled(levels.tolist(), self.spelling)) for name, levels in columns.items()}
         if in_sample is not None:
             return pd.DataFrame({name: columns.get(name, in_sample[name]) for name in in_sample})
-        columns = ({layout.id: rows} if layout.id else {}) | columns
+        if self.key is not None and self.key.apart:
+            names = match_names(self.key.columns, self.key.columns if self.sample is None else self.sample)
+            columns = {names[name]: cells for name, cells in self.key.split(rows).items() if name in names} | columns
+        elif layout.id:
+            columns = {layout.id: rows} | columns
         return pd.DataFrame({n: columns[n] for n in (columns if self.sample is None else self.sample) if n in columns})
 
     def save(self, folder: Path) -> None:
@@ -187,7 +205,7 @@ class Dataset:
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
         about = {"id_name": self.id_name, "task": asdict(task), "notes": self.notes, "frames": list(frames)}
-        about |= {"spelling": self.spelling, "sparse": self.sparse is not None}
+        about |= {"spelling": self.spelling, "key": self.key and asdict(self.key), "sparse": self.sparse is not None}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
             scratch.write_text(json.dumps(about | {"schema": self.schema.to_json()}))
 
@@ -217,25 +235,37 @@ class Dataset:
         rows = frames["train_rows"]
         values = np.array(rows.filter(like="target"), order="C")
         target = Target(task, values, np.array(rows["weight"]) if "weight" in rows else None)
-        ids = [np.array(frames[name]["id"].tolist(), dtype=str) for name in ("train_rows", "test_rows")]
+        row_ids = [np.array(frames[name]["id"].tolist(), dtype=str) for name in ("train_rows", "test_rows")]
         return cls(
             **{name: frames.get(name) for name in _FRAMES},
-            train_ids=ids[0],
-            test_ids=ids[1],
+            train_ids=row_ids[0],
+            test_ids=row_ids[1],
             id_name=about["id_name"],
             target=target,
             schema=schema,
             notes=about["notes"],
             spelling=tuple(map(tuple, about.get("spelling", ()))),
+            key=Key.from_json(about["key"]) if about.get("key") else None,
             labelled=np.array(frames["file_rows"]["labelled"]) if "file_rows" in frames else None,
             sparse=sparse,
         )
 
+    @property
+    def _joined_sample(self) -> pd.DataFrame | None:
+        """The sample with one id column, in place of a key's columns that stand apart."""
+        if self.sample is None or self.key is None or not self.key.apart:
+            return self.sample
+        sheet = read_sheet(self.sample)
+        if (joined := self.key.join(sheet)) is None:
+            return self.sample
+        others = self.sample.drop(columns=[sheet.find(name) for name in self.key.columns])
+        return to_frame({str(self.id_name): joined}, sheet.n_rows).join(others)
+
     @cached_property
     def _layout(self) -> Layout:
-        if self.sample is None:
+        if (sample := self._joined_sample) is None:
             return Layout(self.id_name or "id", self.target.task.names)
-        return submission.find_layout(self.target.task, list(self.sample), self.id_name, self.named_task.classes)
+        return submission.find_layout(self.target.task, list(sample), self.id_name, self.named_task.classes)
 
     def _layout_for(self, form: str) -> Layout:
         task = self.named_task
@@ -245,9 +275,9 @@ class Dataset:
         return self._layout
 
     def _sample_order(self) -> np.ndarray:
-        if self.sample is None:
+        if (sample := self._joined_sample) is None:
             return np.arange(len(self.test_ids))
-        return submission.sample_order(self.sample, self._layout, self.test_ids, self.id_name is not None)
+        return submission.sample_order(sample, self._layout, self.test_ids, self.id_name is not None)
 
 
 def read_frame(source: Source, encoding: str = "utf-8", text: Collection[str] = ()) -> pd.DataFrame:
@@ -263,13 +293,19 @@ def read_frame(source: Source, encoding: str = "utf-8", text: Collection[str] = 
 
 
 def _read_sheets(
-    train: Source, test: Source | None, sample: Source | None, encoding: str, id_name: str | None
+    train: Source, test: Source | None, sample: Source | None, encoding: str, id_columns: Sequence[object]
 ) -> tuple[Sheet, Sheet, Sheet | None]:
     """Without saved row numbers, and with test's columns spelled as in train. No test is a test of no rows."""
 
-    def read(source: Source, role: str) -> Sheet:
+    def is_id(name: str, cells: Cells, sample: Sheet | None) -> bool:
+        if name in id_columns or sample is None:
+            return name in id_columns
+        asked = as_text(next(iter(sample.columns.values())))
+        return not ids.are_row_numbers(asked) and same_values(as_text(cells), asked)
+
+    def read(source: Source, role: str, sample: Sheet | None = None) -> Sheet:
         sheet = read_sheet(source, encoding, role)
-        sheet = sheet.keep(n for n, cells in sheet.columns.items() if n == id_name or not is_saved_index(n, cells))
+        sheet = sheet.keep(n for n, c in sheet.columns.items() if not is_saved_index(n, c) or is_id(n, c, sample))
         if not sheet.columns or not (sheet.n_rows or role == "test"):
             lacking = "named columns" if sheet.n_rows else "rows"
             raise StackerError(f"There are no {lacking} in {sheet.label}. It should hold a header and rows.")
@@ -277,12 +313,20 @@ def _read_sheets(
 
     fit = read(train, "train")
     new = Sheet("test", {name: cells[:0] for name, cells in fit.columns.items()}, 0)
+    asked = None if sample is None else read(sample, "the sample submission")
     if test is not None:
-        new = read(test, "test").spelled_as(fit.columns)
-    return fit, new, None if sample is None else read(sample, "the sample submission")
+        new = read(test, "test", asked).spelled_as(fit.columns)
+    return fit, new, asked
 
 
-def _split_columns(train: Sheet, test: Sheet, taken: set[str | None], notes: list[str]) -> tuple[list[str], list[str]]:
+def _label_sheets(train: Source, encoding: str) -> Iterator[Sheet]:
+    """The readable tables beside a train file that are named as if they held its labels."""
+    for file in label_files(File.of(train)) if isinstance(train, File | str | os.PathLike) else ():
+        with suppress(StackerError):
+            yield read_sheet(file, encoding)
+
+
+def _split_columns(train: Sheet, test: Sheet, taken: set[str], notes: list[str]) -> tuple[list[str], list[str]]:
     """The columns with no other role that both have, and those that only train has."""
     shared = [name for name in train.columns if name not in taken and name in test.columns]
     train_only = [name for name in train.columns if name not in taken and name not in test.columns]

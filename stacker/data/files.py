@@ -1,14 +1,16 @@
 """Finding a competition's files, and getting their bytes out of archives."""
 
 import bz2
+import glob
 import gzip
 import lzma
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,6 +24,10 @@ class File:
 
     path: Path
     member: str | None = None
+
+    @classmethod
+    def of(cls, source: "File | str | os.PathLike[str]") -> "File":
+        return source if isinstance(source, File) else cls(Path(source).expanduser())
 
     def __str__(self) -> str:
         return str(self.path / self.member if self.member else self.path)
@@ -41,9 +47,31 @@ class Files:
     sample: File | None
 
 
-_TABLE = re.compile(r"([^.~].*?)(\.(csv|tsv|txt|parquet|pq)(\.(gz|bz2|xz|zip))?|\.zip)", re.IGNORECASE)
+_PACKED = r"(\.(gz|bz2|xz|zip))?"
+_USUAL = re.compile(rf"([^.~].*?)(\.(csv|tsv|txt|parquet|pq){_PACKED}|\.zip)", re.IGNORECASE)
+# Used only where no file of the usual formats fits.
+_OTHER = re.compile(rf"([^.~].*?)(\.(feather|arrow|ftr|jsonl|ndjson|json){_PACKED}|\.(gz|bz2|xz))", re.IGNORECASE)
+_REMEDIES = {
+    r"7z|rar|tar|tgz|tar\.(gz|bz2|xz)|zst": "Unpack it first",
+    r"xlsx?|xls[mb]|ods": "Save it as CSV, in the spreadsheet program or with pandas.read_excel(...).to_csv(...)",
+    r"pkl|pickle|joblib|np[yz]|h5|hdf5?|orc|avro|xml|arff|sas7bdat|dta|sav|rds|rdata|mat|db|sqlite3?": (
+        "Load it in Python and pass the frame, or save it as CSV or Parquet"
+    ),
+}
 _UNPACK: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+_ROLES = {"train": r"(.*[\W_])?train(ing)?([\W_].*)?", "test": r"(.*[\W_])?test(ing)?([\W_].*)?"}
+_LABELS = re.compile(r"(.*[\W_])?(train(ing)?|test)?(y|labels?|targets?|outcomes?|answers?|solutions?)([\W_].*)?")
+_ANSWERS = r"(sub|submit|solutions?|outputs?|predictions?|answers?|results?|entry)"
+_SAMPLES = (
+    r".*sample[\W_]?submission.*",
+    r".*submission[\W_]?(format|example|template|sample).*|.*(example|template)[\W_]?submission.*",
+    rf"(.*[\W_])?(sample|example)[\W_]?{_ANSWERS}([\W_].*)?|{_ANSWERS}[\W_]?(sample|example|template|format)",
+    r".*submission.*",
+)
+# Earlier outputs and their copies, whose columns need not suit this run.
+_OUTPUT = re.compile(r"submission(?!.*(format|example|template|sample))(.*(\d|bak|backup|old|copy|prev|orig).*)?")
 
 
 def find_files(folder: str | os.PathLike[str]) -> Files:
@@ -52,22 +80,47 @@ def find_files(folder: str | os.PathLike[str]) -> Files:
     if not path.exists():
         raise StackerError(f"{path} does not exist. Give the folder or zip that holds train.csv and test.csv.")
     files = _list(path)
-    if len(files) == 1 and files[0].member is None and files[0].name.lower().endswith(".zip"):
-        files = _list(files[0].path)
-    train = _choose(files, "train", r"train", r"(.*[\W_])?train(ing)?([\W_].*)?")
-    test = _choose(files, "test", r"test", r"(.*[\W_])?test(ing)?([\W_].*)?")
+    named = [file for file in files if _fits(file, "train") or _fits(file, "test")]
+    is_one_zip = len(named) == 1 and named[0].name.lower().endswith(".zip")
+    if path.is_dir() and (is_one_zip or not any(_fits(file, "train") for file in named)):
+        files = _list_inside(path) or files
+    tables = [file for file in files if _stem(file) and not _OUTPUT.fullmatch(_stem(file))]
+    train, test = (_choose_role(tables, role) for role in _ROLES)
     if train is None or test is None or train == test:
         role = "test" if train else "train"
-        found = f"Its tables are {', '.join(file.name for file in files[:12])}" if files else "It holds no tables"
+        for file in sorted(files, key=lambda file: not _fits(file, role)):
+            if _fits(file, role) or not tables:
+                check_format(file)
+        found = f"Its tables are {', '.join(file.name for file in tables[:12])}" if tables else "It holds no tables"
         raise StackerError(f"{path} has no {role} file. {found}. Name the file {role}.csv or {role}.parquet.")
-    # A file called just "submission" is an earlier output, whose columns need not suit this run.
-    others = [file for file in files if file not in (train, test) and _stem(file) != "submission"]
-    sample = _choose(others, "sample_submission", r".*sample[\W_]?submission.*", r".*submission.*")
+    sample = _choose([file for file in tables if file not in (train, test)], "sample_submission", *_SAMPLES)
+    for file in files if sample is None else ():
+        if any(re.fullmatch(pattern, file.name.lower().partition(".")[0]) for pattern in _SAMPLES[:-1]):
+            check_format(file)
     return Files(path.resolve().name if path.is_dir() else path.stem, train, test, sample)
+
+
+def label_files(train: File) -> list[File]:
+    """The tables beside train that are named as if they held its labels, such as `y_train.csv`."""
+    files = _list(train.path if train.member else train.path.parent)
+    named = [file for file in files if file != train and _LABELS.fullmatch(_stem(file))]
+    return [file for file in named if not re.search(r"test|sample|example|submission", _stem(file))]
+
+
+def check_format(file: File) -> None:
+    """Refuse a format that is known and that we cannot read."""
+    if remedy := _remedy(file.name):
+        raise StackerError(f"Cannot read {file}, since that format is not supported. {remedy}.")
+
+
+def format_of(file: File) -> str:
+    """The file's suffix in lower case, without that of its compression."""
+    return PurePosixPath(re.sub(rf"{_PACKED}$", "", file.name.lower())).suffix
 
 
 def read_bytes(file: File) -> bytes:
     """The file's content, decompressed."""
+    check_format(file)
     chunks: list[bytes] = []
     free = limits.free_memory()
     try:
@@ -94,31 +147,66 @@ def _unpacked(file: File, stream: Any) -> Any:
     return _UNPACK[suffix](stream) if suffix in _UNPACK else stream
 
 
-def _tables(names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if _TABLE.fullmatch(PurePosixPath(name).name))
+def _remedy(name: str) -> str | None:
+    return next((fix for end, fix in _REMEDIES.items() if re.fullmatch(rf"[^.~].*\.({end})", name.lower())), None)
+
+
+def _tables(names: Sequence[str]) -> list[str]:
+    """The names in the usual formats, or else those in the others."""
+    usual, other = (sorted(n for n in names if form.fullmatch(PurePosixPath(n).name)) for form in (_USUAL, _OTHER))
+    return usual or other
 
 
 def _list(path: Path) -> list[File]:
+    """The files in a folder or zip that are tables, readable or not. `train.csv/train.csv` counts as in the folder."""
     try:
         if path.is_dir():
-            return [File(path / name) for name in _tables(file.name for file in path.iterdir() if file.is_file())]
-        with zipfile.ZipFile(path) as archive:
-            return [File(path, name) for name in _tables(archive.namelist())]
+            files = []
+            for entry in sorted(path.iterdir()):
+                inner = entry.glob(f"{glob.escape(entry.name.partition('.')[0])}.*") if entry.is_dir() else [entry]
+                files += [File(file) for file in sorted(inner) if file.is_file()]
+        else:
+            with zipfile.ZipFile(path) as archive:
+                files = [File(path, name) for name in sorted(archive.namelist()) if not name.endswith("/")]
     except _DAMAGE as error:
+        check_format(File(path))
         raise StackerError(
             f"Cannot list {path}: {error}. Give the folder or zip that holds train.csv and test.csv."
         ) from error
+    return [file for file in files if _stem(file) or _remedy(file.name)]
+
+
+def _list_inside(folder: Path) -> list[File]:
+    """The files of the only subfolder or zip that has a train file."""
+    places = [entry for entry in sorted(folder.glob("[!._]*")) if entry.is_dir() or entry.suffix.lower() == ".zip"]
+    listings = {place: _list(place) for place in places if os.access(place, os.R_OK)}
+    found = {place: files for place, files in listings.items() if any(_fits(file, "train") for file in files)}
+    if len(found) > 1:
+        raise StackerError(f"{folder} holds several competitions: {', '.join(map(str, found))}. Give one of them.")
+    return next(iter(found.values()), [])
 
 
 def _stem(file: File) -> str:
-    return _TABLE.sub(r"\1", file.name).lower()
+    """The name in lower case without its format; empty if it is no table that we can read."""
+    match = _USUAL.fullmatch(file.name) or _OTHER.fullmatch(file.name)
+    return match[1].lower() if match and not _remedy(file.name) else ""
+
+
+def _fits(file: File, role: str) -> bool:
+    return bool(re.fullmatch(_ROLES[role], file.name.lower()))
+
+
+def _choose_role(files: list[File], role: str) -> File | None:
+    """Train or test: the file of just that name, else one that is not named like labels, else any."""
+    return _choose(files, role, role, rf"(?!(?:{_LABELS.pattern})$){_ROLES[role]}", _ROLES[role])
 
 
 def _choose(files: list[File], role: str, *patterns: str) -> File | None:
-    """The file that fits the first pattern that any does. One that lies beside its own archive is preferred."""
-    for pattern in patterns:
-        found = [file for file in files if re.fullmatch(pattern, _stem(file))]
-        found = [file for file in found if not any(str(file).startswith(f"{other}.") for other in found)]
+    """The file that fits the first pattern that any does. One beside its own archive or folder is preferred."""
+    for form, pattern in product((_USUAL, _OTHER), patterns):
+        found = [file for file in files if form.fullmatch(file.name) and re.fullmatch(pattern, _stem(file))]
+        found = [file for file in found if not any(file.name.startswith(f"{other.name}.") for other in found)]
+        found = [file for file in found if len(file.path.parts) == min(len(other.path.parts) for other in found)]
         if len(found) > 1:
             raise StackerError(
                 f"Several files could be the {role} file: {', '.join(map(str, found))}. Keep one of them there."

@@ -1,7 +1,7 @@
-"""Which columns are the target, the id and the weight."""
+"""Which columns are the target and the weight."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,75 +14,86 @@ from stacker.data.labels import names_classes
 from stacker.data.numbers import parse_numbers
 from stacker.data.sheet import Sheet, as_pandas, listed, match_names, name_key
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
+# What samples call their column of answers, whatever train calls the target.
+_PREDICTION = re.compile(r".*(pred|prob|expected|forecast|estimate).*|score|answer|output|result|value")
+_LABEL = re.compile(r"target|labels?|class(es)?|category|response|outcome")
+_JOIN = "join them to train by the id, as in train.merge(labels, on='id'), and use the result as train"
 
 
-def find_targets(train: Sheet, test: Sheet, sample: Sheet | None, given: Any, taken: Sequence[str]) -> list[str]:
-    """The named columns, or those that test lacks; the sample chooses among several. `taken` have other roles."""
+def find_targets(
+    train: Sheet, test: Sheet, sample: Sheet | None, given: Any, taken: Sequence[str], beside: Iterable[Sheet] = ()
+) -> list[str]:
+    """The named columns, or those that test lacks; the sample chooses among several.
+
+    `taken` have other roles. `beside` are the tables near train that may hold its labels; they are read only in doubt.
+    """
     if isinstance(as_pandas(given), np.ndarray | pd.Series | pd.DataFrame):
         raise StackerError("The target must be a column's name, not its values. Put them in train as a column.")
     if given is not None:
         wanted = [given] if isinstance(given, str | int) else list(given)
+        if absent := [str(name) for name in wanted if train.find(name) is None]:
+            _refuse_labels_apart(train, (sheet for sheet in beside if sheet.find(absent[0])), absent)
         names = list(dict.fromkeys(train.need(name, "target") for name in wanted))
         if not names or set(names) & set(taken):
             raise StackerError("The target must be one or more columns other than the id and the weight.")
         return names
-    lacking = [name for name, cells in train.columns.items() if name not in taken and _lacks(test, name, cells)]
-    if sample is not None:
-        asked = list(sample.columns)
-        # The sample's first column is its id, unless it stands alone.
-        values = asked[len(asked) > 1 :]
-        named = set(match_names(values, [name for name in train.columns if name not in taken]).values())
-        if chosen := [name for name in lacking if name in named]:
-            return chosen
-        if len(chosen := [name for name in lacking if names_classes(train.columns[name], asked)]) == 1:
-            return chosen
-        if len(named) == len(values):
-            return [name for name in train.columns if name in named]
+    free = [name for name in train.columns if name not in taken]
+    lacking = [name for name in free if _lacks(test, name, train.columns[name])]
+    asked = [] if sample is None else list(sample.columns)
+    # The sample's first column is its id, unless it stands alone.
+    values = asked[len(asked) > 1 :]
+    named = set(match_names(values, free).values())
+    if chosen := [name for name in lacking if name in named]:
+        return chosen
+    if asked and len(chosen := [name for name in lacking if names_classes(train.columns[name], asked)]) == 1:
+        return chosen
+    if asked and len(named) == len(values):
+        return [name for name in free if name in named]
     # A target may have gaps in train too.
-    lacking = lacking or [n for n, cells in train.columns.items() if n not in taken and _lacks(test, n, cells, 1)]
+    lacking = lacking or [name for name in free if _lacks(test, name, train.columns[name], 1)]
+    _refuse_labels_apart(train, beside, values)
     if len(lacking) == 1:
+        if sample is not None and len(values) == 1 and not _may_stand_for(values[0], sample, lacking[0], train):
+            raise StackerError(
+                f"{sample.label} asks for {values[0]!r}, which {train.label} lacks. If the labels are in another "
+                f"file, {_JOIN}. If they are {lacking[0]!r}, say so with --target, or target= in Python."
+            )
         return lacking
     cause = f"{listed(lacking)} are all missing from" if lacking else f"every column of {train.label} is also in"
-    raise StackerError(f"The target is ambiguous: {cause} {test.label}. Name it with --target, or target= in Python.")
+    raise StackerError(
+        f"The target is ambiguous: {cause} {test.label}. Name it with --target, or target= in Python. "
+        f"If the labels are in another file, {_JOIN}."
+    )
 
 
-def find_id(train: Sheet, test: Sheet, sample: Sheet | None, taken: Sequence[str]) -> str | None:
-    """The test column that the sample starts with, or one that is named like an id and never repeats."""
-    names = [name for name in test.columns if name not in taken]
-    if sample is not None and len(sample.columns) > 1:
-        first, ids = next(iter(sample.columns.items()))
-        if name := match_names([first], names).get(first):
-            return name
-        for name in names:
-            if _is_unique(test.columns[name]) and _sorted(test.columns[name]) == _sorted(ids):
-                return name
-    for name in sorted(names, key=lambda name: name_key(name) != "id"):
-        if name_key(name) == "id" and test.n_rows:
-            return name
-        if _ID_NAME.fullmatch(name) and (name == names[0] or name_key(name) == "id"):
-            sheets = [sheet for sheet in (train, test) if name in sheet.columns]
-            if all(_is_unique(sheet.columns[name]) for sheet in sheets):
-                return name
-    return None
+def _refuse_labels_apart(train: Sheet, beside: Iterable[Sheet], asked: Sequence[str]) -> None:
+    """Refuse if a table has a column that train lacks: one that is asked for, or one with a cell for each row."""
+    for sheet in beside:
+        new = [name for name in sheet.columns if train.find(name) is None and not name.startswith("Unnamed: ")]
+        if new and (sheet.n_rows == train.n_rows or match_names(asked, new)):
+            raise StackerError(
+                f"The labels seem to be {listed(new, 3)} in {sheet.label}, and not in {train.label}. First {_JOIN}. "
+                "Or name one of train's own columns with --target, or target= in Python."
+            )
 
 
-def read_ids(sheet: Sheet, name: str | None, unique: bool = True) -> np.ndarray:
-    """The ids as they were written; row numbers if the sheet has no such column."""
-    if name is None or name not in sheet.columns:
-        return sheet.row_numbers.astype(f"U{len(str(sheet.row_numbers.max(initial=0) + 1))}")
-    text = as_text(sheet.columns[name])
-    if text.null_count:
-        row = sheet.row_numbers[pc.index(pc.is_null(text), True).as_py()] + 1
-        raise StackerError(f"{sheet.where(name)}, the id, is empty in row {row}. Give that row an id, or delete it.")
-    if unique and not _is_unique(text):
-        counts = pc.value_counts(text)
-        twice = counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist()
-        raise StackerError(
-            f"{sheet.where(name)} has duplicate ids: {listed(twice, 3)}. "
-            "Delete the repeated rows, or name another column with --id, or id= in Python."
-        )
-    return np.asarray(text.to_numpy(zero_copy_only=False), dtype=str)
+def _may_stand_for(header: str, sample: Sheet, target: str, train: Sheet) -> bool:
+    """Whether the sample's value column can be meant for this target, although it has another name."""
+    asked, own = name_key(header), name_key(target)
+    if _PREDICTION.fullmatch(asked) or (min(len(asked), len(own)) > 2 and (asked in own or own in asked)):
+        return True
+    if own in ("target", "label", "y"):
+        return True
+    labels, shown = (pc.unique(as_text(c)).drop_null() for c in (train.columns[target], sample.columns[header]))
+    if len(labels) == 2 and asked in map(name_key, labels.to_pylist()):
+        return True
+    if count(parse_numbers(labels, train.decimal or ".", train.label)) * 2 <= len(labels):
+        known = {label.lower() for label in labels.to_pylist()}
+        if any(text.lower() in known or set(text.lower().split()) <= known for text in shown[:100].to_pylist()):
+            return True
+        if len(labels) > 2 or len(shown) > 1:
+            return False
+    return bool(_LABEL.fullmatch(asked)) and "fold" not in own
 
 
 def read_weights(train: Sheet, weight: Any, labelled: np.ndarray) -> np.ndarray | None:
@@ -112,11 +123,3 @@ def _lacks(test: Sheet, name: str, in_train: Cells, min_filled: int | None = Non
         return False
     filled = len(without(as_text(in_train), MISSING, PLACEHOLDERS)) >= (min_filled or len(in_train))
     return filled and not len(without(as_text(cells), MISSING, PLACEHOLDERS))
-
-
-def _is_unique(cells: Cells) -> bool:
-    return count(pc.unique(cells)) == len(cells)
-
-
-def _sorted(cells: Cells) -> list[str]:
-    return list(as_text(cells).sort().to_pylist())

@@ -1,12 +1,12 @@
 """A file or a frame as named columns whose text is still as it was written."""
 
 import io
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ from stacker.core import StackerError, suggest
 from stacker.data import limits
 from stacker.data.cells import Cells, as_text, count, from_series, matching
 from stacker.data.delimited import read_delimited
-from stacker.data.files import File, read_bytes
+from stacker.data.files import File, format_of, read_bytes
 from stacker.data.numbers import decimal_mark
 
 
@@ -34,6 +34,12 @@ class SparseRows:
 
 
 Source: TypeAlias = pd.DataFrame | SparseRows | File | str | os.PathLike[str]
+
+_READERS: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
+    **dict.fromkeys((".feather", ".arrow", ".ftr"), pd.read_feather),
+    **dict.fromkeys((".jsonl", ".ndjson"), lambda file: pd.DataFrame([*map(json.loads, filter(bytes.strip, file))])),
+    ".json": lambda file: pd.DataFrame(json.load(file)),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +138,12 @@ def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table")
         return _from_frame(source, role)
     if not isinstance(source, File | str | os.PathLike):
         raise StackerError(f"Give {role} as a pandas or Polars DataFrame or a path, not as {type(source).__name__}.")
-    file = source if isinstance(source, File) else File(Path(source).expanduser())
+    file = File.of(source)
     content = read_bytes(file)
     if content.startswith(b"PAR1") and not content[4:5].isalnum() and content[4:5] not in b",;\t\r\n":
-        return _from_frame(_read_parquet(content, file), file.name)
+        return _from_frame(_read_typed(pd.read_parquet, content, file), file.name)
+    if reader := _READERS.get(format_of(file)):
+        return _from_frame(_read_typed(reader, content, file), file.name)
     names, columns, delimiter = read_delimited(content, encoding, str(file))
     sheet = _sheet(file.name, names, _without_blank_rows(columns))
     _refuse_totals(sheet)
@@ -143,10 +151,10 @@ def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table")
     return replace(sheet, decimal=decimal_mark(head) or ("." if delimiter == "," else None))
 
 
-def _read_parquet(content: bytes, file: File) -> pd.DataFrame:
+def _read_typed(reader: Callable[..., pd.DataFrame], content: bytes, file: File) -> pd.DataFrame:
     try:
-        return pd.read_parquet(io.BytesIO(content))
-    except (pa.ArrowException, OSError) as error:
+        return reader(io.BytesIO(content))
+    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
         raise StackerError(f"Cannot read {file}: {error} Download or write it again.") from error
 
 

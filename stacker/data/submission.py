@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import StackerError, Task, write_atomically
+from stacker.data.cells import as_text, from_series
+from stacker.data.ids import are_row_numbers
 from stacker.data.labels import class_columns
 from stacker.data.sheet import listed, match_names
 from stacker.data.spelling import Spelling, spelled
@@ -71,6 +73,18 @@ def sample_order(sample: pd.DataFrame, layout: Layout, test_ids: np.ndarray, has
         lacking = np.delete(test_ids, order).tolist()
         raise StackerError(f"Test has ids that the sample submission lacks: {listed(lacking, 3)}. {fix}")
     return order
+
+
+def check_position(sample: pd.DataFrame | None, layout: Layout, has_ids: bool) -> None:
+    """Refuse a sample with ids that test lacks, unless they are row numbers: nothing shows that they run in step."""
+    if sample is None or (has_ids and layout.id is not None):
+        return
+    others = [name for name in sample if name not in (*layout.outputs, *layout.absent)]
+    if others and not any(are_row_numbers(as_text(from_series(sample[name]))) for name in others):
+        raise StackerError(
+            f"The sample submission's ids, such as {listed(sample[others[0]][:3])}, are not in test, nor made of its "
+            f"columns, nor row numbers in order. Add the column {others[0]!r} to test, so that rows can be matched."
+        )
 
 
 def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout, spelling: Spelling) -> str:

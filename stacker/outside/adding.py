@@ -107,7 +107,8 @@ class Adder:
         in_sample = list(dataset.sample)[:1] if dataset.sample is not None and dataset.sample.shape[1] > 1 else []
         names = tuple(dict.fromkeys(filter(None, [dataset.id_name, *in_sample, "id"])))
         labelled = dataset.labelled if part == "train" else None
-        frame = rows.read(source, rows.Rows(ids, needed, names, dataset.id_name is not None, labelled), where)
+        wanted = rows.Rows(ids, needed, names, dataset.id_name is not None, labelled, dataset.key)
+        frame = rows.read(source, wanted, where)
         return frame.dropna(axis=1, how="all") if frame.shape[1] > 1 else frame
 
     def _split(self, frame: pd.DataFrame, where: str) -> dict[str, pd.DataFrame]:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from stacker.core import StackerError, log
 from stacker.data import read_frame
-from stacker.data.sheet import as_pandas, listed, name_key
+from stacker.data.keys import Key
+from stacker.data.sheet import as_pandas, listed, name_key, read_sheet
 
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 _SAVED_INDEX = "Unnamed: 0"
@@ -28,6 +29,11 @@ class Rows:
     id_names: tuple[str, ...]
     has_ids: bool
     labelled: np.ndarray | None = None
+    key: Key | None = None
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [*self.id_names, *(self.key.columns if self.key else ())]
 
     def among(self, n_rows: int) -> "Rows":
         """The same rows in a table of `n_rows`, which may hold those without a target too."""
@@ -45,7 +51,7 @@ def describe(source: Any, otherwise: str) -> str:
 def read(source: Any, rows: Rows, where: str) -> pd.DataFrame:
     """A row for each of `rows.needed`, without the id column. An array's columns are named "0", "1", ..."""
     frame = _load(as_pandas(source), rows, where)
-    rows = rows.among(len(frame))
+    frame, rows = _with_joined_id(frame, rows), rows.among(len(frame))
     if (name := _id_column(frame, rows)) is not None:
         return _by_id(frame.drop(columns=[name, _SAVED_INDEX], errors="ignore"), _as_ids(frame[name]), rows, where)
     if _SAVED_INDEX in frame:
@@ -66,7 +72,7 @@ def _load(source: Any, rows: Rows, where: str) -> pd.DataFrame:
         if set(PICKLES) & {suffix.lower() for suffix in path.suffixes}:
             raise StackerError(f"{where} is a pickle, and loading one can run code. Save it as .npy, CSV or Parquet.")
         if path.suffix.lower() != ".npy":
-            return read_frame(path, text=rows.id_names)
+            return read_frame(path, text=rows.text_columns)
         try:
             source = np.load(path, allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
@@ -82,7 +88,17 @@ def _load(source: Any, rows: Rows, where: str) -> pd.DataFrame:
         # An unnamed index counts as ids only where it cannot be row numbers.
         is_ids = _holds_ids(frame.index.to_series(), rows) and set(frame.index) != set(range(len(frame)))
         frame = frame.rename_axis(rows.id_names[0]) if is_ids else frame
-    return read_frame(frame, text=rows.id_names)
+    return read_frame(frame, text=rows.text_columns)
+
+
+def _with_joined_id(frame: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """With one id column in place of the columns that the id is made of."""
+    if rows.key is None or (joined := rows.key.join(sheet := read_sheet(frame))) is None:
+        return frame
+    ids = pd.Series(joined.to_pylist())
+    if ids.duplicated().any():
+        return frame
+    return frame.drop(columns=[sheet.find(name) for name in rows.key.columns]).assign(**{rows.id_names[0]: ids})
 
 
 def _as_ids(column: pd.Series) -> pd.Series:

@@ -42,7 +42,9 @@ def test_every_container_gives_the_frames_back(frames, tmp_path, ending, zipped)
         (["gender_submission.csv", "submission.csv"], "gender_submission.csv"),
         (["sampleSubmission.csv", "my_submission.csv", "train_extra.csv"], "sampleSubmission.csv"),
         (["sample_submission.csv", "sample_submission.csv.zip"], "sample_submission.csv"),
-        (["submission.csv"], None),
+        (["submission.csv", "submission.bak.csv", "submission (2).csv"], None),
+        (["sample_solution.csv", "my_submission.csv"], "sample_solution.csv"),
+        (["submission_format.csv", "my_submission.csv"], "submission_format.csv"),
     ],
 )
 def test_an_earlier_output_is_not_taken_for_the_sample(write, tmp_path, others, sample):
@@ -79,3 +81,61 @@ def test_a_file_that_unpacks_past_free_memory_is_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "free_memory", lambda: 100_000)
     with pytest.raises(StackerError, match="GB of memory"):
         read_frame(write("big.csv.gz", gzip.compress(b"a,b\n" + b"1,2\n" * 50_000)))
+
+
+@pytest.mark.parametrize("place", ["{}.feather", "{}.jsonl", "{}.json", "{}.gz", "{0}.csv/{0}.csv", "shop/{}.csv"])
+def test_other_formats_and_unzipped_folders_are_read(frames, tmp_path, place):
+    for name, frame in zip(NAMES, frames, strict=True):
+        (path := tmp_path / place.format(name)).parent.mkdir(exist_ok=True)
+        if "json" in place:
+            frame.to_json(path, orient="records", lines=place.endswith("l"), date_format="iso")
+        else:
+            frame.to_feather(path) if "feather" in place else frame.to_csv(path, index=False)
+    found = read(tmp_path)
+    assert_frame_equal(found.train, Dataset.read(frames[0], frames[1]).train)
+    assert found.sample["id"].tolist() == frames[1]["id"].tolist()
+
+
+def test_an_output_beside_the_download_does_not_hide_it(write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "shop.zip", "w") as archive:
+        archive.writestr("train.csv", "")
+        archive.writestr("test.csv", "")
+    write("submission.csv", "")
+    assert find_files(tmp_path).train.member == "train.csv"
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["train.csv.7z", "test.csv.7z"], r"train\.csv\.7z.* Unpack it"),
+        (["all.tar.gz"], r"all\.tar\.gz.* Unpack it"),
+        (["train.csv", "test.xlsx"], r"test\.xlsx.* Save it as CSV"),
+        (["train.csv", "test.csv", "sample_submission.csv.7z"], r"sample_submission\.csv\.7z.* Unpack it"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_with_its_remedy(write, tmp_path, names, cause):
+    paths = [write(name, "") for name in names]
+    with pytest.raises(StackerError, match=cause):
+        find_files(tmp_path)
+    with pytest.raises(StackerError, match="not supported"):
+        read_frame(paths[-1])
+
+
+@pytest.mark.parametrize("names", [("train_values", "train_labels", "test_values"), ("X_train", "y_train", "X_test")])
+@pytest.mark.parametrize("extra", [{}, {"source": ["web", "shop"] * 20}])
+def test_labels_in_a_second_file_must_be_joined(frames, tmp_path, names, extra):
+    train, test, _ = frames
+    for name, frame in zip(
+        names, (train.drop(columns="label").assign(**extra), train[["id", "label"]], test), strict=True
+    ):
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(StackerError, match=f"'label' in {names[1]}.csv.* join them"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("header", ["price", "y", "target"])
+def test_a_train_only_column_is_not_the_target_that_the_sample_names(frames, header):
+    train, test, sample = frames
+    train = train.drop(columns="label").assign(source=["web", "shop", "mail", "web"] * 10)
+    with pytest.raises(StackerError, match=f"asks for '{header}'.* join them"):
+        Dataset.read(train, test, sample_submission=sample[["id"]].assign(**{header: 0}))
