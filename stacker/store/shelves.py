@@ -1,19 +1,30 @@
 """Where a store's bytes lie: in a folder, or in memory. Names are relative, with forward slashes."""
 
+import errno
 import mmap
 import os
-from collections.abc import Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from stacker.core import StackerError
 
 Content = bytes | mmap.mmap
+T = TypeVar("T")
 
 # A mapped file holds a file descriptor, so only large ones are mapped.
 _MAPPED_FROM = 2 << 20
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+# What opening a workspace writes along the way. If it is read-only, these are kept in memory instead.
+_BOOKKEEPING = ("workspace.json", "about.json", "notes/", "functions/", "recipes/")
+
+
+class ReadOnlyError(StackerError):
+    """A result cannot be kept, since the workspace cannot be written."""
 
 
 class Shelf(Protocol):
@@ -38,15 +49,20 @@ class Folder:
     """Writers take turns, so one scratch file serves them all, and the next write clears what a kill left of it.
 
     Nothing waits for the disk to flush. Checksums and spare copies deal with what a power cut loses.
+    A read-only folder can be read, and refuses only writes that would change a result.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._unsaved: dict[str, bytes] = {}
 
     def read(self, name: str) -> Content | None:
+        if name in self._unsaved:
+            return self._unsaved[name]
         try:
-            with (self.path / name).open("rb") as file:
-                if os.fstat(file.fileno()).st_size < _MAPPED_FROM:
+            with _retry_if_in_use(lambda: (self.path / name).open("rb")) as file:
+                # Windows could not replace or delete a file while any process held a map of it.
+                if os.fstat(file.fileno()).st_size < _MAPPED_FROM or sys.platform == "win32":
                     return file.read()
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except FileNotFoundError:
@@ -63,33 +79,82 @@ class Folder:
         return sorted(path.name for path in (self.path / folder).glob("*"))
 
     def write(self, name: str, *pieces: bytes) -> None:
-        file, scratch = self.path / name, self.path / ".writing"
-        with self.locked():
+        """A file that has this content already is left alone."""
+        try:
+            with self.locked():
+                if not self._holds(name, pieces):
+                    with self._scratch(pieces) as scratch:
+                        (file := self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                        _retry_if_in_use(lambda: scratch.replace(file))
+                    self._unsaved.pop(name, None)
+        except ReadOnlyError:
+            if not name.removeprefix("spare/").startswith(_BOOKKEEPING):
+                raise
+            self._unsaved[name] = b"".join(pieces)
+
+    def _holds(self, name: str, pieces: tuple[bytes, ...]) -> bool:
+        file = self.path / name
+        if name in self._unsaved or not file.is_file() or file.stat().st_size != sum(map(len, pieces)):
+            return False
+        with file.open("rb") as stream:
+            return all(stream.read(len(piece)) == piece for piece in pieces)
+
+    @contextmanager
+    def _scratch(self, pieces: tuple[bytes, ...]) -> Iterator[Path]:
+        scratch = self.path / ".writing"
+        with _lock(self.path, os.getpid()):
             try:
                 with scratch.open("wb") as stream:
                     stream.writelines(pieces)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                scratch.replace(file)
+                yield scratch
             finally:
                 scratch.unlink(missing_ok=True)
 
+    def check_writable(self) -> None:
+        """Raise `ReadOnlyError` unless a file can be made here. Only trying tells, on Windows or a network."""
+        with self.locked(), self._scratch(()):
+            pass
+
     def remove(self, name: str) -> int:
-        with self.locked():
-            size = file.stat().st_size if (file := self.path / name).exists() else 0
-            file.unlink(missing_ok=True)
+        with self.locked(), _lock(self.path, os.getpid()):
+            if not (file := self.path / name).exists():
+                return 0
+            size = file.stat().st_size
+            _retry_if_in_use(file.unlink)
         return size
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Where not even the lock can be written, the block runs without it. Its writes then fail on the lock."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with _lock(self.path, os.getpid()):
+            with ExitStack() as stack:
+                try:
+                    stack.enter_context(_lock(self.path, os.getpid()))
+                except OSError as error:
+                    if error.errno not in _READ_ONLY:
+                        raise
                 yield
         except OSError as error:
+            problem = f"{self.path} cannot be written: {error.strerror or error}."
+            if error.errno in _READ_ONLY:
+                raise ReadOnlyError(
+                    f"{problem} A read-only workspace can submit, predict and report. "
+                    "To add to it, copy it to a folder of your own and name that as the workspace."
+                ) from error
             raise StackerError(
-                f"{self.path} cannot be written: {error.strerror or error}. Finished candidates are safe. "
+                f"{problem} Finished candidates are safe. "
                 "Free some space (`stacker prune` can) or name another workspace, then run again."
             ) from error
+
+
+def _retry_if_in_use(action: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is being read, and to read one that is being replaced."""
+    for _ in range(100 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.05)
+    return action()
 
 
 @cache

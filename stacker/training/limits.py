@@ -5,6 +5,7 @@ import shutil
 from stacker.core import StackerError
 from stacker.core.resources import free_memory, process_headroom
 from stacker.store import Store
+from stacker.store.shelves import Folder
 from stacker.training.problem import Problem
 
 
@@ -30,6 +31,7 @@ def check_memory(problem: Problem, lanes: int) -> None:
 def check_disk(problem: Problem, store: Store) -> None:
     if not store.on_disk:
         return
+    Folder(store.folder).check_writable()
     place = next(folder for folder in (store.folder, *store.folder.parents) if folder.exists())
     if (needed := 4 * _n_predictions(problem) + 2**20) > (free := shutil.disk_usage(place).free):
         raise StackerError(
