@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Iterable
 
-# Words that show, in a pickle, that it may run a library. Some feature steps rank columns with LightGBM.
+# Words that show, in a pickle, that it may run a library. The network and some steps rank columns with LightGBM.
 _WORDS = {
     "torch": (b"torch", b"stacker.models.network"),
-    "lightgbm": (b"lightgbm", b"stacker.features"),
+    "lightgbm": (b"lightgbm", b"stacker.features", b"stacker.models.network"),
     "xgboost": (b"xgboost",),
 }
 

@@ -2,5 +2,6 @@
 
 from stacker.inference.nodes import BlendNode, ModelNode, pack, unpack
 from stacker.inference.stack import Stack
+from stacker.inference.upgrades import made_with
 
-__all__ = ["BlendNode", "ModelNode", "Stack", "pack", "unpack"]
+__all__ = ["BlendNode", "ModelNode", "Stack", "made_with", "pack", "unpack"]

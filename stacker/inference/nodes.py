@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from stacker.core import ALL_ROWS, Predictor, StackerError, Table
+from stacker.core import ALL_ROWS, Predictor, Table, log
+from stacker.core.openmp import can_clash, needs_own_process, openmp_libraries
 from stacker.data import Schema
+from stacker.inference.upgrades import OTHER_PYTHON, LoadError
 from stacker.store.code import dumps
 
 _FEW = 1000
@@ -25,14 +27,24 @@ def pack(thing: Any) -> bytes:
 def unpack(packed: bytes) -> Any:
     """What `pack` or `ModelNode.packed` gave. A length starts with a zero byte, and a bare pickle does not."""
     try:
-        if packed[0]:
-            return pickle.loads(packed)
-        return pickle.loads(pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8])))
+        return pickle.loads(_pickle_in(packed))
     except Exception as error:
-        raise StackerError(
-            f"A stored model cannot be loaded ({type(error).__name__}: {error}). "
-            "It may come from other versions of Python or the libraries. Train it again."
+        cause = f"{type(error).__name__}: {error}"
+        raise LoadError(
+            f"A stored model cannot be loaded ({cause}). "
+            "It may come from other versions of Python or the libraries. Train it again.",
+            cause,
         ) from error
+
+
+def _pickle_in(packed: bytes) -> bytes:
+    pickled = packed
+    if not packed[0]:
+        pickled = pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8]), asbytes=True)
+    # Another Python's bytecode loads, and then crashes the process or computes something else.
+    if OTHER_PYTHON.get() and b"\x08CodeType" in pickled:
+        raise ValueError("it holds your own code, compiled for another Python")
+    return pickled
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,11 @@ class ModelNode:
         return pieces
 
     def predict(self, table: Table) -> np.ndarray:
+        if can_clash() and self.folds and needs_own_process(pickled := _pickle_in(self.folds[0])):
+            return _predict_in_worker(pickled, self, table)
+        return self._predict(table)
+
+    def _predict(self, table: Table) -> np.ndarray:
         """For few rows unpacking is most of the work, so it is done once. For many, a fold at a time is in memory."""
         total = np.zeros(1)
         for fold, share in zip(
@@ -89,4 +106,22 @@ class BlendNode:
     needs: list[str]
 
     def predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
+        if can_clash() and needs_own_process(pickled := dumps(self.fitted)):
+            return _predict_in_worker(pickled, self, table, members, needed)
+        return self._predict(table, members, needed)
+
+    def _predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
         return self.fitted.apply(members, meta=self.meta and self.meta(table, needed), table=table)
+
+
+def _predict_in_worker(pickled: bytes, node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:
+    """Predict in a process that keeps the libraries of `pickled` apart from those that they clash with."""
+    from stacker.training.calls import Call
+    from stacker.training.processes import local_workers
+
+    call = replace(Call.of(_predict, node, *inputs), imports=(), openmp=openmp_libraries(pickled))
+    return np.asarray(local_workers(1).submit_call(call, None, log.warning).result())
+
+
+def _predict(shared: None, node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:
+    return node._predict(*inputs)

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from stacker.core import StackerError
+from stacker.store.origins import versions
 from stacker.tracking.destination import OFFLINE
 from stacker.tracking.process import import_path
 
@@ -21,7 +22,11 @@ import pickle, sys
 before = set(sys.modules)
 predictor, example = pickle.load(sys.stdin.buffer)
 predictor.predict(example)
-print("\\n", *{name.partition(".")[0] for name in set(sys.modules) - before})
+loaded = set(sys.modules)
+if processes := sys.modules.get("stacker.training.processes"):
+    # On macOS a worker has predicted with PyTorch. A job that names it goes to the same worker.
+    loaded |= processes.local_workers(1).submit(lambda *_: set(sys.modules), None, "torch", threads=1).result()
+print("\\n", *{name.partition(".")[0] for name in loaded - before})
 """
 
 
@@ -36,18 +41,19 @@ def export_model(predictor: Any, example_frame: pd.DataFrame, path: str | PathLi
     settings = OFFLINE | {"MLFLOW_UV_AUTO_DETECT": "false", "MLFLOW_DISABLE_AGENT_HINT": "true"}
     with patch.dict(os.environ, settings), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         _save(predictor, example_frame.head(5), Path(scratch) / "model")
+        if folder.exists():
+            folder.rmdir()
         (Path(scratch) / "model").replace(folder)
     return folder
 
 
 def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
+    import cloudpickle
     from mlflow.models import ModelSignature, infer_signature
-    from mlflow.pyfunc import PythonModel, save_model
+    from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    class Model(PythonModel):
-        def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-            return predictor.predict(model_input)
+    from stacker.tracking.pyfunc import ExportedModel
 
     # MLflow's typed columns refuse whole numbers for decimals, and missing values for integers and text.
     # The predictor types and checks its input itself.
@@ -58,7 +64,7 @@ def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
     try:
         save_model(
             folder,
-            python_model=Model(),
+            python_model=ExportedModel(cloudpickle.dumps(predictor), versions()),
             signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),
             input_example=example,
             code_paths=[str(Path(__file__).parents[1])],

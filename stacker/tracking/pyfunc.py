@@ -1,0 +1,28 @@
+"""The object in an exported model's pickle."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from mlflow.pyfunc import PythonModel
+
+from stacker.inference import made_with, unpack
+
+
+class ExportedModel(PythonModel):
+    """A pickled predictor with the versions that made it, which load whatever has been upgraded since."""
+
+    def __init__(self, pickled: bytes, versions: Mapping[str, str]) -> None:
+        self.pickled, self.versions = pickled, dict(versions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExportedModel, (self.pickled, self.versions)
+
+    @cached_property
+    def _predictor(self) -> Any:
+        return unpack(self.pickled)
+
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        with made_with(self.versions, "The exported model"):
+            return self._predictor.predict(model_input)
