@@ -1,4 +1,4 @@
-"""The process that talks to MLflow. It reads one request a line and answers each with an error's text, or ""."""
+"""The process that talks to MLflow. It reads one request a line, and answers each with any error and warning."""
 
 import faulthandler
 import gc
@@ -6,8 +6,8 @@ import json
 import os
 import sys
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
+
+from stacker.core.lifetime import exit_with, ignore_stop_signals
 
 # It ends after this many seconds without a request or without progress, so nobody waits on it for ever.
 _PATIENCE = 120
@@ -15,13 +15,6 @@ _PATIENCE = 120
 
 def _progress() -> None:
     faulthandler.dump_traceback_later(_PATIENCE, exit=True)
-
-
-def _listen(requests: SimpleQueue[str]) -> None:
-    """Its input closes when its parent ends, however that happens."""
-    for line in sys.stdin:
-        requests.put(line)
-    os._exit(0)
 
 
 def _cause(error: BaseException) -> str:
@@ -32,8 +25,8 @@ def _cause(error: BaseException) -> str:
 
 def main() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
-    requests: SimpleQueue[str] = SimpleQueue()
-    Thread(target=_listen, args=[requests], daemon=True).start()
+    ignore_stop_signals()
+    exit_with(int(sys.argv[1]))
     _progress()
     # Collecting garbage during the imports and the first sync would make them half as slow again.
     gc.disable()
@@ -44,25 +37,28 @@ def main() -> None:
 
     mirrors: dict[str, Mirror] = {}
     births: dict[Destination, int | None] = {}
-    while request := requests.get():
+    while request := sys.stdin.readline():
         _progress()
         folder, address, is_file = json.loads(request)
-        store, destination, answer = Store(Path(folder)), Destination(address, is_file), ""
+        store, destination, problem, warning = Store(Path(folder)), Destination(address, is_file), "", ""
         try:
             if store.about:
+                is_unusable = destination.belongs_to(store) and database.is_unusable(destination)
+                if destination in births and (is_unusable or births[destination] != destination.birth()):
+                    os._exit(0)  # MLflow holds on to the file that it opened; a new process will not.
                 if is_file:
-                    database.create(destination)
+                    warning = database.create(destination, is_unusable)
                 if request not in mirrors:
                     mirrors[request] = Mirror(store, destination, _progress)
-                if births.setdefault(destination, birth := destination.birth()) != birth:
-                    os._exit(0)  # MLflow holds on to the file that was replaced; a new process will not.
+                births[destination] = destination.birth()
                 mirrors[request].sync()
         except Exception as error:
-            answer = _cause(error)
-        print(json.dumps(answer), file=answers, flush=True)
+            problem = _cause(error)
+        print(json.dumps([problem, warning]), file=answers, flush=True)
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
+    os._exit(0)
 
 
 if __name__ == "__main__":

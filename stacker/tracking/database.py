@@ -1,24 +1,46 @@
 """MLflow's SQLite file: making it safely, and keeping its artifact paths right when its folder moves."""
 
 import sqlite3
+import time
 import uuid
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.store.db.utils import _get_latest_schema_revision
 
 from stacker.core import write_atomically
 from stacker.tracking.destination import Destination
 
+_expected_revision = cache(_get_latest_schema_revision)
 
-def create(destination: Destination) -> None:
-    """MLflow's migrations survive neither a kill nor a second process, so they run in memory and under a lock."""
-    path = Path(destination.address)
+
+def is_unusable(destination: Destination) -> bool:
+    """Whether there is a file that is damaged, or has the schema of another version of MLflow."""
+    return _has_content(Path(destination.address)) and destination.revision() != _expected_revision()
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def create(destination: Destination, may_set_aside: bool) -> str:
+    """Make the database unless it is there. Returns what to tell the user, or "".
+
+    MLflow's migrations survive neither a kill nor a second process, so they run in memory and under a lock.
+    """
+    path, warning = Path(destination.address), ""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
-        if path.exists() and path.stat().st_size:
-            return
+        if may_set_aside and is_unusable(destination):
+            warning = (
+                f"{path} was damaged or made by another version of MLflow. "
+                f"It is kept as {_set_aside(path).name}, and rebuilt from the workspace."
+            )
+        if _has_content(path):
+            return ""
         # SQLite would apply a deleted database's journal to the new one.
         Path(f"{path}-journal").unlink(missing_ok=True)
         name = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
@@ -26,6 +48,15 @@ def create(destination: Destination) -> None:
             MlflowClient(f"sqlite:///{name}&uri=true")
             with closing(sqlite3.connect(scratch)) as file:
                 memory.backup(file)
+    return warning
+
+
+def _set_aside(path: Path) -> Path:
+    backup = path.with_name(f"{path.name}.{time.strftime('%Y%m%d')}-{uuid.uuid4().hex[:6]}.bak")
+    for ending in ("-journal", "-wal", "-shm", ""):
+        if (file := Path(f"{path}{ending}")).exists():
+            file.rename(f"{backup}{ending}")
+    return backup
 
 
 def artifact_location(destination: Destination, store_key: str) -> str:

@@ -6,6 +6,8 @@ import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,10 +21,18 @@ OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 NOTE = "mlflow"
 
 _SQLITE = "sqlite:///"
+# What SQLite says of a file that is damaged or lacks a table, as opposed to one that is locked or out of reach.
+_DAMAGE = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+_installed_version = cache(metadata.version)
 
 
 def without_passwords(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def _own_file(workspace: Path) -> str:
+    return str((workspace / "mlflow.db").resolve())
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ class Destination:
     def of(cls, workspace: Path) -> "Destination":
         """What `MLFLOW_TRACKING_URI` names, or else the workspace's own database."""
         if not (uri := os.environ.get("MLFLOW_TRACKING_URI")):
-            return cls(str((workspace / "mlflow.db").resolve()), is_file=True)
+            return cls(_own_file(workspace), is_file=True)
         if uri.startswith(_SQLITE):
             return cls(str(Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).resolve()), is_file=True)
         return cls(uri, is_file=False)
@@ -52,19 +62,36 @@ class Destination:
 
         return URL.create("sqlite", database=self.address).render_as_string()
 
+    def belongs_to(self, store: Store) -> bool:
+        """Whether it is the workspace's own database, as opposed to one that the user keeps."""
+        return self.address == _own_file(store.workspace)
+
     def birth(self) -> int | None:
         """When the database file was made, to tell it from another at the same path."""
+        return self._query("SELECT min(creation_time) FROM experiments")
+
+    def revision(self) -> str | None:
+        """The file's schema revision; `None` if it is absent or damaged."""
+        is_intact = self._query("PRAGMA quick_check(1)") == "ok"
+        return self._query("SELECT max(version_num) FROM alembic_version") if is_intact else None
+
+    def _query(self, statement: str) -> Any:
+        """The first value of the result; `None` if there is no sound file with those tables."""
         if not self.is_file or not Path(self.address).exists():
             return None
-        with closing(sqlite3.connect(f"{Path(self.address).as_uri()}?mode=rw", timeout=20, uri=True)) as database:
-            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiments'").fetchone():
+        try:
+            with closing(sqlite3.connect(f"{Path(self.address).as_uri()}?mode=rw", timeout=20, uri=True)) as database:
+                return database.execute(statement).fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
                 return None
-            return database.execute("SELECT min(creation_time) FROM experiments").fetchone()[0]
+            raise
 
-    def stamp(self, entries: dict[str, Any]) -> str:
+    def stamp(self, store: Store, entries: dict[str, Any]) -> str:
         """A digest of all that a sync of a store's `entries` depends on."""
         content = [(name, label, record.created) for name, (label, record) in entries.items()]
-        return hashlib.sha256(repr((self.address, self.birth(), content)).encode()).hexdigest()
+        schema = (self.revision(), _installed_version("mlflow")) if self.belongs_to(store) else None
+        return hashlib.sha256(repr((self.address, self.birth(), schema, content)).encode()).hexdigest()
 
     def is_current(self, store: Store) -> bool:
-        return (store.note(NOTE) or {}).get("stamp") == self.stamp(store.entries())
+        return (store.note(NOTE) or {}).get("stamp") == self.stamp(store, store.entries())

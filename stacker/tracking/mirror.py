@@ -38,7 +38,7 @@ class Mirror:
     def sync(self) -> None:
         with FileLock(self.store.folder / "mlflow.lock"):
             entries, note = self.store.entries(), self.store.note(NOTE) or {}
-            stamp = self.destination.stamp(entries)
+            stamp = self.destination.stamp(self.store, entries)
             self.store.keep_note(NOTE, note | {"stamp": None, "writer": None})
             if (
                 note.get("writer") != self.writer
@@ -70,6 +70,8 @@ class Mirror:
         found = self.client.search_experiments(ViewType.ALL, filter_string=f"tags.`{KEY}` = '{key}'")
         if not found:
             name = str(about["name"])[:200]
+            # Databricks takes only an absolute path as a name.
+            name = f"/Shared/{name}" if self.destination.address.startswith("databricks") else name
             if self.client.get_experiment_by_name(name):
                 name = f"{name} ({about['metric']}, {about['n_folds']} folds, {key[:6]})"
             return self.client.create_experiment(name, location, experiment_tags(key, about))

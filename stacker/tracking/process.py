@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from threading import Lock
 
+from stacker.core import log
 from stacker.store import Store
 from stacker.tracking.destination import OFFLINE, Destination
 
@@ -44,7 +45,10 @@ class SyncProcess:
                     if not answer:
                         self.stop()
                 if answer:
-                    return str(json.loads(answer))
+                    problem, warning = json.loads(answer)
+                    if warning:
+                        log.warning("%s", warning)
+                    return str(problem)
         return "The process that writes to MLflow ended without an answer; check that `import mlflow` works"
 
     def _exchange(self, request: bytes) -> bytes:
@@ -77,7 +81,7 @@ def import_path() -> dict[str, str]:
 def _start() -> "subprocess.Popen[bytes]":
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __package__],
+        [sys.executable, "-P", "-m", __package__, str(os.getpid())],
         bufsize=0,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -6,6 +6,7 @@ from threading import Event, Lock, Thread
 
 from stacker.core import StackerError, log
 from stacker.store import Store
+from stacker.store.shelves import Folder, ReadOnlyError
 from stacker.tracking.destination import Destination, without_passwords
 from stacker.tracking.process import PROCESS
 
@@ -20,12 +21,13 @@ def sync(store: Store) -> None:
 
 def _sync(store: Store, destination: Destination) -> None:
     try:
-        if not store.about or destination.is_current(store) or not (problem := PROCESS.ask(store, destination)):
+        if not store.about or destination.is_current(store):
             return
-    except sqlite3.OperationalError as error:
-        problem = str(error)
+        Folder(store.folder).check_writable()
+        if not (problem := PROCESS.ask(store, destination)):
+            return
     except sqlite3.DatabaseError as error:
-        problem = f"{error}; delete it to have it rebuilt"
+        problem = str(error)
     cause = without_passwords(problem).splitlines()[0][:300].rstrip(".")
     raise StackerError(
         f"MLflow at {destination} was not updated ({cause}). Nothing is lost: the next run or `stacker ui` catches up."
@@ -66,6 +68,9 @@ class Tracker:
         while self._take(retry=failures > 0):
             try:
                 _sync(self.store, self.destination)
+                failures = 0
+            except ReadOnlyError:
+                # Nothing can have changed in it.
                 failures = 0
             except Exception as error:
                 if not failures and self.store.about:

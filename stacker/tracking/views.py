@@ -147,7 +147,7 @@ def _markdown(text: str) -> str:
 def _description(record: Record, experiment: str, members: dict[str, str]) -> str | None:
     """Markdown for the run's page: the error, or links to a blend's members."""
     if record.error:
-        return f"Failed: {_markdown(record.error[:600])}"
+        return f"Failed: {_markdown(record.error.splitlines()[0][:600])}"
     if not members:
         return None
     weights = member_weights(record.weights) if record.weights else {}

@@ -95,14 +95,6 @@ def test_the_users_own_run_and_settings_are_left_alone(shop, monkeypatch):
     assert "mlflow.parentRunId" not in shop.runs()["a"].data.tags
 
 
-def test_a_damaged_database_is_one_warning_with_the_fix(make_shop, tmp_path, capsys):
-    shop = make_shop(tmp_path)
-    (tmp_path / "mlflow.db").write_text("not a database" * 100)
-    shop.add("a")
-    Tracker(shop.store).close()
-    assert capsys.readouterr().err.count("delete it to have it rebuilt") == 1
-
-
 def test_a_server_that_is_down_is_named_without_its_password(shop, port, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port}")
     with pytest.raises(StackerError, match=f"http://127.0.0.1:{port} was not updated") as caught:
