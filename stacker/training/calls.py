@@ -68,7 +68,7 @@ class Call:
         threads = safe_threads(self.threads, self.openmp)
 
         def here(context: Context) -> Context:
-            delay = self.clock_ahead + min(getattr(context, "grace", 0.0), self.waited + time.time() - sent)
+            delay = self.clock_ahead + min(context.grace, self.waited + time.time() - sent)
             deadline = context.deadline and context.deadline + delay
             device = context.device if self.gpu_users else "cpu"
             return replace(context, threads=min(context.threads, threads), deadline=deadline, device=device)

@@ -13,6 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from stacker import StackerError
+from stacker.core import Context
 from stacker.training import local_workers, thread_workers
 from stacker.training.processes import LocalWorkers
 from stacker.training.threads import ThreadWorkers
@@ -216,3 +217,14 @@ def test_a_worker_leaves_stop_signals_to_its_parent_but_can_terminate_its_own_ch
         return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]), subprocess.call("kill $$", shell=True)
 
     assert processes.submit(signalled, SHARED, threads=1).result() == (-signal.SIGTERM, -signal.SIGTERM)
+
+
+@pytest.mark.parametrize(("grace", "least", "most"), [(0, 0, 0), (0.1, 0.1, 0.1), (np.inf, 0.2, np.inf)])
+def test_start_up_puts_off_a_deadline_as_far_as_its_grace_allows(processes, grace, least, most):
+    class SlowToLoad:
+        def __reduce__(self):
+            return time.sleep, (0.2,)
+
+    context = Context(deadline=1000.0, grace=grace)
+    deadline = processes.submit(lambda _, slow, given: given.deadline, SHARED, SlowToLoad(), context, threads=1)
+    assert 1000 + least <= deadline.result() <= 1000 + most
