@@ -1,20 +1,53 @@
 """CatBoost (extra `catboost`)."""
 
+import inspect
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from stacker.core import Context, Fit, Part, Predictor, Table, Target, Task, require
+from stacker.core import Context, Fit, Part, Predictor, StackerError, Table, Target, Task, require, suggest
 from stacker.models.base import Constant, refuse_sparse, total_importance
-from stacker.models.rounds import MOST_ROUNDS, Booster
+from stacker.models.constraints import per_column, positions, with_constraints
+from stacker.models.objectives import (
+    LOG,
+    LOGIT,
+    ONE_VS_REST,
+    QUANTILE,
+    SCALE_FREE,
+    SOFTMAX,
+    Link,
+    Objective,
+    Units,
+    class_weights,
+    inverse_link,
+    link_of,
+)
+from stacker.models.rounds import MOST_ROUNDS, Booster, valid_weight
 
-_ALIASES = {"eta": "learning_rate", "random_state": "random_seed", "max_depth": "depth", "colsample_bylevel": "rsm"}
+_ALIASES = {
+    "eta": "learning_rate",
+    "random_state": "random_seed",
+    "max_depth": "depth",
+    "colsample_bylevel": "rsm",
+    "max_bin": "border_count",
+    "reg_lambda": "l2_leaf_reg",
+    "num_trees": "n_estimators",
+    "od_wait": "early_stopping_rounds",
+    "num_leaves": "max_leaves",
+    "min_child_samples": "min_data_in_leaf",
+    "objective": "loss_function",
+    "custom_loss": "custom_metric",
+    "thread_count": "n_jobs",
+}
 # Other jobs use the card at the same time.
 _ON_GPU = {"task_type": "GPU", "gpu_ram_part": 0.25, "metric_period": 1}
+_GPU_ONLY = {"devices", "device_config", "gpu_ram_part", "gpu_cat_features_storage", "pinned_memory_size"}
+# CatBoost's own patience, where od_type asks for early stopping.
+_OD_WAIT = 20
 
 
 class CatBoost(Booster):
@@ -27,54 +60,182 @@ class CatBoost(Booster):
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}
     aliases: ClassVar[dict[str, str]] = _ALIASES
     splits_float32 = True
+    objectives: ClassVar[dict[str, Objective]] = {
+        **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "RMSEWithUncertainty"), SCALE_FREE),
+        "Quantile": QUANTILE,
+        "MAPE": Objective("identity"),
+        **dict.fromkeys(("Huber", "Lq", "LogCosh", "Expectile"), Objective("identity", needs_start=True)),
+        **dict.fromkeys(("Poisson", "Tweedie"), replace(LOG, in_target_units=("l2_leaf_reg",), needs_start=True)),
+        "LogLinQuantile": Objective("log", needs_start=True),
+        **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy"), LOGIT),
+        "MultiClass": SOFTMAX,
+        "MultiClassOneVsAll": ONE_VS_REST,
+    }
+    metric_powers: ClassVar[dict[str, int]] = {
+        **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "Quantile", "MedianAbsoluteError"), 1),
+        **dict.fromkeys(("R2", "SMAPE", "Poisson", "Tweedie"), 0),
+    }
+    in_target_units = ("first_feature_use_penalties", "per_object_feature_penalties", "diffusion_temperature")
+    handled: ClassVar[set[str]] = {
+        *("use_best_model", "od_type", "od_pval", "cat_features", "task_type", *_GPU_ONLY),
+        *("logging_level", "metric_period", "custom_metric", "allow_writing_files", "train_dir"),
+    }
+    refused: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("text_features", "embedding_features"), "Use features.Tfidf or features.TextScore."),
+        **dict.fromkeys(("class_names", "target_border"), "The competition sets the classes, so remove it."),
+        **dict.fromkeys(("eval_fraction", "best_model_min_trees"), "The folds choose the round, so remove it."),
+        "save_snapshot": "The workspace keeps finished models, so remove it.",
+    }
+
+    @property
+    def given_patience(self) -> int | None:
+        return super().given_patience or (_OD_WAIT if self.given.get("od_type") == "Iter" else None)
+
+    def fixed_rounds(self) -> int | None:
+        return None if self.given.get("use_best_model") else super().fixed_rounds()
+
+    def check(self) -> None:
+        super().check()
+        catboost = require("catboost", "catboost")
+        estimators = catboost.CatBoostClassifier, catboost.CatBoostRegressor
+        known = {name for estimator in estimators for name in inspect.signature(estimator).parameters}
+        for name in sorted(self.library_params.keys() - known):
+            raise StackerError(f"CatBoost has no parameter {name!r}. {suggest(name, known)}")
+        if self.given.get("od_pval"):
+            raise StackerError("CatBoost's od_pval cannot stop all folds at one round. Use early_stopping_rounds.")
+        if inspect.isfunction(self.given.get("loss_function")) or inspect.isfunction(self.given.get("eval_metric")):
+            raise StackerError(
+                "A function is not supported as CatBoost's loss or metric. Give an object with calc_ders_range, "
+                "or with evaluate, as CatBoost documents."
+            )
 
     def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
         most = context.rounds or self.most_rounds or MOST_ROUNDS
-        curves: list[list[float]] = []
-        fitted, cut_short = [], False
+        folds: list[_Fold | Constant] = []
+        cut_short, scouted = False, bool(context.rounds)
         for index, part in enumerate(parts):
             if not np.ptp(part.target.values, axis=0).any():
-                fitted.append((None, part.table.names, part.target))
+                folds.append(Constant(part.target.mean))
                 continue
             clock = _Clock(time.time() + 0.92 * context.seconds_left / (len(parts) - index))
-            model = self._train(part, context, most, clock, scout=not curves and not context.rounds)
-            most, cut_short = model.tree_count_, cut_short or clock.rang
-            fitted.append((model, part.table.names, part.target))
-            curves.append(next(iter(model.evals_result_.get("validation", {"": []}).values())))
-        mean = np.mean([curve[:most] for curve in curves], axis=0) if curves else np.empty(0)
-        rounds = most if context.rounds or not len(mean) else int(mean.argmin()) + 1
+            folds.append(fold := self._train(part, context, most, clock, scout=not scouted))
+            scouted, cut_short = scouted or bool(fold.weight), cut_short or clock.rang
+            most = fold.model.tree_count_ if scouted or clock.rang else most
+        scored = [fold for fold in folds if isinstance(fold, _Fold) and fold.weight]
+        curves, weights = [fold.curve[:most] for fold in scored], [fold.weight for fold in scored]
+        mean = np.average(curves, axis=0, weights=weights) if scored else np.empty(0)
+        if not scouted:
+            most = min((fold.model.tree_count_ for fold in folds if isinstance(fold, _Fold)), default=1)
+        rounds = most if context.rounds or not len(mean) else self._choose_round(mean)
         predictors: list[Predictor] = []
-        for model, names, target in fitted:
-            if model is None:
-                predictors.append(Constant(target.mean))
-                continue
-            importance = dict(zip(names, model.feature_importances_, strict=True))
-            model.shrink(rounds)
-            predictors.append(_Trees(model, target.task, max(1, context.threads // len(parts)), importance))
+        for index, each in enumerate(folds):
+            if isinstance(each, _Fold) and not each.has_round(rounds, exactly=not cut_short):
+                each = self._train(parts[index], context, rounds, _Clock(np.inf), scout=False)
+            threads = max(1, context.threads // len(parts))
+            predictors.append(each.predictor(rounds, threads) if isinstance(each, _Fold) else each)
         curve = [(i + 1, float(mean[i])) for i in range(0, len(mean), 10)]
         return Fit(predictors, rounds, curve, cut_short, total_importance(predictors))
 
-    def _train(self, part: Part, context: Context, rounds: int, clock: "_Clock", scout: bool) -> Any:
+    def _choose_round(self, curve: np.ndarray) -> int:
+        """The best round of those up to where the user's patience, if any, runs out."""
+        if patience := self.given_patience:
+            lowest = np.minimum.accumulate(curve)
+            stalls = np.flatnonzero(lowest[patience:] >= lowest[:-patience])
+            curve = curve[: stalls[0] + patience + 1] if len(stalls) else curve
+        return int(curve.argmin()) + 1 if self.given.get("use_best_model", True) else len(curve)
+
+    def _train(self, part: Part, context: Context, rounds: int, clock: "_Clock", scout: bool) -> "_Fold":
         catboost, task = require("catboost", "catboost"), part.target.task
+        params = self._library_params(part, context)
+        loss = params["loss_function"]
+        metric = params.get("eval_metric", loss)
+        custom = Objective(link_of(task), needs_start=task.is_regression and task.n_outputs == 1)
+        objective = self.objective(_name(loss), task) if isinstance(loss, str) else custom
+        if "boost_from_average" in params:
+            objective = replace(objective, needs_start=False)
+        units = self.units(part, objective, _name(metric))
+        part, weight = units.part(part), valid_weight(part)
+        categories = tuple(positions(part.table, self.given.get("cat_features", ())))
+        held = part.held if weight else None
+        params["iterations"] = 1 if scout and not weight else rounds
+        model = catboost.CatBoost(params).fit(
+            _pool(part.table, part.target, context.threads, categories),
+            eval_set=None if held is None else _pool(held, part.held_target, context.threads, categories),
+            early_stopping_rounds=4 * self.patience if scout and weight else None,
+            callbacks=[clock] if context.deadline and "task_type" not in params else None,
+        )
+        curve = units.loss_factor * _validation_curve(model, metric) if weight else np.empty(0)
+        # A flat or undefined curve, as AUC's is on one class, leaves the scouting to the next fold.
+        tells = np.isfinite(curve).all() and not (scout and (curve == curve[:1]).all())
+        return _Fold(model, units, part.table.names, categories, curve, weight if tells else 0.0)
+
+    def _library_params(self, part: Part, context: Context) -> dict[str, Any]:
+        table, task = part.table, part.target.task
         loss = {"binary": "Logloss", "multiclass": "MultiClass", "multilabel": "MultiLogloss"}.get(task.kind)
         loss = loss or ("MultiRMSE" if task.n_outputs > 1 else "MAE" if context.absolute else "RMSE")
-        params = {"loss_function": loss, "random_seed": context.seed, "boosting_type": "Plain", **self.library_params}
-        params |= {"iterations": rounds, "thread_count": context.threads, "use_best_model": False}
+        params = {"loss_function": loss, "random_seed": context.seed, "boosting_type": "Plain"}
+        params |= with_constraints(self.library_params, table)
+        params |= {"thread_count": context.threads, "use_best_model": False}
         params |= {"allow_writing_files": False, "logging_level": "Silent"}
+        require("catboost", "catboost").core.stringify_builtin_metrics(params)
         if task.kind == "multiclass":
             params["classes_count"] = task.n_outputs
-        # On a GPU, CatBoost hardly lowers an absolute error, cannot sample columns and takes no callback.
-        if on_gpu := context.device != "cpu" and not str(params["loss_function"]).startswith(
-            ("MAE", "MAPE", "Quantile")
-        ):
-            params = _ON_GPU | {name: value for name, value in params.items() if name != "rsm"}
-        held = None if part.held is None else _pool(part.held, part.held_target, context.threads)
-        return catboost.CatBoost(params).fit(
-            _pool(part.table, part.target, context.threads),
-            eval_set=held,
-            early_stopping_rounds=4 * self.patience if scout else None,
-            callbacks=[clock] if context.deadline and not on_gpu else None,
-        )
+        if task.kind == "multilabel":
+            params["allow_const_label"] = True
+        if not isinstance(params["loss_function"], str):
+            params.setdefault("eval_metric", loss)
+        if "class_weights" in params:
+            params["class_weights"] = class_weights(params["class_weights"], part.target).tolist()
+        if "ignored_features" in params:
+            params["ignored_features"] = positions(table, params["ignored_features"])
+        if "feature_weights" in params:
+            params["feature_weights"] = per_column(table, "feature_weights", params["feature_weights"], 1.0)
+        # On a GPU, CatBoost hardly lowers an absolute error, and has no constraints, callbacks or column sampling.
+        names = [_name(params.get(name, "")) for name in ("loss_function", "eval_metric")]
+        needs_cpu = None in names or names[0] in ("MAE", "MAPE", "Quantile") or "monotone_constraints" in params
+        if on_gpu := context.device != "cpu" and not needs_cpu:
+            params = _ON_GPU | params | {name: self.given[name] for name in _GPU_ONLY & self.given.keys()}
+            params.pop("rsm", None)
+        # Here the default bootstrap is the Bayesian one, which takes no subsample.
+        if "subsample" in params and (on_gpu or task.n_outputs > 1):
+            params.setdefault("bootstrap_type", "Bernoulli")
+        return params
+
+
+def _name(loss: Any) -> Any:
+    """A loss or metric's name without its options; `None` for a user's object."""
+    return loss.partition(":")[0] if isinstance(loss, str) else None
+
+
+def _validation_curve(model: Any, metric: Any) -> np.ndarray:
+    """The stopping metric after each round, turned so that lower is better."""
+    curves, name = model.evals_result_["validation"], _name(metric)
+    key = next((key for key in curves if _name(key) == (name or type(metric).__name__)), next(iter(curves)))
+    maximised = require("catboost", "catboost").core.is_maximizable_metric(metric) if name else metric.is_max_optimal()
+    return 1 - np.array(curves[key]) if maximised else np.array(curves[key])
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """One fold's model before it is cut back to the shared round."""
+
+    model: Any
+    units: Units
+    names: list[str]
+    categories: tuple[int, ...]
+    curve: np.ndarray
+    weight: float
+
+    def has_round(self, rounds: int, exactly: bool) -> bool:
+        """Whether it can be cut back to this round. Under monotone constraints, CatBoost shrinks earlier trees."""
+        if rounds < self.model.tree_count_:
+            return not (exactly and self.model.get_all_params().get("model_shrink_rate"))
+        return rounds == self.model.tree_count_
+
+    def predictor(self, rounds: int, threads: int) -> Predictor:
+        importance, units = dict(zip(self.names, self.model.feature_importances_, strict=True)), self.units
+        self.model.shrink(rounds)
+        return units.predictor(_Trees(self.model, units.task, threads, importance, units.link, self.categories))
 
 
 @dataclass
@@ -87,24 +248,35 @@ class _Clock:
         return not self.rang
 
 
-def _pool(table: Table, target: Target | None, threads: int) -> Any:
+def _pool(table: Table, target: Target | None, threads: int, categories: tuple[int, ...]) -> Any:
+    """`categories` are columns to treat as such although they hold numbers."""
     refuse_sparse("CatBoost", table)
     frame = pd.DataFrame(table.values.astype(np.float32))
     coded = [i for i, column in enumerate(table.columns) if column.is_coded]
     for i in coded:
         frame[i] = frame[i].fillna(-1).astype(np.int32).astype("category")
+    for i in set(categories) - set(coded):
+        frame[i] = pd.Categorical(table.values[:, i].astype(str))
     labels = {} if target is None else {"label": target.y, "weight": target.weight, "baseline": table.margin}
-    return require("catboost", "catboost").Pool(frame, cat_features=coded, thread_count=threads, **labels)
+    pool = require("catboost", "catboost").Pool
+    return pool(frame, cat_features=sorted({*coded, *categories}), thread_count=threads, **labels)
 
 
 @dataclass(frozen=True)
 class _Trees:
+    """`link` is the task's unless given."""
+
     model: Any
     task: Task
     threads: int
     importance: dict[str, float]
+    link: Link | None = None
+    categories: tuple[int, ...] = ()
 
     def predict(self, table: Table) -> np.ndarray:
-        margins = self.model.predict(_pool(table, None, self.threads), thread_count=self.threads)
-        margins = margins.reshape(len(table), -1)
-        return self.task.inverse_link(margins if table.margin is None else margins + table.margin)
+        margins = self.model.predict(_pool(table, None, self.threads, self.categories), thread_count=self.threads)
+        # RMSEWithUncertainty adds a column for the spread.
+        margins = margins.reshape(len(table), -1)[:, : self.task.n_outputs]
+        return inverse_link(
+            self.link or link_of(self.task), margins if table.margin is None else margins + table.margin
+        )

@@ -1,7 +1,7 @@
 """LightGBM."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any, ClassVar
 
@@ -9,23 +9,48 @@ import numpy as np
 
 from stacker.core import Context, Part, Predictor, StackerError, Table, Target, Task, suggest
 from stacker.models.base import beside_sparse
+from stacker.models.constraints import per_column, positions, with_constraints
+from stacker.models.custom import Losses, UserFunction
+from stacker.models.objectives import (
+    LOG,
+    LOGIT,
+    ONE_VS_REST,
+    QUANTILE,
+    ROBUST,
+    SCALE_FREE,
+    SOFTMAX,
+    Link,
+    Objective,
+    by_class,
+    class_weights,
+    inverse_link,
+    link_of,
+)
 from stacker.models.rounds import Booster, Run
 
-# LightGBM lets its main names win silently, so a default here must give way to any alias that the user wrote.
-_ALIASES = {
-    "learning_rate": ("eta", "shrinkage_rate"),
-    "colsample_bytree": ("feature_fraction", "sub_feature"),
-    "subsample": ("bagging_fraction", "sub_row", "bagging"),
-    "subsample_freq": ("bagging_freq",),
-    "reg_lambda": ("lambda_l2", "lambda", "l2_regularization"),
-    "seed": ("random_state", "random_seed"),
-}
+
+def _each(names: str, value: Any) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), value)
+
+
+# The name that each of these goes by here, whichever alias was written. Taking them needs no import of LightGBM.
+_MAIN_NAMES = _each(
+    "n_estimators early_stopping_rounds learning_rate colsample_bytree subsample subsample_freq reg_alpha reg_lambda "
+    "num_leaves max_depth min_child_samples min_child_weight min_split_gain boosting_type objective metric seed n_jobs "
+    "device max_bin path_smooth extra_trees feature_fraction_bynode bin_construct_sample_cnt cat_smooth "
+    "min_data_per_group",
+    None,
+)
+_L2 = "l2 mse mean_squared_error regression regression_l2"
+_RMSE = "rmse l2_root root_mean_squared_error"
+_L1 = "l1 mae mean_absolute_error regression_l1"
+_SAME_AS_NONE = {"", "none", "null", "na", "custom", "binary", "binary_logloss", "multiclass", "multi_logloss"}
 # With these, bins depend on more than the parameters that LightGBM says they do.
-_UNSHARED = {"forcedbins_filename", "linear_tree", "linear_trees", "device", "device_type"}
+_UNSHARED = {"forcedbins_filename", "linear_tree", "device"}
 
 
 class LightGBM(Booster):
-    """Takes LightGBM's parameters under either of their names."""
+    """Takes LightGBM's parameters under any of their names."""
 
     defaults: ClassVar[dict[str, Any]] = {
         "learning_rate": 0.05,
@@ -34,31 +59,146 @@ class LightGBM(Booster):
         "subsample_freq": 1,
         "reg_lambda": 1.0,
     }
-    aliases: ClassVar[dict[str, str]] = {alias: name for name, others in _ALIASES.items() for alias in others}
+    aliases: ClassVar[dict[str, str]] = {"eval_metric": "metric"}
+    objectives: ClassVar[dict[str, Objective]] = {
+        **_each(f"{_L2} {_RMSE} {_L1}", SCALE_FREE),
+        "quantile": QUANTILE,
+        "huber": replace(ROBUST, in_target_units=("alpha",)),
+        "fair": replace(ROBUST, in_target_units=("fair_c",)),
+        **_each("mape mean_absolute_percentage_error", Objective("identity", own_metric=True)),
+        **_each("poisson gamma tweedie", LOG),
+        **_each("binary cross_entropy xentropy", LOGIT),
+        **_each("multiclass softmax", SOFTMAX),
+        **_each("multiclassova multiclass_ova ova ovr", ONE_VS_REST),
+    }
+    metric_powers: ClassVar[dict[str, int]] = _each(_L2, 2) | _each(f"{_RMSE} {_L1} quantile", 1)
+    in_target_units = (
+        *("reg_alpha", "min_split_gain", "max_delta_step", "early_stopping_min_delta"),
+        *("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"),
+    )
+    handled: ClassVar[set[str]] = {"metric", "device", "class_weight", "importance_type", "categorical_feature"}
+    refused: ClassVar[dict[str, str]] = {
+        **_each(
+            "data valid config label_column weight_column group_column ignore_column",
+            "The competition supplies the data, and features.Drop leaves columns out.",
+        ),
+        **_each(
+            "input_model start_iteration_predict num_iteration_predict predict_raw_score predict_leaf_index "
+            "predict_contrib pred_early_stop",
+            "It does not apply to training in folds, so remove it.",
+        ),
+    }
+
+    def main_name(self, name: str) -> str:
+        name = super().main_name(name)
+        return name if name in _MAIN_NAMES else _main_names().get(name, name)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """GOSS samples the rows itself."""
+        return self.given | {k: v for k, v in super().params.items() if not (self._is_goss and "subsample" in k)}
+
+    @property
+    def _is_goss(self) -> bool:
+        return any(str(self.given.get(name)).lower() == "goss" for name in ("boosting_type", "data_sample_strategy"))
+
+    @property
+    def is_additive(self) -> bool:
+        return str(self.given.get("boosting_type")).lower() != "dart"
+
+    @property
+    def default_patience(self) -> int:
+        """DART's curve is noisy."""
+        return super().default_patience * (1 if self.is_additive else 3)
+
+    def check(self) -> None:
+        super().check()
+        known = {*_main_names(), *self.handled, "silent", "verbose_eval"}
+        for name in sorted(self.given.keys() - known):
+            # LightGBM would ignore it without a word.
+            raise StackerError(f"LightGBM has no parameter {name!r}. {suggest(name, known)}")
+        if self._is_goss and self.given.get("subsample", 1) < 1:
+            raise StackerError("GOSS samples rows by top_rate and other_rate. Remove subsample, or bagging_fraction.")
 
     def start(self, part: Part, context: Context) -> Run:
-        task, known = part.target.task, _parameter_names()
-        for name in self.params.keys() - known:
-            # LightGBM would ignore it without a word.
-            fix = "Give the competition sample weights instead." if name == "class_weight" else suggest(name, known)
-            raise StackerError(f"LightGBM has no parameter {name!r}. {fix}")
+        task, params = part.target.task, with_constraints(self.library_params, part.table)
+        if params.get("num_class", task.n_outputs) != task.n_outputs:
+            raise StackerError(f"num_class={params['num_class']} does not fit this {task.kind} task. Remove it.")
+        if isinstance(params.get("feature_contri"), dict):
+            params["feature_contri"] = per_column(part.table, "feature_contri", params["feature_contri"], 1.0)
+        default = ("l1" if context.absolute else "l2") if task.is_regression else task.kind
+        given, metric = params.get("objective", default), self._metric()
+        function = UserFunction(given) if callable(given) else None
+        name = "none" if function else str(given).lower()
+        objective = self._objective(name, function, part)
         if task.is_regression:
-            loss = "l1" if context.absolute else "l2"
-            params: dict[str, Any] = {"objective": loss, "metric": loss}
-        else:
-            params = {"objective": task.kind, "num_class": task.n_outputs}
-        params |= {"seed": context.seed, "verbosity": -1, "force_col_wise": True}
+            metric = metric or (name if objective.own_metric else default)
+        part = self._with_class_weights(part, name, stops_on_own_loss=metric is None)
+        units = self.units(part, objective, metric)
+        # Otherwise LightGBM would score margins, or probabilities that do not sum to 1.
+        has_loss = not function and objective.link != "one-vs-rest"
+        params = {"seed": context.seed, "force_col_wise": not params.get("force_row_wise"), **params}
         # Leaving out the columns that are too rare to split would tie the bins to the size of a leaf.
-        params |= {"feature_pre_filter": part.table.sparse is not None, **self.library_params}
-        params.pop("n_jobs", None)
-        return _Run(part, params | {"num_threads": context.threads})
+        params.setdefault("feature_pre_filter", part.table.sparse is not None)
+        params |= {"objective": name, "num_class": task.n_outputs, "verbosity": -1, "num_threads": context.threads}
+        if context.device != "cpu" and "device" in self.given:
+            params["device"] = self.given["device"]
+        if callable(metric) or (not has_loss and metric in (None, default)):
+            params["metric"] = "none"
+        elif metric:
+            params["metric"] = metric
+        return _Run(self, units.part(part), params, Losses(units, function, metric, context.absolute))
+
+    def _metric(self) -> Any:
+        """The first metric given; `None` for the task's own loss."""
+        given = self.given.get("metric", "")
+        if isinstance(given, str):
+            given = given.split(",")
+        first = given if callable(given) else next(iter(sorted(given) if isinstance(given, set) else given), "")
+        return first if callable(first) else None if (name := first.strip().lower()) in _SAME_AS_NONE else name
+
+    def _objective(self, name: str, function: UserFunction | None, part: Part) -> Objective:
+        import lightgbm
+
+        target = part.target
+        if function:
+            rows = lightgbm.Dataset(np.zeros((len(target), 1)), target.y, params={"verbosity": -1, "num_threads": 1})
+            return function.objective(target.task, rows.construct)
+        if name == "binary" and target.task.is_regression:
+            raise StackerError("The objective 'binary' needs classes. For fractions, use 'cross_entropy'.")
+        objective = self.objective(name, target.task)
+        if self.given.get("reg_sqrt") or self.given.get("sigmoid", 1) != 1:
+            if part.table.margin is not None:
+                raise StackerError("reg_sqrt and sigmoid change the link, so FromMargins cannot take them.")
+            return objective
+        # DART would drop and shrink the mean along with the first tree.
+        needs_start = not self.is_additive and target.task.is_regression and self.given.get("boost_from_average", True)
+        return replace(objective, needs_start=needs_start)
+
+    def _with_class_weights(self, part: Part, objective: str, stops_on_own_loss: bool) -> Part:
+        """The loss that stops training weighs the classes as training does, or the first round would be its best."""
+        target, positive = part.target, self.given.get("scale_pos_weight", 1)
+        balances = positive != 1 or self.given.get("is_unbalance")
+        if balances and objective != "binary" and self.objectives.get(objective) != ONE_VS_REST:
+            raise StackerError("scale_pos_weight and is_unbalance need the objective 'binary'. Use class_weight.")
+        if not balances and "class_weight" not in self.given:
+            return part
+        weights = class_weights(self.given.get("class_weight", {}), target)
+        weighted, valid = by_class(target, weights), part.held_target
+        if balances and objective == "binary":
+            weights = weights * ([1, positive] if positive != 1 else class_weights("balanced", target))
+        if valid is not None and stops_on_own_loss:
+            valid = by_class(valid, weights)
+        return replace(part, target=weighted, held_target=valid)
 
 
 @cache
-def _parameter_names() -> set[str]:
+def _main_names() -> dict[str, str]:
+    """The name used here for each of LightGBM's names."""
     from lightgbm.basic import _ConfigAliases
 
-    return {name for names in _ConfigAliases._get_all_param_aliases().values() for name in names}
+    groups = _ConfigAliases._get_all_param_aliases().items()
+    return {name: next((n for n in names if n in _MAIN_NAMES), main) for main, names in groups for name in names}
 
 
 @lru_cache(maxsize=256)
@@ -69,7 +209,7 @@ def _quieten(thread: threading.Thread, threads: int) -> None:
     lightgbm.Dataset(np.zeros((2, 1)), params={"verbosity": -1, "num_threads": threads}).construct()
 
 
-def _binned(part: Part, params: dict[str, Any]) -> list[Any]:
+def _binned(part: Part, params: dict[str, Any], categories: list[int]) -> list[Any]:
     """The fit rows, then any held rows. Candidates that bin alike share them."""
     import lightgbm
 
@@ -80,7 +220,7 @@ def _binned(part: Part, params: dict[str, Any]) -> list[Any]:
             weight=target.weight,
             init_score=None if table.margin is None else table.margin.squeeze(),
             reference=reference,
-            categorical_feature=[i for i, column in enumerate(table.columns) if column.kind == "category"],
+            categorical_feature=categories,
             params=params,
         ).construct()
 
@@ -97,15 +237,19 @@ def _binned(part: Part, params: dict[str, Any]) -> list[Any]:
     if params["feature_pre_filter"] or part.table.sparse is not None or params.keys() & _UNSHARED:
         return both()
     binning = lightgbm.Dataset(None, params=params).get_params()
-    return part.memo.get(("LightGBM", params["seed"], repr(binning)), both, size)
+    return part.memo.get(("LightGBM", params["seed"], repr(binning), *categories), both, size)
 
 
 class _Run:
-    def __init__(self, part: Part, params: dict[str, Any]) -> None:
+    def __init__(self, model: LightGBM, part: Part, params: dict[str, Any], losses: Losses) -> None:
         import lightgbm
 
-        self.task, self.names, self.threads = part.target.task, part.table.names, params["num_threads"]
-        fit, *held = _binned(part, params)
+        self.model, self.params, self.losses = model, params, losses
+        self.names, self.threads, self.held_target = part.table.names, params["num_threads"], part.held_target
+        named = model.given.get("categorical_feature", "auto")
+        categories = {i for i, column in enumerate(part.table.columns) if column.kind == "category"}
+        categories |= set() if isinstance(named, str) and named == "auto" else set(positions(part.table, named))
+        fit, *held = _binned(part, params, sorted(categories))
         self.booster = lightgbm.Booster(params, fit)
         if held:
             self.booster.add_valid(held[0], "held")
@@ -113,27 +257,45 @@ class _Run:
     def advance(self, rounds: int) -> None:
         _quieten(threading.current_thread(), self.threads)
         for _ in range(rounds):
-            self.booster.update()
+            self.booster.update(fobj=self.losses.gradients)
 
     def loss(self) -> float:
-        _, _, value, greater_is_better, *_ = self.booster.eval_valid()[0]
-        return 1 - value if greater_is_better else value
+        results = self.booster.eval_valid(self._evaluate if self.params.get("metric") == "none" else None)
+        if not results:
+            raise StackerError(f"LightGBM has no metric {self.params['metric']!r}. Use one such as 'rmse' or 'auc'.")
+        _, _, value, greater_is_better, *_ = results[0]
+        return 1 - value if greater_is_better else value * self.losses.units.loss_factor
+
+    def _evaluate(self, outputs: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
+        assert self.held_target is not None
+        return "loss", self.losses.loss(outputs, dataset, self.held_target), False
 
     def predictor(self, rounds: int) -> Predictor:
-        importance = dict(zip(self.names, self.booster.feature_importance("gain", rounds), strict=False))
+        import lightgbm
+
+        booster, kind = self.booster, self.model.given.get("importance_type", "gain")
+        importance = dict(zip(self.names, booster.feature_importance(kind, rounds), strict=False))
+        if not self.model.is_additive:
+            booster = lightgbm.Booster(model_str=booster.model_to_string(rounds))
         # Predicting goes by this.
-        self.booster.best_iteration = rounds
-        return _Trees(self.booster, self.task, self.threads, importance)
+        booster.best_iteration = rounds
+        units, is_raw = self.losses.units, self.losses.gradients is not None
+        return units.predictor(_Trees(booster, units.task, self.threads, importance, units.link, is_raw))
 
 
 @dataclass(frozen=True)
 class _Trees:
+    """`link` is the task's unless given. `is_raw` says that the booster does not know it."""
+
     booster: Any
     task: Task
     threads: int
     importance: dict[str, float]
+    link: Link | None = None
+    is_raw: bool = False
 
     def predict(self, table: Table) -> np.ndarray:
-        values, raw = beside_sparse(table.values, table), table.margin is not None
+        values, raw = beside_sparse(table.values, table), self.is_raw or table.margin is not None
         output = self.booster.predict(values, raw_score=raw, num_threads=self.threads).reshape(len(table), -1)
-        return output if table.margin is None else self.task.inverse_link(output + table.margin)
+        margins = output if table.margin is None else output + table.margin
+        return inverse_link(self.link or link_of(self.task), margins) if raw else output

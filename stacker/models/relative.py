@@ -18,7 +18,7 @@ _MAX_CALIBRATION_ROWS = 5000
 
 def for_metric(learner: Any, metric: Any) -> Any:
     """The learner as it is trained under this metric. One whose loss the user chose gets the target as it is."""
-    if not metric.relative or not isinstance(learner, Learner) or isinstance(learner, Estimator | Function):
+    if not (metric.relative and _is_built_in(learner)):
         return learner
     stops = {name: learner.given[name] for name in ("metric", "eval_metric") if name in learner.given}
     if any(map(learner.given.get, ("objective", "loss_function", "log"))) or any(map(callable, stops.values())):
@@ -26,6 +26,12 @@ def for_metric(learner: Any, metric: Any) -> Any:
     # The error of the logarithms is relative already.
     relative = {name: None for name, value in stops.items() if "mape" in str(value).lower()}
     return OnLogScale(learner.with_params(**relative) if relative else learner, metric)
+
+
+def _is_built_in(learner: Any) -> bool:
+    """A user's estimator or function may have a loss or a transform of its own."""
+    is_ours = isinstance(learner, Learner) and type(learner).__module__.startswith("stacker.")
+    return is_ours and not isinstance(learner, Estimator | Function)
 
 
 @dataclass(frozen=True)

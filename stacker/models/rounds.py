@@ -5,17 +5,17 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from stacker.core import Context, Fit, Part, Predictor, Table
+from stacker.core import Context, Fit, Part, Predictor, StackerError, Table
 from stacker.folds import inner_pairs
 from stacker.models.base import Learner, SideBySide, columns_of, total_importance
+from stacker.models.parameters import BoosterParams
 
 MOST_ROUNDS = 20_000
 _LARGE = 20_000_000
-_ROUND_NAMES = ("n_estimators", "num_boost_round", "num_iterations", "num_rounds", "iterations")
 
 
 class Run(Protocol):
@@ -24,10 +24,10 @@ class Run(Protocol):
     def advance(self, rounds: int) -> None: ...
 
     def loss(self) -> float:
-        """On the held-out rows, now."""
+        """On the held-out rows, now; lower is better. NaN if it is undefined there."""
 
     def predictor(self, rounds: int) -> Predictor:
-        """The learner as it was after this many rounds."""
+        """The learner as it was after this many rounds. Later rounds do not change one that is not additive."""
 
 
 class InStep(Learner):
@@ -64,29 +64,25 @@ class InStep(Learner):
         return self.rounds_for_more_rows(self.fit_rounds(inner, context).rounds or 1, 4 / 3)
 
 
-class Booster(InStep):
+class Booster(BoosterParams, InStep):
     """Takes its library's parameters. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
-
-    open = True
 
     def start(self, part: Part, context: Context) -> Run:
         raise NotImplementedError
 
     @property
-    def library_params(self) -> dict[str, Any]:
-        return {k: v for k, v in self.params.items() if k not in (*_ROUND_NAMES, "early_stopping_rounds")}
-
-    @property
-    def most_rounds(self) -> int | None:
-        return next((int(self.params[name]) for name in _ROUND_NAMES if name in self.params), None)
-
-    @property
-    def patience(self) -> int:
-        rate = self.params["learning_rate"]
-        return self.params.get("early_stopping_rounds") or int(np.clip(1.5 / rate, 10, 200))
+    def is_additive(self) -> bool:
+        """Whether a round leaves earlier rounds as they are, so that a model can be cut back."""
+        return True
 
     def fixed_rounds(self) -> int | None:
-        return None if self.params.get("early_stopping_rounds") else self.most_rounds
+        return None if self.given_patience else self.most_rounds
+
+    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+        # One that an earlier release stored may hold parameters under other names.
+        booster = self.with_params()
+        booster.check()
+        return InStep.fit(booster, parts, booster.granted(context))
 
     def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
         return round(rounds * ratio**0.7)
@@ -97,58 +93,96 @@ class Booster(InStep):
 
         samples: list[Table] = []
 
-        def start(index: int) -> tuple[list[Run], int, int]:
+        def start(index: int) -> tuple[list[Run], float, int]:
             part = parts[index]
             columns = columns_of(part)
             if index == 0:
                 samples.append(columns[0].table.take(np.arange(min(len(part.table), 500))))
-            return [self.start(column, each) for column in columns], len(part.held or ()), part.table.values.size
+            return [self.start(column, each) for column in columns], valid_weight(part), part.table.values.size
 
         with ThreadPoolExecutor(lanes) as pool:
             # Large tables are built one at a time, to save memory.
             first = start(0)
             others = (map if first[2] > _LARGE else pool.map)(start, range(1, len(parts)))
-            folds, n_held, _ = zip(first, *others, strict=True)
+            folds, fold_weights, _ = zip(first, *others, strict=True)
             runs = [run for fold in folds for run in fold]
-            weights = np.repeat(n_held, len(folds[0]))
-            curve, cut_short = self._advance(pool, runs, weights, context, samples[0])
-        rounds = curve[-1][0] if context.rounds else min(curve, key=lambda point: point[1])[0]
-        finished = [[run.predictor(rounds) for run in fold] for fold in folds]
-        predictors = [fold[0] if len(fold) == 1 else SideBySide(fold) for fold in finished]
-        return Fit(predictors, rounds, curve if weights.any() else [], cut_short, total_importance(predictors))
+            weights = np.repeat(fold_weights, len(folds[0]))
+            fit = self._advance(pool, runs, weights, context, samples[0])
+        width = len(folds[0])
+        finished = [fit.predictors[i : i + width] for i in range(0, len(runs), width)]
+        predictors = [fold[0] if width == 1 else SideBySide(fold) for fold in finished]
+        return replace(fit, predictors=predictors, importance=total_importance(predictors))
 
     def _advance(
         self, pool: ThreadPoolExecutor, runs: list[Run], weights: np.ndarray, context: Context, sample: Table
-    ) -> tuple[list[tuple[int, float]], bool]:
-        """The mean curve, and whether the clock ended it."""
+    ) -> Fit:
+        """Train until the mean curve stalls. The fit has a predictor for each run."""
         most, began = context.rounds or self.most_rounds or MOST_ROUNDS, time.time()
         lanes = min(context.threads, len(runs))
-        curve: list[tuple[int, float]] = []
-        done, best_round, best, timed, row_seconds = 0, 0, np.inf, 8, 0.0
-        while done < most:
+        # A loss may carry a constant that dwarfs its changes, such as a wild target's absolute error.
+        has_offset = context.absolute or bool(self.given.keys() & {"objective", "metric", "eval_metric"})
+        curve = _Curve(self.params.get("early_stopping_min_delta", 0.0), has_offset)
+        kept: list[Predictor] = []
+        done, timed, row_seconds, cut_short = 0, 8, 0.0, False
+        while done < most and not cut_short:
             # Lanes wait for each other after each stride, so with nothing to decide the strides are long.
             is_settled = context.rounds and not context.deadline
             stride = min(most - done, max(1, most // 10 if is_settled else min(done // 8, self.patience // 3)))
             _take_turns(pool, lanes, runs, stride)
-            loss = (
-                float(np.average(list(pool.map(lambda run: run.loss(), runs)), weights=weights))
-                if weights.any()
-                else 0.0
-            )
             done += stride
-            curve.append((done, loss))
-            if loss < best * (1 - 1e-4):
-                best_round, best = done, loss
-            if not context.rounds and done - best_round >= self.patience:
-                break
+            losses = pool.map(lambda run, weight: run.loss() if weight else np.nan, runs, weights)
+            curve.add(done, _mean_loss(np.array(list(losses)), weights))
+            if not context.rounds:
+                if not curve.points:
+                    raise StackerError(
+                        f"{self.family}'s stopping metric is undefined in every fold. Choose another, or fix the "
+                        "rounds with n_estimators alone."
+                    )
+                if curve.best_round == done and not self.is_additive:
+                    kept = [run.predictor(done) for run in runs]
+                if done - curve.gained_at >= self.patience:
+                    break
             if context.deadline and done < most:
                 if done > 1.5 * timed:
                     # Each round is one more tree to predict with, so time for that is measured and set aside.
                     row_seconds, timed = _seconds(runs[0].predictor(done), sample) / len(sample), done
                 reserve = 1.15 * row_seconds * done / timed * context.n_predicted * len(runs) / lanes
-                if context.seconds_left < reserve + (time.time() - began) * stride / done:
-                    return curve, True
-        return curve, False
+                cut_short = context.seconds_left < reserve + (time.time() - began) * stride / done
+        rounds = done if context.rounds else curve.best_round
+        return Fit(kept or [run.predictor(rounds) for run in runs], rounds, curve.points, cut_short)
+
+
+class _Curve:
+    """The folds' mean validation loss, its best round, and the last round whose gain was worth training on for."""
+
+    def __init__(self, min_delta: float, has_offset: bool) -> None:
+        self.min_delta, self.has_offset = min_delta, has_offset
+        self.points: list[tuple[int, float]] = []
+        self.best_round = self.gained_at = 0
+        self._best = self._to_beat = np.inf
+
+    def add(self, rounds: int, loss: float) -> None:
+        if not np.isfinite(loss):
+            return
+        self.points.append((rounds, loss))
+        if loss < self._best - self.min_delta:
+            self.best_round, self._best = rounds, loss
+        if loss < self._to_beat:
+            size = min(abs(loss), self.points[0][1] - loss) if self.has_offset else abs(loss)
+            self.gained_at, self._to_beat = rounds, loss - max(1e-4 * size, self.min_delta)
+
+
+def valid_weight(part: Part) -> float:
+    """The fold's share in the mean curve."""
+    if part.held_target is None:
+        return 0.0
+    return float(len(part.held_target) if part.held_target.weight is None else part.held_target.weight.sum())
+
+
+def _mean_loss(losses: np.ndarray, weights: np.ndarray) -> float:
+    """Over the folds where it is defined: AUC is not, on one class."""
+    defined = ~np.isnan(losses)
+    return float(np.average(losses[defined], weights=weights[defined])) if defined.any() else np.nan
 
 
 def _seconds(predictor: Predictor, table: Table) -> float:

@@ -1,15 +1,42 @@
 """XGBoost."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, Part, Predictor, Table, Target
+from stacker.core import Context, Part, Predictor, StackerError, Table, Target, suggest
 from stacker.models.base import beside_sparse
+from stacker.models.constraints import with_constraints
+from stacker.models.custom import Losses, UserFunction
+from stacker.models.objectives import LOG, LOGIT, QUANTILE, ROBUST, SCALE_FREE, SOFTMAX, Objective, by_class, link_of
 from stacker.models.rounds import Booster, Run
 
-_ALIASES = {"eta": "learning_rate", "lambda": "reg_lambda", "random_state": "seed", "n_jobs": "nthread"}
+_ALIASES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "random_state": "seed",
+    "nthread": "n_jobs",
+    "num_round": "n_estimators",
+}
+# These train the same trees, and their outputs are predictions as the tasks need them.
+_SAME_OBJECTIVE = {
+    "binary:logitraw": "binary:logistic",
+    "multi:softmax": "multi:softprob",
+    "reg:linear": "reg:squarederror",
+}
+# Under a custom objective, these supply only the link.
+_WITH_LINK = {
+    "identity": "reg:squarederror",
+    "log": "reg:gamma",
+    "logit": "binary:logistic",
+    "softmax": "multi:softprob",
+}
+_MAXIMISED = ("auc", "aucpr", "pre", "map", "ndcg", "ams", "interval-regression-accuracy")
 # Above this many levels, splitting a category by its levels overfits, and its codes serve as numbers.
 _MOST_LEVELS = 256
 
@@ -20,26 +47,85 @@ class XGBoost(Booster):
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8}
     aliases: ClassVar[dict[str, str]] = _ALIASES
     splits_float32 = True
+    objectives: ClassVar[dict[str, Objective]] = {
+        "reg:squarederror": SCALE_FREE,
+        "reg:absoluteerror": SCALE_FREE,
+        "reg:quantileerror": QUANTILE,
+        "reg:pseudohubererror": replace(ROBUST, in_target_units=("huber_slope",), needs_start=True),
+        "reg:squaredlogerror": Objective("identity", own_metric=True),
+        **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), LOG),
+        **dict.fromkeys(("binary:logistic", "reg:logistic"), LOGIT),
+        "multi:softprob": SOFTMAX,
+    }
+    metric_powers: ClassVar[dict[str, int]] = {"l2": 2, "l1": 1, "rmse": 1, "mae": 1, "quantile": 1}
+    in_target_units = ("reg_alpha", "gamma", "max_delta_step", "base_score")
+    handled: ClassVar[set[str]] = {
+        *("eval_metric", "maximize", "importance_type", "missing", "enable_categorical", "use_label_encoder"),
+        *("validate_parameters", "device", "gpu_id", "n_gpus", "predictor"),
+    }
+
+    @property
+    def is_additive(self) -> bool:
+        return self.given.get("booster", "gbtree") == "gbtree"
+
+    def check(self) -> None:
+        super().check()
+        if not np.isnan(self.given.get("missing", np.nan)):
+            raise StackerError("XGBoost takes only NaN as missing here. Replace that value in the data with NaN.")
 
     def start(self, part: Part, context: Context) -> Run:
-        task = part.target.task
-        by_kind: dict[str, dict[str, Any]] = {
-            "regression": {"objective": "reg:absoluteerror" if context.absolute else "reg:squarederror"},
-            "binary": {"objective": "binary:logistic", "base_score": float(part.target.mean[0].clip(1e-4, 1 - 1e-4))},
-            "multiclass": {"objective": "multi:softprob", "num_class": task.n_outputs},
-        }
-        params = by_kind[task.kind] | {
-            "seed": context.seed,
-            "device": context.device,
-            **self.library_params,
-            "nthread": context.threads,
-        }
+        import xgboost
+
+        target, task = part.target, part.target.task
+        params = {"seed": context.seed, **with_constraints(self.library_params, part.table)}
+        params |= {name: str(params[name]) for name in ("interaction_constraints",) if name in params}
+        params |= {name: tuple(params[name]) for name in ("monotone_constraints",) if name in params}
+        if params.get("tree_method") == "gpu_hist":
+            params["tree_method"] = "hist"
+        if (n_classes := params.pop("num_class", task.n_outputs)) != task.n_outputs:
+            raise StackerError(f"num_class={n_classes} does not fit this {task.kind} task. Remove it.")
+        if task.kind == "multiclass":
+            params["num_class"] = task.n_outputs
+
+        default = "reg:absoluteerror" if context.absolute and task.is_regression else _WITH_LINK[link_of(task)]
+        function = UserFunction(given) if callable(given := params.get("objective", default)) else None
+        if function:
+            objective = function.objective(task, lambda: xgboost.DMatrix(np.zeros((len(target), 1)), target.y))
+            params["objective"] = _WITH_LINK[objective.link]
+        else:
+            params["objective"] = _SAME_OBJECTIVE.get(given, given)
+            objective = self.objective(params["objective"], task)
+        if "base_score" in params:
+            objective = replace(objective, needs_start=False)
+
+        metric = self.given.get("eval_metric")
+        # XGBoost stops on the last of several.
+        metric = metric[-1] if isinstance(metric, list | tuple) else metric
+        if metric is None and objective.own_metric:
+            metric = "quantile" if objective == QUANTILE else "rmsle"
+        if isinstance(metric, str):
+            params["eval_metric"] = metric
+        if (positive := params.pop("scale_pos_weight", 1)) != 1:
+            if task.kind != "binary" or function:
+                raise StackerError("scale_pos_weight needs a binary task and a built-in objective. Use sample weights.")
+            params["scale_pos_weight"] = positive
+            if metric is None and part.held_target is not None:
+                # The loss that stops training weighs the classes as training does.
+                weighted = by_class(part.held_target, np.array([1.0, positive]))
+                part = replace(part, held_target=weighted).remembering(part.memo)
+        elif task.kind == "binary":
+            params.setdefault("base_score", 0.5 if function else float(target.mean[0].clip(1e-4, 1 - 1e-4)))
+
+        units = self.units(part, objective, metric or ("l1" if context.absolute else "l2"))
+        losses = Losses(units, function, metric, context.absolute, self.given.get("maximize"))
+        params |= {"device": context.device, "nthread": context.threads}
         # XGBoost's generator belongs to the thread, and folds share threads; this makes each fold's draws its own.
-        return _Run(part, params | {"seed_per_iteration": True}, context)
+        return _Run(self, units.part(part), params | {"seed_per_iteration": True}, losses)
 
 
-def _inputs(table: Table, threads: int) -> dict[str, Any]:
-    types = ["c" if column.kind == "category" and column.levels <= _MOST_LEVELS else "q" for column in table.columns]
+def _inputs(table: Table, threads: int, categorical: bool) -> dict[str, Any]:
+    most = _MOST_LEVELS if categorical else -1
+    types = ["c" if column.kind == "category" and column.levels <= most else "q" for column in table.columns]
     types += [] if table.sparse is None else ["q"] * table.sparse.shape[1]
     values = beside_sparse(table.values.clip(-3e38, 3e38).astype(np.float32), table)
     return {
@@ -51,36 +137,72 @@ def _inputs(table: Table, threads: int) -> dict[str, Any]:
     }
 
 
+def _keys(config: Any) -> Iterator[str]:
+    """The keys at every depth of a JSON document."""
+    if isinstance(config, dict):
+        yield from config
+    for inner in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
+        yield from _keys(inner)
+
+
 class _Run:
-    def __init__(self, part: Part, params: dict[str, Any], context: Context) -> None:
+    def __init__(self, model: XGBoost, part: Part, params: dict[str, Any], losses: Losses) -> None:
         import xgboost
 
-        self.names, self.threads, self.done = part.table.names, context.threads, 0
-        answers, bins = {"label": part.target.y, "weight": part.target.weight}, params.get("max_bin", 256)
-        self.fit = part.memo.get(
-            ("XGBoost", context.device, bins),
-            lambda: xgboost.QuantileDMatrix(**_inputs(part.table, self.threads), **answers, max_bin=bins),
-            lambda matrix: 6 * matrix.num_nonmissing(),
-        )
-        self.held = None if part.held is None else xgboost.DMatrix(**_inputs(part.held, self.threads))
-        self.held_target: Target | None = part.held_target
-        self.absolute = context.absolute
-        self.booster = xgboost.Booster(params, [matrix for matrix in (self.fit, self.held) if matrix is not None])
+        self.model, self.params, self.losses, self.done = model, params, losses, 0
+        self.names, self.threads, self.held_target = part.table.names, params["nthread"], part.held_target
+        method = "linear" if params.get("booster") == "gblinear" else params.get("updater", params.get("tree_method"))
+        self.categorical = method in (None, "auto", "hist", "approx")
+
+        def matrix(kind: Any, table: Table, target: Target, **more: Any) -> Any:
+            return kind(**_inputs(table, self.threads, self.categorical), label=target.y, weight=target.weight, **more)
+
+        if self.categorical and method != "approx":
+            bins = params.get("max_bin", 256)
+            self.fit = part.memo.get(
+                ("XGBoost", params["device"], bins),
+                lambda: matrix(xgboost.QuantileDMatrix, part.table, part.target, max_bin=bins),
+                lambda binned: 6 * binned.num_nonmissing(),
+            )
+        else:
+            self.fit = matrix(xgboost.DMatrix, part.table, part.target)
+        self.held = None
+        if part.held is not None and part.held_target is not None:
+            self.held = matrix(xgboost.DMatrix, part.held, part.held_target)
+        self.booster = xgboost.Booster(params, [rows for rows in (self.fit, self.held) if rows is not None])
+        # The configuration lists what this booster and objective read. XGBoost would only warn of the rest.
+        self.booster.set_param("validate_parameters", False)
+        used = set(_keys(json.loads(self.booster.save_config())))
+        for name in sorted((model.given.keys() & params.keys()) - used - model.handled):
+            raise StackerError(
+                f"XGBoost has no parameter {name!r} with this booster and objective. {suggest(name, sorted(used))}"
+            )
 
     def advance(self, rounds: int) -> None:
         for _ in range(rounds):
-            self.booster.update(self.fit, self.done)
+            self.booster.update(self.fit, self.done, self.losses.gradients)
             self.done += 1
 
     def loss(self) -> float:
-        assert self.held_target is not None
-        predictions = self.booster.predict(self.held).reshape(len(self.held_target), -1)
-        return self.held_target.loss(predictions, self.absolute)
+        assert self.held is not None and self.held_target is not None
+        if name := self.params.get("eval_metric"):
+            value = float(self.booster.eval(self.held).rpartition(":")[2])
+            if self.model.given.get("maximize", name.partition("@")[0].rstrip("-") in _MAXIMISED):
+                return 1 - value
+        else:
+            outputs = self.booster.predict(self.held, output_margin=self.losses.gradients is not None)
+            value = self.losses.loss(outputs, self.held, self.held_target)
+        return value * self.losses.units.loss_factor
 
     def predictor(self, rounds: int) -> Predictor:
-        booster = self.booster[:rounds]
-        gains: dict[str, Any] = booster.get_score(importance_type="total_gain")
-        return _Trees(booster, self.threads, {name: gains.get(f"f{i}", 0.0) for i, name in enumerate(self.names)})
+        is_linear = self.params.get("booster") == "gblinear"
+        booster = self.booster.copy() if is_linear else self.booster[:rounds]
+        # The machine that predicts may have no GPU.
+        booster.set_param({"device": "cpu"})
+        kind = self.model.given.get("importance_type", "total_gain")
+        gains: dict[str, Any] = {} if is_linear else booster.get_score(importance_type=kind)
+        importance = {name: gains.get(f"f{i}", 0.0) for i, name in enumerate(self.names)}
+        return self.losses.units.predictor(_Trees(booster, self.threads, importance, self.categorical))
 
 
 @dataclass(frozen=True)
@@ -88,8 +210,10 @@ class _Trees:
     booster: Any
     threads: int
     importance: dict[str, float]
+    categorical: bool = True
 
     def predict(self, table: Table) -> np.ndarray:
         import xgboost
 
-        return self.booster.predict(xgboost.DMatrix(**_inputs(table, self.threads))).reshape(len(table), -1)
+        rows = xgboost.DMatrix(**_inputs(table, self.threads, self.categorical))
+        return self.booster.predict(rows).reshape(len(table), -1)

@@ -59,6 +59,13 @@ def _draw(trial: Any, name: str, values: Any) -> Any:
     return suggest(name, low, high, log=bool(log))
 
 
+def _is_free(model: Any, name: str) -> bool:
+    """Whether the user left it unset, and it applies: GOSS takes no `subsample`, and gblinear grows no trees."""
+    if model.given.get("booster") == "gblinear" and name != "reg_lambda":
+        return False
+    return name not in model.given and (name != "subsample" or name in model.params)
+
+
 def space_for(model: Any, given: Space | dict[str, Any] | None) -> Space:
     """A built-in space leaves alone the parameters that the user set on the model."""
     if callable(given):
@@ -68,5 +75,5 @@ def space_for(model: Any, given: Space | dict[str, Any] | None) -> Space:
             raise StackerError(
                 f"{model.family} has no built-in search space. Pass one, as in space={{'C': (0.1, 10.0)}}."
             )
-        given = {name: values for name, values in BUILT_IN[model.family].items() if name not in model.given}
+        given = {name: values for name, values in BUILT_IN[model.family].items() if _is_free(model, name)}
     return lambda trial: {name: _draw(trial, name, values) for name, values in given.items()}

@@ -98,6 +98,11 @@ def test_catboost_is_given_only_what_it_can_do_on_a_gpu(monkeypatch):
         ("RMSE", "GPU", None),
         ("MAE", None, 0.5),
     }
+    for params in ({"subsample": 0.7}, {"monotone_constraints": {"a": 1}}, {"task_type": "CPU"}):
+        asked.clear()
+        cross_fit(problem(), models.CatBoost(n_estimators=3, **params), device="cuda")
+        expected = ("GPU", "Bernoulli") if "subsample" in params else (None, None)
+        assert (asked[0].get("task_type"), asked[0].get("bootstrap_type")) == expected
 
 
 @pytest.mark.skipif(not gpu_works(), reason="needs a GPU")
