@@ -44,9 +44,13 @@ class _Averaged(Wrapper):
         while len(fits) < self.n and (not fits or context.seconds_left > 1.5 * (time.time() - began) / len(fits)):
             number = len(fits)
             granted = replace(context, seed=context.seed + number, n_predicted=context.n_predicted * (number + 1))
+            if isinstance(self, Seeds) and context.rounds and number < len(context.seed_rounds):
+                granted = replace(granted, rounds=context.seed_rounds[number], seed_rounds=())
             fits.append(fit_model(self.member(number), parts, granted, partial(change, number)))
         fit = together(fits, Average)
-        return replace(fit, cut_short=fit.cut_short or len(fits) < self.n)
+        # Each seed is refitted for its own rounds, as it is when trained alone.
+        seed_rounds = tuple(each.rounds for each in fits if each.rounds and isinstance(self, Seeds))
+        return replace(fit, cut_short=fit.cut_short or len(fits) < self.n, seed_rounds=seed_rounds)
 
 
 class Seeds(_Averaged):
