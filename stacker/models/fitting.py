@@ -31,7 +31,10 @@ def in_proportion(weight: np.ndarray, seed: int) -> np.ndarray:
 
 
 def takes_weights(estimator: Any) -> bool:
-    return "sample_weight" in inspect.signature(last_step(estimator)[1].fit).parameters
+    """Whether the final estimator does, and every predictor inside it: a calibrator would keep them to itself."""
+    last, *inner = nested(last_step(estimator)[1])
+    predictors = [last, *(part for part in inner if hasattr(part, "predict"))]
+    return all("sample_weight" in inspect.signature(part.fit).parameters for part in predictors)
 
 
 def recode_class_weights(estimator: Any, task: Task, seen: np.ndarray) -> None:

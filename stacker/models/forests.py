@@ -25,11 +25,8 @@ class _Forest(PerFold):
         from sklearn import ensemble
 
         leaf = max(1, len(table) * (5 + target.task.n_outputs) // 20_000)
-        params: dict[str, Any] = {"min_samples_leaf": leaf, "random_state": context.seed}
-        if target.weight is not None:
-            # A row that is alone in its leaf would count in full, however little it weighs.
-            params["min_weight_fraction_leaf"] = min(0.5, (leaf - 0.5) / len(table))
-        forest = getattr(ensemble, f"{self.family}Regressor")(**params | self.params | {"n_jobs": context.threads})
+        params = {"min_samples_leaf": leaf, "random_state": context.seed, **self.params, "n_jobs": context.threads}
+        forest = getattr(ensemble, f"{self.family}Regressor")(**params)
         below = np.nan_to_num(table.values).min(axis=0) - 1
         # scikit-learn takes a node for pure if its variance is below a fixed limit.
         unit = float(deviation(target.values).min()) if target.task.is_regression else 1.0
@@ -37,6 +34,8 @@ class _Forest(PerFold):
         outputs = target.matrix[:, 0] if target.task.n_outputs == 1 else target.matrix
         weight = None if target.weight is None else target.relative_weight
         forest.fit(_inputs(table, below), outputs / unit, sample_weight=weight)
+        for tree in () if weight is None else forest.estimators_:
+            _merge_light_nodes(tree.tree_, leaf / 2)
         importance = dict(zip(table.names, forest.feature_importances_, strict=False))
         return _Trees(forest.set_params(n_jobs=1), below, target.task, target.mean, importance, unit)
 
@@ -47,6 +46,16 @@ class RandomForest(_Forest):
 
 class ExtraTrees(_Forest):
     pass
+
+
+def _merge_light_nodes(tree: Any, min_weight: float) -> None:
+    """Give a light node its parent's value. A row that is alone in its leaf would count in full, whatever it weighs."""
+    sources, inner = np.arange(tree.node_count), np.flatnonzero(tree.children_left >= 0)
+    for children in (tree.children_left[inner], tree.children_right[inner]):
+        sources[children] = np.where(tree.weighted_n_node_samples[children] < min_weight, inner, children)
+    while (sources[sources] != sources).any():
+        sources = sources[sources]
+    tree.value[:] = tree.value[sources]
 
 
 def _inputs(table: Table, below: np.ndarray) -> Any:

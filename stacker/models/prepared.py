@@ -1,35 +1,22 @@
 """Between a fold's rows and a learner: cleaning, the feature steps, and an origin for a target far from zero."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from stacker.core import Context, Model, Part, Predictor, Table, Target, Transform
+from stacker.core.protocols import Parts
 from stacker.features import fit_steps
 from stacker.features.cleaning import RankFine, clipped, target_bounds, weighted_rows
 from stacker.features.columns import Stateless
 from stacker.features.pipeline import Chain
 from stacker.models.base import Learner
 from stacker.models.estimator import Function
+from stacker.models.relative import OnLogScale, for_metric
 
 _KEPT = 4_000_000
-
-
-@dataclass(frozen=True)
-class Parts(Sequence[Part]):
-    """Builds each part on request, so that only one fold's rows need be in memory."""
-
-    size: int
-    build: Callable[[int], Part]
-
-    def __len__(self) -> int:
-        return self.size
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.build(range(self.size)[index])
 
 
 @dataclass(frozen=True)
@@ -52,23 +39,24 @@ class Prepared:
         self._held: dict[int, Table] = {}
         transforms: dict[int, Transform] = {}
         origins: dict[int, np.ndarray] = {}
+        model = learner if context.setting is None else for_metric(learner, context.setting.metric)
 
         def build(index: int) -> Part:
             ready, transforms[index] = _after_steps(parts[index], context)
             if getattr(learner, "splits_float32", False) and (rank := RankFine.fit(ready.table)).levels:
                 transforms[index] = Chain((transforms[index], rank))
                 ready = _ranked(ready, rank)
-            if context.absolute and getattr(learner, "fits_means", False):
+            if context.absolute and getattr(model, "fits_means", False):
                 ready = _without_wild_targets(ready)
             if ready.held is not None and ready.held.values.size < _KEPT:
                 self._held[index] = ready.held
             # A user's function may predict without looking at the target, so it gets the target as it is.
-            if isinstance(learner, Function) or not (origin := _origin(ready.target)).any():
+            if isinstance(model, Function | OnLogScale) or not (origin := _origin(ready.target)).any():
                 return ready
             origins[index] = origin
             return _measured_from(origin, ready)
 
-        fit = learner.fit(Parts(len(parts), build), replace(started(learner, context), setting=None))
+        fit = model.fit(Parts(len(parts), build), replace(started(learner, context), setting=None))
         self._fitted = [_Shifted(p, origins[i]) if i in origins else p for i, p in enumerate(fit.predictors)]
         self.fit = replace(fit, predictors=[FoldModel(transforms[i], p) for i, p in enumerate(self._fitted)])
 

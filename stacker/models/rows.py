@@ -9,7 +9,6 @@ import pandas as pd
 
 from stacker.core import Context, Fit, Part, Setting, StackerError, Table, Target, Task, suggest
 from stacker.data import Schema, read_frame
-from stacker.features.cleaning import weighted_rows
 from stacker.features.columns import as_names
 from stacker.models.wrapper import Wrapper, fit_model
 
@@ -39,7 +38,7 @@ def with_rows(part: Part, table: Table, values: np.ndarray, weight: float) -> Pa
     weights = None
     if target.weight is not None or weight != 1:
         weights = np.ones(len(target)) if target.weight is None else target.weight
-        weights = np.r_[weights, np.full(len(table), weight * weights[weights > 0].mean())]
+        weights = np.r_[weights, np.full(len(table), weight * weights.mean())]
     return replace(part, table=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
 
 
@@ -116,11 +115,7 @@ def _encode(rows: pd.DataFrame, schema: Any) -> Table:
     plain, raw = Schema(schema.features), schema.inputs.schema.names
     if set(schema.names) <= set(rows) and not set(raw) <= {*rows, *schema.inputs.optional}:
         return plain.encode(rows)
-    supplied = [
-        name
-        for name in schema.names
-        if name in rows and (name not in raw or name in getattr(schema, "only_filled", ()))
-    ]
+    supplied = [name for name in schema.names if name in rows and (name not in raw or name in schema.only_filled)]
     return plain.encode(schema.encode(rows).frame.assign(**rows[supplied].reset_index(drop=True)))
 
 
@@ -217,8 +212,6 @@ class WithoutOutliers(Wrapper):
 
     def fit(self, parts: Sequence[Part], context: Context) -> Fit:
         def leave_out(index: int, part: Part) -> Part:
-            table, target = weighted_rows(part.table, part.target)
-            part = replace(part, table=table, target=target)
             outliers = self._outliers(part, context.setting)
             if outliers.dtype != bool or outliers.shape != (len(part.table),) or outliers.all():
                 raise StackerError("WithoutOutliers' rule must give True or False for each row, and False for some.")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Context, Fit, Part
-from stacker.features.cleaning import weighted_rows
 from stacker.models.base import with_fewer_held
 from stacker.models.wrapper import Wrapper, fit_model
 
@@ -25,8 +24,6 @@ class Sample(Wrapper):
 
     def fit(self, parts: Sequence[Part], context: Context) -> Fit:
         def draw(index: int, part: Part) -> Part:
-            table, target = weighted_rows(part.table, part.target)
-            part = replace(part, table=table, target=target)
             order = np.random.default_rng([context.seed, len(part.table), part.fold + 1]).permutation(len(part.table))
             if part.table.times is not None:
                 order = order[np.argsort(part.table.times[order], kind="stable")]

@@ -7,9 +7,10 @@ from statistics import fmean
 from typing import Any, Self
 
 from stacker.core import Context, Fit, Model, Part, Predictor, Setting, StackerError
+from stacker.core.protocols import Parts
 from stacker.models.base import total_importance
 from stacker.models.estimator import as_model
-from stacker.models.prepared import Parts, Prepared
+from stacker.models.prepared import Prepared
 
 
 class Wrapper:

@@ -24,7 +24,7 @@ STEPS = [features.Arithmetic(most=3), features.Neighbours(), features.Rotate(), 
 STEPS += [features.TargetEncode("city")]
 CANDIDATES = {name: (model_for(name, REGRESSION), []) for name in installed()}
 CANDIDATES |= {"ridge": (Ridge(), []), "forest": (FOREST, []), "steps": (ZOO["lightgbm"], STEPS)}
-TREES = {name: ZOO[name] for name in ("extra_trees",) if name in installed()}
+TREES = {name: ZOO[name] for name in ("xgboost", "catboost", "extra_trees") if name in installed()}
 TREES |= {"forest": FOREST, "pipeline": make_pipeline(SimpleImputer(), FOREST)}
 
 

@@ -1,18 +1,23 @@
 """Users' own estimators and functions."""
 
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, HistGradientBoostingRegressor, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.tree import ExtraTreeClassifier
 
 from stacker import Folds, StackerError, features, models
+from stacker.core import Target
 from stacker.features.cloning import seeded_clone
 from tests.samples import cross_fit, frames, node_of, problem, problem_of, with_other_targets
 from tests.zoo import pipeline
@@ -102,6 +107,15 @@ def test_early_stopping_stops_without_the_folds_own_targets(library, wrap, tmp_p
     assert (before.oof.argmax(axis=1) == task.target.codes).mean() > 0.65
     assert_array_equal(before.oof[held], after.oof[held])
     assert not list(tmp_path.iterdir())
+
+
+def test_weights_reach_an_inner_estimator_that_takes_none():
+    task, light = problem(metric="auc"), np.arange(300) % 2 == 0
+    spoilt = Target(task.target.task, np.abs(task.target.values - light[:, None]), np.where(light, 0.01, 1))
+
+    oof = cross_fit(replace(task, target=spoilt), CalibratedClassifierCV(KNeighborsClassifier(15), cv=2)).oof
+
+    assert task.metric.score(task.target, oof) > 0.85
 
 
 def test_a_function_as_objective_gives_probabilities():
