@@ -11,6 +11,7 @@ from typing import Any, Self
 from stacker.core import Context
 from stacker.core.openmp import openmp_libraries, safe_threads
 from stacker.store.code import dumps
+from stacker.training import devices
 
 # By the module of a built-in learner: what it imports when it is first fitted, and its library for the GPU.
 _LEARNERS = {
@@ -53,7 +54,7 @@ class Call:
         return cls(pickled, threads, imports, openmp_libraries(pickled), frozenset(gpu_users))
 
     def load(self, sent: float) -> Callable[[Any], Any]:
-        """In the worker: unpickle and import, and return the job as a function of the shared data.
+        """In the worker: unpickle, import and probe the GPU, and return the job as a function of the shared data.
 
         The time from `sent` until that function is called is start-up, and puts off the job's deadline.
         """
@@ -65,6 +66,8 @@ class Call:
             # The learner itself says how to install what it lacks.
             with suppress(ImportError):
                 import_module(module)
+        for library in sorted(self.gpu_users & devices.PROBES.keys()):
+            devices.probe(library)
         threads = safe_threads(self.threads, self.openmp)
 
         def here(context: Context) -> Context:

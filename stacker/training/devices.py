@@ -4,10 +4,11 @@ import ctypes
 import faulthandler
 import json
 import sys
+from functools import cache
 from typing import Any
 
 # A broken driver can hang, so a probe's process ends after this many seconds.
-_TIMEOUT = 120
+_TIMEOUT = 60
 
 
 def load_driver() -> Any:
@@ -25,8 +26,9 @@ def gpu_works() -> bool:
     return started and count.value > 0
 
 
-def probe(shared: None, library: str) -> None:
-    """Run a real operation of the library on the GPU, and raise if it fails."""
+@cache
+def probe(library: str) -> None:
+    """Run a real operation of the library on the GPU, and raise if it fails. It also starts CUDA in this process."""
     faulthandler.dump_traceback_later(_TIMEOUT, exit=True)
     try:
         PROBES[library]()

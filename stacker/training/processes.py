@@ -60,8 +60,9 @@ class LocalWorkers(Lanes):
         # By lane, and by whether it is for PyTorch.
         self._processes: dict[tuple[int, bool], _Process] = {}
         self._files: weakref.WeakKeyDictionary[Any, SharedFile] = weakref.WeakKeyDictionary()
-        # Whether each library that was probed, or model that was tried, can use the GPU.
-        self._gpu: dict[str, bool] = {}
+        self._has_gpu: bool | None = None
+        # The libraries and models that failed on the GPU.
+        self._on_cpu: set[str] = set()
         atexit.register(self.close)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -87,15 +88,16 @@ class LocalWorkers(Lanes):
 
     def has_gpu(self) -> bool:
         """The libraries after the first that works are probed when a job needs them."""
-        if devices.load_driver() is None:
-            return False
-        future, installed = Future[bool](), [library for library in devices.LIBRARIES if find_spec(library)]
+        if self._has_gpu is None:
+            installed = filter(find_spec, devices.LIBRARIES)
+            has_card = devices.load_driver() is not None and self._probe("driver", log.debug)
+            self._has_gpu = has_card and any(self._probe(library, log.warning) for library in installed)
+        return self._has_gpu
 
-        def work(lane: int) -> bool:
-            works = partial(self._gpu_works, lane, future, log.info)
-            return works("driver") and any(map(works, installed))
-
-        return bool(self._enqueue(Task(work, 1, future)).result())
+    def _probe(self, library: str, warn: Warn) -> bool:
+        call = replace(Call.of(id), gpu_users=frozenset([library]))
+        self.submit_call(call, None, warn).result()
+        return library not in self._on_cpu
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
         return self.submit_call(Call.of(function, *arguments, threads=threads), shared, log.warning)
@@ -109,24 +111,35 @@ class LocalWorkers(Lanes):
                     shared.adopt(view_of(self._files[shared].address))
         file, future = None if shared is None else self._files[shared], Future[Any]()
 
-        def work(lane: int) -> Any:
-            ask = partial(self._ask, lane, future, file, sent=time.time())
-            on_cpu = replace(call, gpu_users=frozenset())
-            if not call.gpu_users or not all(self._gpu_works(lane, future, warn, user) for user in call.gpu_users):
-                return ask(on_cpu)
-            try:
-                return ask(call)
-            except (WorkerError, StackerError) as error:
-                self._retire(lane, future)
-                # If this fails too, the fault is the job's, and the GPU stays in use.
-                result = ask(on_cpu)
-                for user in call.gpu_users:
-                    self._give_up_gpu(user, error, warn)
-                return result
+        return self._enqueue(Task(partial(self._run_call, future, file, call, warn), call.threads, future))
 
-        return self._enqueue(Task(work, call.threads, future))
+    def _run_call(self, future: Future[Any], file: SharedFile | None, call: Call, warn: Warn, lane: int) -> Any:
+        """Run a call on the GPU if it may, and on the CPU if that fails."""
+        ask, on_cpu = partial(self._ask, lane, future, file, sent=time.time()), replace(call, gpu_users=frozenset())
+        if not call.gpu_users or call.gpu_users & self._on_cpu:
+            return ask(on_cpu)
+        try:
+            return ask(call)
+        except (WorkerError, StackerError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+        with self._lock:
+            if future.done():
+                raise CancelledError
+            # After one failure on the GPU, a process may fail from then on.
+            self._kill(lane)
+            failed = call.gpu_users - self._on_cpu
+            self._on_cpu |= failed
+        try:
+            result = ask(on_cpu)
+        except (WorkerError, StackerError):
+            # The fault is the job's own, so the GPU stays in use.
+            self._on_cpu -= failed
+            raise
+        if failed:
+            warn(f"{' or '.join(sorted(failed))} failed on the GPU ({cause}), so it runs on the CPU.")
+        return result
 
-    def _ask(self, lane: int, future: Future[Any], file: SharedFile | None, call: Call, sent: float = 0.0) -> Any:
+    def _ask(self, lane: int, future: Future[Any], file: SharedFile | None, call: Call, sent: float) -> Any:
         """Run a call in the lane's process, or in a fresh one if that dies before it has started the call."""
         for starts_left in reversed(range(_MAX_STARTS)):
             with self._lock:
@@ -138,29 +151,6 @@ class LocalWorkers(Lanes):
             except _NotStartedError:
                 if not starts_left:
                     raise
-
-    def _gpu_works(self, lane: int, future: Future[Any], warn: Warn, user: str) -> bool:
-        if user in devices.PROBES and user not in self._gpu:
-            try:
-                self._ask(lane, future, None, Call.of(devices.probe, user))
-                self._gpu.setdefault(user, True)
-            except WorkerError as error:
-                self._retire(lane, future)
-                self._give_up_gpu(user, error, log.debug if user == "driver" else warn)
-        return self._gpu.get(user, True)
-
-    def _retire(self, lane: int, future: Future[Any]) -> None:
-        """End a process that failed on the GPU, since it may fail from then on. A stopped job is no such failure."""
-        if future.done():
-            raise CancelledError
-        self._kill(lane)
-
-    def _give_up_gpu(self, user: str, error: Exception, warn: Warn) -> None:
-        with self._lock:
-            is_news, self._gpu[user] = self._gpu.get(user, True), False
-        if is_news:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            warn(f"{user} failed on the GPU ({cause}), so it runs on the CPU.")
 
     def stop(self, future: Future[Any]) -> None:
         with self._lock:

@@ -142,6 +142,15 @@ def test_a_crash_or_a_hang_fails_only_its_candidate(session, tmp_path):
     assert len(session.workers.client.nthreads()) == 2
 
 
+def test_a_job_that_fails_on_the_gpu_runs_on_the_cpu_and_the_client_is_told(workers, capsys):
+    def fragile(shared, context):
+        assert context.device == "cpu", "no kernel image"
+        return "done"
+
+    assert workers.submit(fragile, PROBLEM, Context(device="cuda"), threads=1).result() == "done"
+    assert "failed on the GPU (AssertionError: no kernel image" in capsys.readouterr().err
+
+
 def test_a_worker_with_other_versions_is_refused(workers, monkeypatch):
     ours = cluster.versions()
     monkeypatch.setattr(cluster, "versions", lambda: ours | {"numpy": "0.1"})

@@ -61,14 +61,19 @@ def test_without_a_driver_no_worker_is_started(workers, monkeypatch):
 
 @pytest.mark.parametrize(("working", "expected"), [({"driver"}, "cpu"), ({"driver", "xgboost"}, "cuda")])
 def test_a_card_is_not_enough_until_a_library_has_used_it(workers, monkeypatch, working, expected):
-    parent = os.getpid()
+    class StandInProbes:
+        """Replaces the probes in the worker that loads it."""
 
-    def probe(shared, library):
-        assert os.getpid() != parent and library in working
+        def __reduce__(self):
+            return replace_probes, ()
 
+    def replace_probes():
+        devices.PROBES.update({name: int if name in working else lambda: 1 / 0 for name in devices.PROBES})
+
+    of = Call.of
+    monkeypatch.setattr(Call, "of", lambda function: of(lambda *_: None, StandInProbes()))
     monkeypatch.setattr(devices, "load_driver", object)
-    monkeypatch.setattr(devices, "LIBRARIES", ("xgboost",))
-    monkeypatch.setattr(devices, "probe", probe)
+    monkeypatch.setattr(devices, "LIBRARIES", ("torch", "xgboost"))
     assert (choose_device("auto", workers), choose_device("cpu", workers)) == (expected, "cpu")
 
 

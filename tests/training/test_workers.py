@@ -180,7 +180,7 @@ def test_a_failure_keeps_its_file_and_line_after_the_first_line(workers):
 
     cause, trace = describe(workers.submit(divide, SHARED, threads=1).exception()).split("\n", 1)
     assert cause == "ZeroDivisionError: division by zero"
-    assert f'", line {divide.__code__.co_firstlineno + 1}, in divide' in trace
+    assert f'test_workers.py", line {divide.__code__.co_firstlineno + 1}, in divide' in trace
 
 
 def test_a_job_whose_worker_died_before_starting_it_runs_in_a_fresh_one(processes, tmp_path):
