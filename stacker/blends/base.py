@@ -1,6 +1,5 @@
 """What every blend shares: its description, its checks, and its use on bare arrays."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +10,8 @@ from stacker.blends import arrays
 from stacker.blends.crossfit import CrossFit, Fitted, cross_fit
 from stacker.blends.problem import Fitter, Problem
 from stacker.core import Context, Splits, StackerError, Task, suggest
+from stacker.core.openmp import safe_threads
+from stacker.core.resources import cpu_count
 from stacker.metrics import cross_score
 
 
@@ -69,7 +70,7 @@ class Blend:
         return Validated(scores.score, scores.fold_scores, arrays.shaped_like(given.stack, oof), fitted)
 
     def _cross_fit(self, given: arrays.Given, splits: Splits, meta: Any) -> CrossFit:
-        table, context = arrays.read_meta(meta, splits.n_rows), Context(threads=os.cpu_count() or 1)
+        table, context = arrays.read_meta(meta, splits.n_rows), Context(threads=safe_threads(cpu_count()))
         _, members, names, target, metric = given
         return cross_fit(self, members, target, metric, splits, names=names, meta=table, table=table, context=context)
 

@@ -71,6 +71,7 @@ class Curved:
         if self._task.is_regression:
             weight = weight / np.abs(truth[0]) if problem.metric.name == "mape" and truth.all() else weight
             values, truth = (values - self.centre) / self.scale, (truth - self.centre) / self.scale
+            truth = _within_reach(truth, values[:, 0])
         rest = (terms(problem.inputs, rows)[:, None], truth, weight)
         return _Block(values, *(np.ascontiguousarray(array, self._dtype) for array in rest))
 
@@ -124,6 +125,17 @@ class Curved:
         pulls = block.factors * (slopes * block.weight)
         gradient = np.concatenate([flat @ pulls.reshape(depth, -1).T, pulls.sum(axis=2).T]).ravel()
         return float((losses * block.weight).sum(dtype=np.float64)), gradient, bend
+
+
+def _within_reach(truth: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Wild targets, pulled in towards the best member's predictions.
+
+    Under absolute loss only their side counts, so the minimum stays. Their size would set the unit of the penalty.
+    """
+    errors = np.abs(members - truth)
+    best = errors.sum(axis=1).argmin()
+    reach = 100 * np.quantile(errors[best], 0.9, method="lower") or np.inf
+    return truth.clip(members[best] - reach, members[best] + reach)
 
 
 def _logistic(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

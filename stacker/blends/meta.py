@@ -7,6 +7,7 @@ import numpy as np
 
 from stacker.blends.problem import Inputs, Problem, Rule, thin
 from stacker.core import StackerError, Table
+from stacker.core.table import cell_limit
 
 # Gives a meta-feature's values for some rows; NaN where missing.
 Reader = Callable[[Inputs, np.ndarray], np.ndarray]
@@ -33,7 +34,7 @@ class Feature:
         values = np.where(np.isnan(values), self.fill, values)
         if len(self.knots) > 2:
             return [np.interp(values, self.knots, heights) for heights in self.heights]
-        along = ((values - self.knots[0]) / (self.knots[1] - self.knots[0])).clip(0, 1)
+        along = (values.clip(*self.knots) - self.knots[0]) / (self.knots[1] - self.knots[0])
         return [low + (high - low) * along for low, high in self.heights]
 
 
@@ -61,7 +62,8 @@ def fit_terms(readers: dict[str, Reader], inputs: Inputs, rows: np.ndarray, gate
     features = []
     for name, read in readers.items():
         values = read(inputs, rows)
-        if not len(values := values[~np.isnan(values)]) or (ends := np.array([values.min(), values.max()])).std() == 0:
+        values = values[np.abs(values) <= cell_limit(values)]
+        if not len(values) or (ends := np.array([values.min(), values.max()])).std() == 0:
             continue
         name, mean = name + "'" * (name == "constant"), float(values.mean())
         if gates:

@@ -10,6 +10,7 @@ import numpy as np
 from stacker.blends.base import Blend
 from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule
 from stacker.core import Part, Predictor, StackerError, Table
+from stacker.models.wrapper import fit_model
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class AnyBlend(Blend):
             rows = problem.rows(cells)
             deadline = None if context.deadline is None else time.time() + seconds
             granted = replace(context, deadline=deadline, absolute=problem.metric.absolute)
-            done = model.fit([Part(_features(problem.inputs, rows, columns), problem.target.take(rows))], granted)
+            done = fit_model(
+                model, [Part(_features(problem.inputs, rows, columns), problem.target.take(rows))], granted
+            )
             cut_short.append(done.cut_short)
             return _Stacked(done.predictors[0], columns, done.rounds, any(cut_short))
 

@@ -51,7 +51,7 @@ def _start_mlflow() -> None:
 def run(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder or zip with train, test and a sample submission.")],
     target: Annotated[list[str] | None, Option(help="The target column; repeat it for several.")] = None,
-    id: Annotated[str | None, Option(help="The id column.")] = None,
+    id: Annotated[list[str] | None, Option(help="The id column; repeat it for an id made of several.")] = None,
     metric: Annotated[str | None, Option(help="auc, logloss, accuracy, rmse, rmsle, mae, qwk, map@3, ...")] = None,
     task: Annotated[str | None, Option(help="binary, multiclass, multilabel or regression.")] = None,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
@@ -87,7 +87,7 @@ def run(
     comp = Competition.from_dir(
         folder,
         target=target[0] if target and len(target) == 1 else target or None,
-        id=id,
+        id=id[0] if id and len(id) == 1 else id or None,
         metric=metric,
         task=task,
         folds={key: value for key, value in asked.items() if value is not None} | {"capacity": seconds * workers.size},
@@ -266,6 +266,9 @@ def invoke(arguments: list[str] | None = None) -> None:
     """Run a command, and exit: with 2 after a user's mistake, and 1 after a failure of the system."""
     try:
         app(arguments, prog_name="stacker")
+    except MemoryError:
+        print("Error: out of memory. Use fewer rows, columns or classes, or a larger machine.", file=sys.stderr)
+        sys.exit(1)
     except (ValueError, OSError) as error:
         from stacker.core import StackerError
 

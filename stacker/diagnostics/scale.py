@@ -5,7 +5,7 @@ import numpy as np
 from stacker.core import Splits, Target
 from stacker.metrics import Metric
 
-_MIN_ROWS, _MAX_ROWS = 20, 50_000
+_MIN_ROWS, _MAX_VALUES = 20, 100_000
 
 
 def scale_mismatch(oof: np.ndarray, test: np.ndarray, target: Target) -> str | None:
@@ -24,9 +24,10 @@ def scale_mismatch(oof: np.ndarray, test: np.ndarray, target: Target) -> str | N
 
 def off_scale(oof: np.ndarray, test: np.ndarray, target: Target, splits: Splits, metric: Metric) -> str | None:
     """As `scale_mismatch`, for a stored candidate. Under time folds, test may also resemble just the latest fold."""
-    mismatch, test = None, metric.to_space(test.astype(np.float64))
+    max_rows = max(1000, _MAX_VALUES // oof.shape[1])
+    mismatch, test = None, metric.to_space(test[:: 1 + len(test) // max_rows].astype(np.float64))
     for rows in (splits.covered, *([splits.blend_pairs[-1][1]] if splits.ordered else [])):
-        rows = rows[:: 1 + len(rows) // _MAX_ROWS]
+        rows = rows[:: 1 + len(rows) // max_rows]
         mismatch = scale_mismatch(
             metric.to_space(oof[rows].astype(np.float64)), test, metric.target_in_space(target.take(rows))
         )

@@ -29,7 +29,10 @@ class Order:
 
 @dataclass
 class Run:
-    """An order that was placed. Once it is done, `seconds` is what it cost on one core."""
+    """An order that was placed. Once it is done, `seconds` is what it cost on one core.
+
+    is_starved : whether the clock cut it short before it had done real work
+    """
 
     member: str
     effort: float
@@ -38,6 +41,7 @@ class Run:
     seconds: float | None = None
     failed: bool = False
     rounds: int | None = None
+    is_starved: bool = False
 
 
 @dataclass

@@ -1,28 +1,43 @@
 """The automatic run: keep every core busy with the plan's orders, then blend, all within the budget."""
 
+import math
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 
 from stacker.core import StackerError, log
-from stacker.data.limits import free_memory
+from stacker.core.resources import free_memory
+from stacker.core.signals import stopping_as_interrupt
 from stacker.search.budget import Limits
+from stacker.search.fallback import MIN_ROUNDS, fallback
+from stacker.search.pauses import Pauses
 from stacker.search.plan import Order, Plan, Run
 from stacker.search.portfolio import missing_extras
 from stacker.search.progress import Progress
 from stacker.search.ranking import current
 from stacker.search.shape import Shape
 from stacker.search.stacks import beats_luck, blending_seconds, linear_seconds, make_stacks, weights_of
-from stacker.store.fingerprint import fingerprint
-from stacker.training import Job, Session
+from stacker.store.fingerprint import fingerprint, versions
+from stacker.training import Job, Session, thread_workers
+from stacker.training.workers import WorkerLost
 
 # With this many seconds, a quarter of them go to tuning the member that holds most weight.
 _TUNING_FROM = 300
 _WHAT_EXTRAS_ADD = {"catboost": "CatBoost (extra `catboost`)", "nn": "neural networks (extra `nn`)"}
 
 
+@dataclass(frozen=True)
+class _Placed:
+    """What is known of a running job. `paused` is how long the whole run had been paused when it began."""
+
+    order: Order
+    run: Run
+    deadline: float
+    paused: float
+
+
 class _Search:
-    """The store keeps its runs, so a later call with a larger budget goes on from them."""
+    """The store keeps its runs, so a later call goes on from them if its budget is larger or this one was spoilt."""
 
     def __init__(self, session: Session, seconds: float, began: float) -> None:
         self.session, self.seconds, self.end = session, seconds, began + seconds
@@ -30,18 +45,32 @@ class _Search:
         self.topic = f"auto-{fingerprint(problem.columns, session.seed)}"
         self.saved = store.note(self.topic) or {"seconds": 0, "runs": [], "stacks": None}
         runs = [Run(**run) for run in self.saved["runs"]]
-        whole = [run for run in runs if run.key and store.finished(run.key)]
+        whole = [run for run in runs if run.key and self._is_reproducible(run.key)]
         self.plan = Plan(Shape.of(problem), seconds * session.workers.size, whole, session.seed)
         # A gigabyte for each five minutes of the budget, as far as the machine has it.
         self.plan.memory = max(1e9, min(1e9 * seconds / 300, free_memory() / 2 / session.cores))
-        self.is_intact = len(self.plan.runs) == len(runs) > 0
-        self.running: dict[Job, tuple[Order, Run]] = {}
-        self.progress = Progress(problem.metric.name, began, seconds)
+        if len(whole) < len(runs) or self.saved.get("versions") != versions():
+            self.saved["seconds"] = 0
+        self.running: dict[Job, _Placed] = {}
+        self.progress, self.pauses = Progress(problem.metric.name, began, seconds), Pauses()
         self.weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
+        # Why the run did not get the work that its budget should have bought.
+        self.spoilt: str | None = None
+
+    def _is_reproducible(self, key: str) -> bool:
+        """Whether a stored model is intact, and was made with the libraries that are installed now."""
+        record = self.session.store.finished(key)
+        return record is not None and record.versions.items() <= versions().items()
 
     def _save(self, **changes: object) -> None:
-        self.saved |= {"runs": [asdict(run) for run in self.plan.runs if run.key], **changes}
+        runs = [asdict(run) for run in self.plan.runs if run.key and not run.is_starved]
+        self.saved |= {"runs": runs, "versions": versions(), **changes}
         self.session.store.keep_note(self.topic, self.saved)
+
+    @property
+    def slack(self) -> float:
+        """The seconds that may be lost before a run counts as spoilt."""
+        return max(3.0, 0.1 * self.seconds)
 
     @property
     def last_call(self) -> float:
@@ -69,35 +98,56 @@ class _Search:
         free = self.session.workers.size - sum(job.threads for job in self.running)
         now, end = time.time(), self.last_call
         promised = sum(
-            max(0.0, order.seconds - (now - job.began) * job.threads) for job, (order, _) in self.running.items()
+            max(0.0, placed.order.seconds - (now - job.began) * job.threads) for job, placed in self.running.items()
         )
         left = max(end - now, 0.01)
         order = self.plan.next(left, max(left * self.session.workers.size - promised, left), free) if free > 0 else None
-        if order is None:
-            return False
-        taken = self.session.store.labels().keys() | {run.name for run in self.plan.runs}
-        name = next(name for n in count(1) if (name := f"auto_{order.member.name}_{n}") not in taken)
-        # The first job may run late, since without it there is no submission.
+        # The first job may run late, since without it there is no submission. If it is far too slow, the fallback runs.
         first = not self.plan.runs
-        # A long budget can wait for a worker that is slow to start.
+        if order is None or (first and order.seconds / order.threads > 4 + 2 * left):
+            return False
+        name = self._free_name(order.member.name)
         deadline = min(end, now + max(2.5, 0.02 * self.seconds) + 2.2 * order.seconds / order.threads)
         spec = replace(self.session.spec(*self.plan.recipe(order)), seed=self.plan.seed_of(order))
         deadline = deadline if spec.model.in_step else end
-        job = self.session.start(spec, name, order.threads, max(deadline, now + 4) if first else deadline)
-        job.limit = float("inf") if first else end + 1 + 0.03 * self.seconds
+        deadline, grace = (max(deadline, now + 4), math.inf) if first else (deadline, end - deadline)
+        job = self.session.start(spec, name, order.threads, deadline, grace=grace)
+        job.limit = math.inf if first else end + 1 + 0.03 * self.seconds
         self.plan.runs.append(run := Run(order.member.name, order.effort, name))
-        self.running[job] = order, run
+        self.running[job] = _Placed(order, run, deadline, self.pauses.seconds)
         return True
 
+    def _free_name(self, member: str) -> str:
+        taken = self.session.store.labels().keys() | {run.name for run in self.plan.runs}
+        return next(name for n in count(1) if (name := f"auto_{member}_{n}") not in taken)
+
     def _take(self, job: Job) -> None:
-        run, record = self.running.pop(job)[1], job.record
-        run.seconds, run.failed = (
-            record.seconds * job.threads**0.85 * (1.3 if record.cut_short else 1),
-            bool(record.error),
-        )
-        run.key, run.rounds = None if record.error else record.key, record.rounds
+        placed, record = self.running.pop(job), job.record
+        run, paused = placed.run, self.pauses.seconds - placed.paused
+        run.name, run.failed, run.rounds = job.name or run.name, bool(record.error), record.rounds
+        run.seconds = max(record.seconds - paused, 0.1) * job.threads**0.85 * (1.3 if record.cut_short else 1)
+        is_late = time.time() - paused > placed.deadline + self.slack + placed.order.seconds
+        if isinstance(job.exception, WorkerLost):
+            self.spoilt = "a worker was lost"
+        elif is_late:
+            self.spoilt = "a worker stood still"
+        # A fit that lost its time is not remembered, so that a rerun makes it again.
+        run.is_starved = record.cut_short and (is_late or paused > 0 or (record.rounds or 0) < MIN_ROUNDS)
+        run.key = None if record.error else record.key
         self.progress.finished(run.name, record)
         self._save()
+
+    def _fall_back(self) -> None:
+        """Make sure of one real model. If the workers fail at it, it is trained in this process."""
+        if any(run.key and not run.is_starved for run in self.plan.runs):
+            return
+        self.progress.working_on(["the fallback"])
+        self.spoilt = self.spoilt or "only the fallback model finished"
+        spec = self.session.spec(*fallback(self.plan.shape))
+        for session in (self.session, replace(self.session, workers=thread_workers(1), device="cpu")):
+            if not (record := session.train(spec, "auto_fallback_1")).error:
+                self.progress.finished("auto_fallback_1", record)
+                return
 
     def _tune(self) -> None:
         from stacker.search.spaces import BUILT_IN
@@ -123,7 +173,7 @@ class _Search:
                 while not pause and self._place():
                     pass
                 if self.running:
-                    self.progress.working_on(run.name for _, run in self.running.values())
+                    self.progress.working_on(placed.run.name for placed in self.running.values())
                     for job in self.session.wait(list(self.running)):
                         self._take(job)
                     self._weigh()
@@ -144,7 +194,7 @@ class _Search:
         return list(made)
 
     def run(self) -> None:
-        if self.is_intact and self.seconds <= self.saved["seconds"]:
+        if self.seconds <= self.saved["seconds"]:
             log.info("The store holds a run of %g s, so there is nothing to train.", self.saved["seconds"])
             self.blend(self.end, self.saved["stacks"])
             return
@@ -153,16 +203,29 @@ class _Search:
         try:
             self._weigh()
             self.train()
+            self._fall_back()
         except KeyboardInterrupt:
             if any(run.key for run in self.plan.runs):
                 log.info("Interrupted. Blending what has finished.")
                 self.blend(0)
             raise
-        self._save(seconds=self.seconds, stacks=self.blend(self.end + 1 + 0.02 * self.seconds))
+        self._finish(self.blend(self.end + 1 + 0.02 * self.seconds))
+
+    def _finish(self, stacks: list[str]) -> None:
+        if (paused := self.pauses.seconds) > self.slack:
+            self.spoilt = f"it was paused for {paused:.0f} s"
+        if sum(bool(run.key) for run in self.plan.runs) == 1:
+            self.spoilt = self.spoilt or "only the baseline finished"
+        if self.spoilt:
+            log.warning(
+                "The run is incomplete: %s. Run it again, or for longer, to train what is missing.", self.spoilt
+            )
+        else:
+            self._save(seconds=self.seconds, stacks=stacks)
 
 
 def auto(session: Session, seconds: float, since: float | None = None) -> None:
     """Spend `seconds` of wall time, counted from `since` or from now."""
-    search = _Search(session, seconds, since or time.time())
-    with search.progress:
+    search = _Search(replace(session, claims_names=True), seconds, since or time.time())
+    with stopping_as_interrupt(), search.progress, search.pauses:
         search.run()

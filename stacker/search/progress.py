@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console
@@ -34,7 +35,8 @@ class Progress:
 
     def __exit__(self, *error: object) -> None:
         if self.live:
-            self.live.stop()
+            with suppress(OSError):  # The terminal may have been closed.
+                self.live.stop()
 
     def working_on(self, names: Iterable[str]) -> None:
         self.status = ", ".join(names)

@@ -3,9 +3,12 @@
 import time
 
 import numpy as np
+import pandas as pd
 
 from stacker import blends, models
+from stacker.blends.problem import thin
 from stacker.core import Splits, StackerError, log
+from stacker.diagnostics.scale import off_scale
 from stacker.search.ranking import members
 from stacker.store import Record
 from stacker.training import Problem, Session
@@ -58,6 +61,39 @@ def weights_of(session: Session, keys: list[str]) -> np.ndarray:
     return weights / max(weights.sum(), 1e-12)
 
 
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).rank().to_numpy()
+
+
+def _on_scale(session: Session, zoo: dict[str, str]) -> dict[str, str]:
+    """The zoo without the few members whose test predictions go astray, which no OOF score can show."""
+    problem, read = session.problem, session.store.predictions
+    if problem.splits.ordered:
+        return zoo  # The one member that follows a trend may rightly leave the range of the past.
+    astray = {
+        name: mismatch
+        for name, key in zoo.items()
+        if (mismatch := off_scale(read(key, "oof"), read(key, "test"), problem.target, problem.splits, problem.metric))
+    }
+    # If most do, it is the test rows that differ.
+    if 2 * len(astray) >= len(zoo):
+        return zoo
+    for name, mismatch in astray.items():
+        log.warning("%s is left out of the blends: its test predictions %s.", name, mismatch)
+    return {name: key for name, key in zoo.items() if name not in astray}
+
+
+def _not_wild(session: Session, zoo: dict[str, str]) -> dict[str, str]:
+    """Under an absolute error, the zoo without the members that a wild target has dragged far from most rows."""
+    problem, rows = session.problem, thin(session.problem.splits.covered, 20_000)
+    if not problem.metric.absolute:
+        return zoo
+    truth = problem.target.values[rows]
+    errors = {name: np.median(np.abs(session.store.predictions(key, "oof")[rows] - truth)) for name, key in zoo.items()}
+    limit = 5 * max(np.quantile(np.abs(truth - np.median(truth, axis=0)), 0.9), min(errors.values()))
+    return {name: key for name, key in zoo.items() if errors[name] <= limit or not limit}
+
+
 def beats_luck(session: Session, keys: list[str]) -> bool:
     """Whether the members' mean follows the target clearly.
 
@@ -65,7 +101,9 @@ def beats_luck(session: Session, keys: list[str]) -> bool:
     other folds' predictions come from models that saw the held-out fold, so the blend's score would flatter.
     """
     problem, rows = session.problem, session.problem.splits.covered[:: 1 + len(session.problem.train) // 200_000]
-    truth = problem.fit_target.take(rows).matrix
+    # An absolute error is blind to a few wild values, which would hide any correlation.
+    view = _ranks if problem.metric.absolute else np.asarray
+    truth = view(problem.fit_target.take(rows).matrix)
     truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-30)
 
     def z_score(predictions: np.ndarray) -> float:
@@ -74,7 +112,7 @@ def beats_luck(session: Session, keys: list[str]) -> bool:
 
     each = (problem.metric.to_space(session.store.predictions(key, "oof")[rows]).astype(np.float64) for key in keys)
     total, best = np.zeros(truth.shape), -np.inf
-    for predictions in each:
+    for predictions in map(view, each):
         total, best = total + predictions, max(best, z_score(predictions))
     # One member is enough, but the best of many has to show more.
     return z_score(total) > _LUCK or best > _LUCK + 1.5
@@ -91,7 +129,7 @@ def make_stacks(session: Session, end: float, wanted: list[str] | None = None) -
         except (StackerError, ArithmeticError, MemoryError) as error:
             log.warning("%s failed. %s", name, error)
 
-    zoo = members(session.store)
+    zoo = _on_scale(session, _not_wild(session, members(session.store)))
     if len(zoo) > 1 and not beats_luck(session, list(zoo.values())):
         log.info("The models do no better than luck could, so the blend weighs them equally.")
         attempt("blend_linear", blends.Linear(penalty=1e6), zoo)

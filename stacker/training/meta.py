@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stacker.core import FeatureStep, StackerError, Table, Transform
+from stacker.features import fit_steps
+from stacker.features.cleaning import weighted_rows
 from stacker.training.problem import Problem
 
 _MOST_LEVELS = 8
@@ -71,15 +73,19 @@ def _column(problem: Problem, name: str) -> tuple[_FromColumn, np.ndarray, list[
 def _step(problem: Problem, step: FeatureStep, seed: int) -> tuple[_FromStep, np.ndarray, list[str]]:
     """Each row's values come from the step as fitted without that row's fold, like an OOF prediction."""
     train, target, width = problem.train, problem.fit_target, len(problem.train.columns)
+
+    def fitted(rows: np.ndarray) -> Transform:
+        return fit_steps([step], *weighted_rows(train.take(rows), target.take(rows)), seed, problem.metric.absolute)[1]
+
     transforms, names, held_values = [], None, {}
     for fold, (fit, held) in enumerate(problem.splits.pairs):
-        transforms.append(step.fit_step(train.take(fit), target.take(fit), seed)[1])
+        transforms.append(fitted(fit))
         table = transforms[-1](train.take(held))
         names = names or table.names[width:]
         if not names or table.names[width:] != names:
             raise StackerError(f"As a meta-feature, {step!r} must add the same columns in each fold. Name its columns.")
         held_values[fold] = table.values[:, width:].copy()
-    kept = [step.fit_step(train, target, seed)[1]] if problem.splits.needs_refit else transforms
+    kept = [fitted(np.arange(len(train)))] if problem.splits.needs_refit else transforms
     return _FromStep(kept), problem.splits.gather(held_values), names or []
 
 

@@ -1,0 +1,31 @@
+"""Noticing that this process stood still: it was suspended, or the machine slept."""
+
+import threading
+import time
+from typing import Self
+
+_TICK, _MIN_PAUSE = 0.5, 3.0
+
+
+class Pauses:
+    """While entered, adds up the long gaps between the ticks of a thread."""
+
+    def __init__(self) -> None:
+        self._total, self._last, self._done = 0.0, time.time(), threading.Event()
+
+    @property
+    def seconds(self) -> float:
+        gap = time.time() - self._last
+        return self._total + (gap if gap > _MIN_PAUSE else 0.0)
+
+    def _tick(self) -> None:
+        while not self._done.wait(_TICK):
+            self._total, self._last = self.seconds, time.time()
+
+    def __enter__(self) -> Self:
+        self._last = time.time()
+        threading.Thread(target=self._tick, daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._done.set()
