@@ -317,8 +317,7 @@ class Competition:
         """Train again the pruned models under a candidate. Predicting new rows does this too."""
         for key in reversed(self.store.under([self.resolve(candidate).record.key])):
             if self.store.is_pruned(key) and (record := self.store.record(key)):
-                plain = self.setting.problem
-                problem = plain if record.columns.items() <= plain.columns.items() else self.problem
+                problem = deriving.problem_for(record, self.setting, self.store, self.problem)
                 replace(self.session, problem=problem).restore(key)
 
     def __repr__(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from stacker import metrics
+from stacker.competition.identity import open_store
 from stacker.competition.layout import Layout, hidden_columns
 from stacker.core import StackerError, log
 from stacker.data import Dataset, Schema
@@ -79,15 +80,19 @@ class Setting:
         about = {"name": name, "metric": metric.name, "greater_is_better": metric.greater_is_better}
         about |= {"form": metric.form, "space": metric.space, "own_metric": metric.function is not None}
         about |= {"task": task.kind, "targets": task.names, "n_rows": splits.n_rows, "n_folds": len(splits.pairs)}
-        key = fingerprint(data, folds, metric.name, metric.function, metric.greater_is_better, metric.form)
-        store = workspace.store(key, about | {"data": data, "folds": folds})
-        store.keep_note("columns", (store.note("columns") or {}) | self.problem.columns)
+        store = open_store(workspace, about | {"data": data, "folds": folds}, metric, source.target)
+        hidden = {name: [fingerprint(source.train[name]), fingerprint(source.test[name])] for name in self.hidden}
+        store.set_columns(self.problem.columns, hidden)
         if store.on_disk:
             store.keep_files(
                 "folds", fingerprint(folds, self.layout.plan, self.layout.own, self.layout.why), self.layout.save
             )
             aside = self.dataset.train_only, source.test[self.hidden], source.sample, source.id_name, task.names
-            store.keep_files("data", fingerprint(self.problem.columns, aside, source.labelled), source.save)
+            store.keep_files(
+                "data",
+                fingerprint(self.problem.columns, aside, source.labelled, source.spelling, source.key),
+                source.save,
+            )
         return store
 
     @classmethod

@@ -30,10 +30,10 @@ def blend(session: Session, spec: blends.Blend, members: dict[str, str], name: s
     spec = replace(spec, meta=sources) if sources else spec  # type: ignore[call-arg]
     columns = problem.columns if hasattr(spec, "meta") or getattr(spec, "passthrough", None) else {}
     key = fingerprint(spec, members, columns, session.seed, versions())
-    if found := store.finished(key):
+    if found := store.reusable(key):
         return session.point(name, found)
 
-    oof, node = _cross_fit(session, spec, members, sources)
+    (oof, node), reads = session.watch(name, spec, lambda: _cross_fit(session, spec, members, sources))
     keys, used = list(members.values()), set(node.fitted.used)
     test = np.empty((0, oof.shape[1]))
     if len(problem.test):
@@ -47,6 +47,7 @@ def blend(session: Session, spec: blends.Blend, members: dict[str, str], name: s
         spec.params | node.fitted.details,
         seconds=time.time() - began,
         members=members,
+        reads=reads,
         needs=[*(keys[i] for i in sorted(used)), *node.needs],
         weights=_weights(node.fitted.weights),
         columns={column: digests for each in under for column, digests in each.columns.items()} | columns,
