@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import Target
+from stacker.data.duplicates import row_codes
 from stacker.data.schema import Schema
 from stacker.data.sheet import listed
 
@@ -38,20 +39,9 @@ def leak_notes(schema: Schema, train: pd.DataFrame, target: Target) -> list[str]
 
 def duplicate_notes(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
     """Count the rows whose features repeat a training row's."""
-    rows, hashes = np.arange(len(train) + len(test)), np.zeros(len(train) + len(test), dtype=np.uint64)
-    # A few columns at a time, since most rows prove to be unique after the first ones.
-    for start in range(0, train.shape[1], 4):
-        halves = ((train, rows[rows < len(train)]), (test, rows[rows >= len(train)] - len(train)))
-        blocks = [frame.iloc[:, start : start + 4].take(positions) for frame, positions in halves]
-        hashed = [pd.util.hash_pandas_object(block, index=False).to_numpy() for block in blocks]
-        hashes = hashes * np.uint64(1_000_003) + np.concatenate(hashed)
-        repeated = pd.Series(hashes).duplicated(keep=False).to_numpy()
-        rows, hashes = rows[repeated], hashes[repeated]
-        if not len(rows):
-            return []
-    in_train = pd.Series(hashes[rows < len(train)])
-    n_train, n_test = in_train.duplicated().sum(), pd.Series(hashes[rows >= len(train)]).isin(in_train).sum()
+    in_train, in_test = row_codes(train, test)
+    uses = np.bincount(in_train, minlength=in_test.max(initial=0) + 1)
+    n_train, n_test = len(train) - np.count_nonzero(uses), np.count_nonzero(uses[in_test])
     if not n_train + n_test:
         return []
-    advice = " If they are copies, drop them or fold by group." if n_train >= 0.01 * len(train) else ""
-    return [f"Duplicate rows: {n_train:,} in train and {n_test:,} in test have a training row's features.{advice}"]
+    return [f"Duplicate rows: {n_train:,} in train and {n_test:,} in test have a training row's features."]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stacker.core import StackerError, Target, Task, log, suggest
+from stacker.diagnostics.scale import scale_mismatch
 
 # How many standard errors make evidence.
 SURE = 4.0
@@ -95,11 +96,5 @@ def check_scales(oof: np.ndarray, test: np.ndarray, target: Target, name: str) -
         raise StackerError(
             f"The OOF predictions of {name!r} average {oof.mean():.4g} and the target {truth.mean():.4g}. {fix}"
         )
-    if len(test) < 20:
-        return
-    spreads = [np.abs(values - values.mean(axis=0)).mean() + 0.05 * truth.std(axis=0).mean() for values in (oof, test)]
-    if np.abs(oof.mean(axis=0) - test.mean(axis=0)).mean() > 2.5 * spreads[0] or max(spreads) > 3 * min(spreads):
-        raise StackerError(
-            f"The test predictions of {name!r} (mean {test.mean():.4g}, deviation {test.std():.4g}) are on another "
-            f"scale than its OOF predictions ({oof.mean():.4g}, {oof.std():.4g}). {fix}"
-        )
+    if mismatch := scale_mismatch(oof, test, target):
+        raise StackerError(f"The test predictions of {name!r} {mismatch}. {fix}")
