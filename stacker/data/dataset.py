@@ -204,10 +204,11 @@ class Dataset:
         for name, frame in frames.items():
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
-        about = {"id_name": self.id_name, "task": asdict(task), "notes": self.notes, "frames": list(frames)}
+        about: dict[str, Any] = {"id_name": self.id_name, "task": asdict(task), "schema": self.schema.to_json()}
+        about |= {"notes": self.notes, "frames": list(frames)}
         about |= {"spelling": self.spelling, "key": self.key and asdict(self.key), "sparse": self.sparse is not None}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
-            scratch.write_text(json.dumps(about | {"schema": self.schema.to_json()}))
+            scratch.write_text(json.dumps(about))
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":

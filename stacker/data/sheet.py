@@ -127,7 +127,8 @@ def as_pandas(source: Any) -> Any:
     """A Polars or Arrow frame or series as pandas; anything else as it is."""
     if type(source).__module__.partition(".")[0] not in ("polars", "pyarrow"):
         return source
-    return (source.collect() if hasattr(source, "collect") else source).to_pandas()
+    converted = (source.collect() if hasattr(source, "collect") else source).to_pandas()
+    return converted.rename(converted.name or None) if isinstance(converted, pd.Series) else converted
 
 
 def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table") -> Sheet:

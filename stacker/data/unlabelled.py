@@ -17,7 +17,8 @@ def labelled_rows(
     train: Sheet, names: Sequence[str], sample: Sheet | None, kinds: Collection[str], notes: list[str]
 ) -> np.ndarray:
     """A mask of the rows that have every target. `kinds` are the tasks that are still possible."""
-    labelled, gaps = np.ones(train.n_rows, dtype=bool), []
+    labelled = np.ones(train.n_rows, dtype=bool)
+    gaps: list[str] = []
     for name in names:
         cells = train.columns[name]
         if not is_numeric(cells):

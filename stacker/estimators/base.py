@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,7 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from stacker import blends
 from stacker.competition import Candidate, Competition
 from stacker.core import StackerError, log
-from stacker.estimators import members
+from stacker.data import read_frame
+from stacker.data.sheet import SparseRows, as_pandas
+from stacker.estimators import inputs, members
 from stacker.folds import Folds
 from stacker.store import Workspace
 from stacker.store.fingerprint import fingerprint
@@ -47,6 +50,7 @@ class Stacker(BaseEstimator):
     """
 
     _trained: _Trained
+    _sparse = False
 
     def __init__(
         self,
@@ -80,7 +84,8 @@ class Stacker(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
         tags.non_deterministic = self._seconds is not None
         return tags
 
@@ -95,34 +100,52 @@ class Stacker(BaseEstimator):
     def _seconds(self) -> str | float | None:
         return "60s" if self.budget is None and self.estimators is None else self.budget
 
+    @property
+    def _members(self) -> dict[str, Any]:
+        return members.by_name(self.estimators, [*self.get_params(deep=False)])
+
     def _read_target(self, y: np.ndarray) -> tuple[np.ndarray, str]:
         """The target as numbers, and its task."""
         raise NotImplementedError
 
-    def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
+    def _rows(self, X: Any, fitting: bool) -> pd.DataFrame | SparseRows:
         """Columns that have no names are x0, x1 and so on. The index is never a feature."""
+        X = as_pandas(X)
+        if fitting:
+            listed = {} if self.estimators is None else self._members
+            self._sparse = issparse(X) and inputs.stays_sparse(X.shape, list(listed.values()))
+        if self._sparse:
+            rows = inputs.sparse_rows(X, self)
+            validate_data(self, rows.matrix, reset=fitting, skip_check_array=True)
+            return rows
         if isinstance(X, pd.DataFrame):
             frame = X.reset_index(drop=True)
         else:
+            X = X.toarray() if issparse(X) else X
             values = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + fitting, estimator=self)
             frame = pd.DataFrame(values).infer_objects()
+            # An array has one dtype for all its columns, so its text may spell numbers.
+            frame = read_frame(frame) if fitting and values.dtype.kind in "OU" else frame
         validate_data(self, X if hasattr(X, "columns") else frame, reset=fitting, skip_check_array=True)
         return frame.set_axis(getattr(self, "feature_names_in_", [f"x{i}" for i in range(frame.shape[1])]), axis=1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows that share one of `groups` stay in one fold. If only the blend has changed, no member is refitted."""
         self.__dict__.pop("stack_", None)
-        y = validate_data(self, y=y, multi_output=True)
-        frame = self._frame(X, fitting=True)
-        check_consistent_length(frame, y, groups)
+        y = validate_data(self, y=inputs.plain_target(y), multi_output=True)
+        rows, groups = self._rows(X, fitting=True), as_pandas(groups)
+        check_consistent_length(rows, y, groups)
         values, task = self._read_target(y)
         weight = None if sample_weight is None else np.asarray(sample_weight)
         settings = self.get_params(deep=False) | dict.fromkeys(("blend", "n_jobs", "verbose"))
-        rows = fingerprint(frame)
-        key = fingerprint(rows, values, task, weight, groups, settings)
+        if isinstance(rows, SparseRows):
+            digest = fingerprint(rows.matrix.shape, rows.matrix.data, rows.matrix.indices, rows.matrix.indptr)
+        else:
+            digest = fingerprint(rows)
+        key = fingerprint(digest, values, task, weight, groups, settings)
         with _logging(self.verbose):
             if not hasattr(self, "_trained") or self._trained.key != key:
-                self._trained = self._train(key, self._pose(frame, rows, values, task, weight, groups))
+                self._trained = self._train(key, self._pose(rows, digest, values, task, weight, groups))
             competition, chosen = self._trained.competition, self._trained.recommended
             if chosen is None or self.blend is not None:
                 chosen = competition.blend(blends.Linear() if self.blend is None else self.blend, self._trained.members)
@@ -132,16 +155,17 @@ class Stacker(BaseEstimator):
         return self
 
     def _pose(
-        self, frame: pd.DataFrame, digest: str, values: np.ndarray, task: str, weight: Any, groups: Any
+        self, rows: pd.DataFrame | SparseRows, digest: str, values: np.ndarray, task: str, weight: Any, groups: Any
     ) -> Competition:
         """The ids start at the features' digest, so that a workspace never offers members fitted on other features."""
+        frame = rows.frame if isinstance(rows, SparseRows) else rows
         roles = pd.DataFrame(values.reshape(len(frame), -1)).add_prefix("target")
         roles["id"] = int(digest[:12], 16) + np.arange(len(frame))
         while frame.columns.isin(roles.columns).any():
             roles = roles.add_suffix("'")
         workers, seed = thread_workers(self.n_jobs or 1), self.random_state
         return Competition(
-            frame.join(roles),
+            replace(rows, frame=frame.join(roles)) if isinstance(rows, SparseRows) else frame.join(roles),
             target=list(roles.columns[:-1]),
             id=roles.columns[-1],
             task=task,
@@ -158,7 +182,7 @@ class Stacker(BaseEstimator):
     def _train(self, key: str, competition: Competition) -> _Trained:
         listed = None
         if self.estimators is not None:
-            listed = competition.train_all(members.by_name(self.estimators, [*self.get_params(deep=False)]))
+            listed = competition.train_all(self._members)
         for member in listed or ():
             if member.record.error:
                 raise StackerError(f"The member {member.name!r} failed. {member.record.error}")
@@ -169,7 +193,7 @@ class Stacker(BaseEstimator):
     def _predict(self, X: Any) -> np.ndarray:
         """`(n_rows, n_outputs)`."""
         check_is_fitted(self)
-        return self.stack_.predict(self._frame(X, fitting=False)).astype(np.float64)
+        return self.stack_.predict(self._rows(X, fitting=False)).astype(np.float64)
 
 
 def _folds(cv: Any, groups: Any) -> Folds:

@@ -1,4 +1,4 @@
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -13,12 +13,10 @@ ESTIMATORS = [
     StackerRegressor([("linear", Ridge())], cv=2, n_jobs=1),
 ]
 
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "Weights enter every loss and score, but a bare member's columns are scaled, and a blend's penalty is sized, "
-        "by rows rather than by weight."
-    ),
-}
+EXPECTED_FAILURES = dict.fromkeys(
+    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
+    "Weights enter every loss and score, but only their ratios count: scaling and penalties go by rows.",
+)
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda estimator: EXPECTED_FAILURES)
@@ -32,5 +30,5 @@ def test_column_names_are_checked_as_scikit_learn_checks_them():
 
 
 def test_weights_equal_repeated_rows_where_nothing_is_scaled_or_penalised_by_rows():
-    estimator = StackerRegressor([make_pipeline(Ridge())], blend=blends.Mean(), n_jobs=1)
+    estimator = StackerRegressor([make_pipeline(LinearRegression())], blend=blends.Mean(), n_jobs=1)
     check_sample_weight_equivalence_on_dense_data("StackerRegressor", estimator)
