@@ -101,7 +101,6 @@ def _with_rounds(booster: Any, rounds: int) -> Any:
 
 def _best_rounds(estimator: Any, inputs: Any, table: Table, target: Target, seed: int) -> int:
     """Where the booster stops on a fifth of the rows: whole groups, or the latest times."""
-    from sklearn.pipeline import Pipeline
     from sklearn.utils import _safe_indexing
 
     train, valid = (inner_pairs(table, 5, seed) or [(np.arange(len(table)),) * 2])[-1]
@@ -109,8 +108,10 @@ def _best_rounds(estimator: Any, inputs: Any, table: Table, target: Target, seed
         train = np.union1d(train, valid[~np.isin(target.codes[valid], target.codes[train])])
     X, X_valid, y, y_valid = (_safe_indexing(each, rows) for each in (inputs, target.y) for rows in (train, valid))
     while hasattr(estimator, "named_steps"):
-        head, estimator = Pipeline([*estimator.steps[:-1], ("end", "passthrough")]), estimator.steps[-1][1]
-        X, X_valid = head.fit_transform(X, y), head.transform(X_valid)
+        *head, estimator = (step for _, step in estimator.steps if step not in (None, "passthrough"))
+        for step in head:
+            X = step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+            X_valid = step.transform(X_valid)
     weight, valid_weight = (None, None) if target.weight is None else (target.weight[train], target.weight[valid])
     if library_of(estimator) == "xgboost":
         weights = None if valid_weight is None else [valid_weight]

@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from xgboost import XGBRegressor
 
 from stacker import features, models
 from stacker.core import Table, Target, Task
@@ -26,6 +27,7 @@ CANDIDATES = {name: (model_for(name, REGRESSION), []) for name in installed()}
 CANDIDATES |= {"ridge": (Ridge(), []), "forest": (FOREST, []), "steps": (ZOO["lightgbm"], STEPS)}
 TREES = {name: ZOO[name] for name in ("xgboost", "catboost", "extra_trees") if name in installed()}
 TREES |= {"forest": FOREST, "pipeline": make_pipeline(SimpleImputer(), FOREST)}
+TREES |= {"stopping": make_pipeline(SimpleImputer(), XGBRegressor(n_estimators=20, early_stopping_rounds=3))}
 
 
 @pytest.mark.parametrize("name", TREES)
