@@ -223,11 +223,12 @@ class Store:
         return name
 
     def claim(self, name: str, key: str) -> str:
-        """Give a key the name `stem_N` or, if another key has it, the next free number. Returns the name."""
+        """Give a key the name `stem_N`, or the next free number, unless it has such a name. Returns the name."""
         stem, _, number = name.rpartition("_")
         with self.relabel() as labels:
+            own = (old for old, label in labels.items() if label.key == key and re.fullmatch(r".*_\d+", old))
             later = (f"{stem}_{n:0{len(number)}}" for n in count(int(number)))
-            name = next(free for free in later if free not in labels or labels[free].key == key)
+            name = next((old for old in own if old.startswith(stem)), "") or next(n for n in later if n not in labels)
             _point(labels, name, key)
         return name
 
