@@ -168,7 +168,9 @@ class _Walk:
         else:
             self.is_foreign = True
             self.files += map(str, files_named(function, found))
-            self.names |= {id(value): f"the global {name!r}" for _, name, value in found.variables}
+            variables = [(function.__code__.co_freevars[place], value) for place, value in enclosed(function).items()]
+            variables += [(name, value) for _, name, value in found.variables]
+            self.names |= {id(value): f"the variable {name!r}" for name, value in variables}
             if dynamic := sorted(names.globals & _DYNAMIC | names.attributes & {"import_module"}):
                 self.obstacles.append(f"{function.__qualname__} looks its code up with {dynamic[0]}()")
         self._each("function", [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])

@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 
 # By "kind:name", a digest of what was read and a stamp that spares reading it again. The kinds are "file",
-# "database" (SQLite), "tree" (a folder read as one data set), "listing", "variable", and "variables" (their names).
-# A value is never stored, since it may be a secret.
+# "database" (SQLite), "tree" (a folder or pattern read as one table), "listing", "variable", and "variables" (their
+# names). A value is never stored, since it may be a secret.
 Reads = dict[str, list[str]]
 
 ABSENT = "absent"
@@ -29,8 +29,9 @@ def digest_of(thing: object) -> str:
 
 def files_of(kind: str, path: Path) -> list[Path]:
     """The files that hold the content. SQLite keeps the latest changes in a log beside the database."""
-    if kind == "tree" and path.is_dir():
-        return sorted(file for file in path.rglob("*") if file.is_file())
+    if kind == "tree":
+        found = path.rglob("*") if path.is_dir() else Path(path.anchor).glob(str(path.relative_to(path.anchor)))
+        return sorted(file for file in found if file.is_file())
     log = Path(f"{path}-wal")
     return [path, log] if kind == "database" and log.is_file() and log.stat().st_size else [path]
 
@@ -54,6 +55,8 @@ def state_of(read: str, cwd: Path, known: list[str] | None = None) -> list[str]:
 
 def _content_state(kind: str, path: Path, known: list[str] | None) -> list[str]:
     files = {file: file.stat() for file in files_of(kind, path)}
+    if not files:
+        return [ABSENT, ""]
     if not all(stat.S_ISREG(status.st_mode) for status in files.values()):
         return [PRESENT, ""]
     stamp = ""
@@ -62,7 +65,7 @@ def _content_state(kind: str, path: Path, known: list[str] | None) -> list[str]:
     if known and stamp and stamp == known[1]:
         return known
     hashed = _hash_once if stamp else _hash_once.__wrapped__
-    return [digest_of([(str(file).removeprefix(str(path)), hashed(file, stamp)) for file in files]), stamp]
+    return [digest_of([(os.path.relpath(file, path), hashed(file, stamp)) for file in files]), stamp]
 
 
 @lru_cache(maxsize=4096)

@@ -31,7 +31,9 @@ _HOUSEKEEPING = re.compile(
 )
 # These only pass a call on.
 _PLUMBING = {"os", "posixpath", "ntpath", "genericpath", "pathlib", "glob", "codecs", "collections"}
-_READER = re.compile(r"read|load|scan", re.IGNORECASE)
+_READER = re.compile(r"read|load|scan|dataset")
+# Their readers take a folder of parts, or a pattern of files.
+_TABLE_LIBRARIES = ("pandas", "pyarrow", "polars")
 _VIRTUAL = ("/proc/", "/sys/", "/dev/")
 
 _RECORDERS: "WeakKeyDictionary[threading.Thread, Recorder]" = WeakKeyDictionary()
@@ -39,11 +41,20 @@ _BUSY = threading.local()
 
 
 class _Caller(NamedTuple):
-    """Who touched a file: the user's code itself, a library on its behalf, and whether a reader function did."""
+    """Who touched a file.
 
-    is_user: bool
+    library : the one that did it, if the user's code did not do it itself
+    for_user : whether the user's code is among the callers
+    is_reader : whether a function with a reader's name is
+    """
+
+    library: str | None
     for_user: bool
     is_reader: bool
+
+    @property
+    def is_user(self) -> bool:
+        return self.for_user and self.library is None
 
 
 class Recorder:
@@ -61,20 +72,20 @@ class Recorder:
     def _caller(self) -> _Caller | None:
         """`None` for housekeeping, such as an import."""
         frame: FrameType | None = sys._getframe(1)
-        is_direct, is_reader = True, False
+        library, is_reader = None, False
         while frame and frame.f_code is not record_reads.__code__:
             module = frame.f_globals.get("__name__") or "__main__"
             if _HOUSEKEEPING.match(module):
                 return None
             # Code that was pickled by value has no module of its own.
             if "__spec__" not in frame.f_globals or _is_users(module):
-                return _Caller(is_direct, True, is_reader)
-            if module != __name__ and module.partition(".")[0] not in _PLUMBING:
-                if is_direct and module.startswith("stacker."):
+                return _Caller(library, True, is_reader)
+            if module != __name__ and (top := module.partition(".")[0]) not in _PLUMBING:
+                if (library := library or top) == "stacker":
                     return None
-                is_direct, is_reader = False, is_reader or bool(_READER.match(frame.f_code.co_name.lstrip("_")))
+                is_reader = is_reader or bool(_READER.match(frame.f_code.co_name.lstrip("_")))
             frame = frame.f_back
-        return _Caller(False, False, is_reader)
+        return _Caller(library, False, is_reader)
 
     def _name(self, path: Any) -> str:
         """As the code gave it, so that a relative path is looked up again from the working directory."""
@@ -126,6 +137,10 @@ class Recorder:
     def on_write(self, path: Any, *_: Any) -> None:
         self.written.add(self._absolute(self._name(path)))
 
+    def on_mkdir(self, path: Any, *_: Any) -> None:
+        if not Path(os.fsdecode(path)).exists():
+            self.on_write(path)
+
     def on_rename(self, source: Any, destination: Any, *_: Any) -> None:
         self.on_write(source)
         self.on_write(destination)
@@ -137,11 +152,9 @@ class Recorder:
         self.touch("file", path)
 
     def on_path(self, path: Any) -> None:
-        """A reader may be given a folder of parts, or a pattern of files in one."""
-        name = os.fsdecode(path)
-        folder = re.sub(r"[^/\\]*\*.*", "", name) or "."
-        is_tree = (caller := self._caller()) and caller.is_reader and Path(folder).expanduser().is_dir()
-        self.touch("tree" if is_tree else "file", Path(folder if is_tree else name).expanduser())
+        path, caller = Path(os.fsdecode(path)).expanduser(), self._caller()
+        reads_tables = caller and caller.is_reader and caller.library in _TABLE_LIBRARIES
+        self.touch("tree" if reads_tables and ("*" in str(path) or path.is_dir()) else "file", path)
 
     def on_connect(self, database: Any) -> None:
         name = os.fsdecode(database)
@@ -167,12 +180,14 @@ class Recorder:
         _RECORDERS[thread] = self
 
     def finish(self) -> None:
-        """A file that was absent or only looked at, and has been written since, is the code's own."""
+        """A file is the code's own if it is gone now, or was absent or only looked at and has been written since."""
         for read, (digest, _) in self.reads.items():
             kind, _, name = read.partition(":")
-            is_doubtful = read in self._unsure or digest in (ABSENT, PRESENT)
-            if kind in ("file", "database") and is_doubtful and self._is_new(kind, name):
-                self.written.add(self._absolute(name))
+            if kind in ("file", "database"):
+                is_doubtful = read in self._unsure or digest in (ABSENT, PRESENT)
+                is_gone = digest != ABSENT and not os.path.lexists(self.cwd / name)
+                if is_gone or (is_doubtful and self._is_new(kind, name)):
+                    self.written.add(self._absolute(name))
 
 
 class Recording(NamedTuple):
@@ -249,7 +264,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "open": Recorder.on_open,
     "os.listdir": Recorder.on_listing,
     "os.scandir": Recorder.on_listing,
-    "os.mkdir": Recorder.on_write,
+    "os.mkdir": Recorder.on_mkdir,
     "os.remove": Recorder.on_write,
     "os.rename": Recorder.on_rename,
     "os.putenv": Recorder.on_set_variable,
@@ -270,12 +285,16 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
         _tell(_EVENTS[event], *arguments)
 
 
+@cache
 def _wrapped(function: Callable[..., Any], handler: Callable[..., None]) -> Callable[..., Any]:
     @wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         _tell(handler, *arguments)
         return function(*arguments, **keywords)
 
+    # The standard library looks a function up in these sets to learn what it can do.
+    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        able.update([wrapper] if function in able else [])
     return wrapper
 
 

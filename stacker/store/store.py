@@ -124,10 +124,9 @@ class Store:
 
     def reusable(self, key: str) -> Record | None:
         """The finished work with this key for which all that the user's code read is still the same."""
-        if plain := self.finished(key):
-            return None if changed_reads(plain.reads, Path.cwd()) else plain
-        variants = (other for other in self._keys() if other.endswith(key) and other != key)
-        return next(filter(None, map(self.reusable, variants)), None)
+        records = (self.record(other) for other in ([key] if self.record(key) else self._keys()) if other.endswith(key))
+        unchanged = (record.key for record in records if record and not changed_reads(record.reads, Path.cwd()))
+        return next(filter(None, map(self.finished, unchanged)), None)
 
     def predictions(self, key: str, part: Literal["oof", "test"]) -> np.ndarray:
         """Read-only `(n_rows, n_outputs)`, memory-mapped if large. Rows that no fold holds out are NaN."""

@@ -59,7 +59,10 @@ def test_two_runs_that_chose_the_same_name_both_keep_their_models(session, tmp_p
     ("text", "why"),
     [
         ("def fit(frame, y): return eval('lambda new: new.a')", "fit looks its code up with eval()"),
-        ("import threading\nLOCK = threading.Lock()\ndef fit(frame, y): return LOCK", "the global 'LOCK' holds a lock"),
+        (
+            "import threading\nLOCK = threading.Lock()\ndef fit(frame, y): return LOCK",
+            "the variable 'LOCK' holds a lock",
+        ),
     ],
 )
 def test_what_cannot_be_fingerprinted_says_why_and_keeps_one_name(session, capsys, text, why):
