@@ -35,6 +35,8 @@ _READER = re.compile(r"read|load|scan|dataset")
 # Their readers take a folder of parts, or a pattern of files.
 _TABLE_LIBRARIES = ("pandas", "pyarrow", "polars")
 _VIRTUAL = ("/proc/", "/sys/", "/dev/")
+# File systems stamp by a coarser clock than `time.time`.
+_CLOCK_LAG_SECONDS = 0.02
 
 _RECORDERS: "WeakKeyDictionary[threading.Thread, Recorder]" = WeakKeyDictionary()
 _BUSY = threading.local()
@@ -66,7 +68,7 @@ class Recorder:
         # Absolute paths of the files that the code wrote.
         self.written: set[str] = set()
         self._set_variables: set[str] = set()
-        # Reads of paths that were only looked at or passed on, which writers do too.
+        # Reads of paths that were only looked at or passed on, which writers do too, or that may be new.
         self._unsure: set[str] = set()
 
     def _caller(self) -> _Caller | None:
@@ -116,14 +118,14 @@ class Recorder:
             self._unsure.add(read)
             if kind != "listing" and self._is_new(kind, name):
                 self.written.add(self._absolute(name))
-        if is_sure:
+        if is_sure and not self._is_new(kind, name, _CLOCK_LAG_SECONDS):
             self._unsure.discard(read)
 
-    def _is_new(self, kind: str, name: str) -> bool:
+    def _is_new(self, kind: str, name: str, lag: float = 0.0) -> bool:
         """Whether it was written since the recording began. A writer in C, such as `torch.save`, shows no other way."""
         with suppress(OSError, ValueError):
             files = (file for file in files_of(kind, self.cwd / name) if file.is_file())
-            return any(self.began <= file.stat().st_mtime <= time.time() for file in files)
+            return any(self.began - lag <= file.stat().st_mtime <= time.time() for file in files)
         return False
 
     def on_open(self, path: Any, mode: Any, flags: int) -> None:

@@ -6,7 +6,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import count
@@ -19,7 +19,7 @@ from stacker.core import StackerError, log
 from stacker.store.documents import read_sealed, read_twin, seal, write_twin
 from stacker.store.reads import changed_reads
 from stacker.store.records import Columns, Label, Outcome, Record, from_json
-from stacker.store.shelves import Content, Folder, Memory, Shelf
+from stacker.store.shelves import Content, Folder, Memory, ReadOnlyError, Shelf
 
 T = TypeVar("T")
 
@@ -245,9 +245,9 @@ class Store:
         return {name: (label, record) for name, (label, record) in found.items() if record}
 
     def keep_submission(self, key: str, content: bytes, ending: str) -> None:
-        """Keep a copy of a candidate's submission file, whose name ends like `ending`."""
+        """Keep a copy of a candidate's submission file, whose name ends like `ending`; not if read-only."""
         copy = f"submissions/{hashlib.sha256(content).hexdigest()[:12]}{re.sub(r'[^.A-Za-z0-9]', '', ending)[-20:]}"
-        with self.relabel() as labels:
+        with suppress(ReadOnlyError), self.relabel() as labels:
             self._shelf.write(copy, content)
             for name, label in labels.items():
                 if label.key == key and copy not in label.submissions:

@@ -16,6 +16,7 @@ import numpy as np
 from stacker.core import Context, StackerError, log
 from stacker.core.openmp import safe_threads
 from stacker.inference.nodes import pack, unpack
+from stacker.inference.upgrades import made_with
 from stacker.store import Outcome, Record, Store
 from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
 from stacker.store.reads import Reads, key_with, merge_reads, working_folders
@@ -305,7 +306,8 @@ class Session:
         """Train again the pruned models that a candidate needs. This unpickles what they were trained from."""
         for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
             name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
-            spec: Any = packed and unpack(packed)
+            with made_with(record.versions if record else {}, repr(name)):
+                spec: Any = packed and unpack(packed)
             problem = _as_it_was(self.problem, spec, record) if record and spec else None
             if not record or not problem or Staleness(self.store).of_files(record.reads, record.cwd):
                 raise StackerError(
