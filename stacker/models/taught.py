@@ -29,6 +29,7 @@ class _Trained:
             )
         self.node, self.label = candidate.stack().nodes[record.key], f"{record.family}@{record.key[:6]}"
         self.identity, self.columns = candidate.competition.problem.identity, record.columns
+        self.reads = record.reads
 
     def __repr__(self) -> str:
         return self.label

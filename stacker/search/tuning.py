@@ -30,6 +30,10 @@ class Study:
         self.topic = f"study-{fingerprint(spec.key(session.problem, session.device), space, name)}"
         self.sign = 1 if session.problem.metric.greater_is_better else -1
         saved = session.store.note(self.topic) or {"asked": 0, "trials": []}
+        # A trial that read a file or a variable which has since changed says nothing of today's model.
+        keys = [trial["key"] for trial in saved["trials"] if trial["key"]]
+        if any(session.store.finished(key) and not session.store.reusable(key) for key in keys):
+            saved = {"asked": 0, "trials": []}
         self.asked: int = saved["asked"]
         self.trials: list[dict[str, Any]] = [
             t for t in saved["trials"] if not t["key"] or session.store.finished(t["key"])
