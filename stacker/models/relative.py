@@ -14,6 +14,8 @@ from stacker.models.estimator import Estimator, Function
 # MAPE punishes a prediction that is too high more than one that is too low, so the best one is below the median.
 _FACTORS = 1 - np.linspace(0, 1, 41) ** 2
 _MAX_CALIBRATION_ROWS = 5000
+# How far beyond the fit rows' logarithms a prediction may lie: a factor of 20.
+_MAX_EXTRAPOLATION = 3.0
 
 
 def for_metric(learner: Any, metric: Any) -> Any:
@@ -58,12 +60,14 @@ class _LogScale:
         return np.arcsinh(values / self.unit) - self.low
 
     def inverse(self, logs: np.ndarray) -> np.ndarray:
-        """A model may extrapolate by the fit rows' range, and no further."""
-        values = np.sinh(np.clip(logs, -self.span, 2 * self.span) + self.low) * self.unit
+        values = np.sinh(self._bounded(logs) + self.low) * self.unit
         return np.where(np.abs(values) < self.zero, 0.0, values)
 
+    def _bounded(self, logs: np.ndarray) -> np.ndarray:
+        return np.clip(logs, -_MAX_EXTRAPOLATION, self.span + _MAX_EXTRAPOLATION)
+
     def table(self, table: Table) -> Table:
-        return table if table.margin is None else replace(table, margin=self.forward(table.margin).clip(0, self.span))
+        return table if table.margin is None else replace(table, margin=self._bounded(self.forward(table.margin)))
 
     def part(self, part: Part) -> Part:
         def side(table: Table, target: Target) -> tuple[Table, Target]:
