@@ -66,7 +66,6 @@ class CatBoost(Booster):
         "MAPE": Objective("identity"),
         **dict.fromkeys(("Huber", "Lq", "LogCosh", "Expectile"), Objective("identity", needs_start=True)),
         **dict.fromkeys(("Poisson", "Tweedie"), replace(LOG, in_target_units=("l2_leaf_reg",), needs_start=True)),
-        "LogLinQuantile": Objective("log", needs_start=True),
         **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy"), LOGIT),
         "MultiClass": SOFTMAX,
         "MultiClassOneVsAll": ONE_VS_REST,
@@ -151,10 +150,13 @@ class CatBoost(Booster):
         metric = params.get("eval_metric", loss)
         custom = Objective(link_of(task), needs_start=task.is_regression and task.n_outputs == 1)
         objective = self.objective(_name(loss), task) if isinstance(loss, str) else custom
-        if "boost_from_average" in params:
+        if params.keys() & {"boost_from_average", "model_shrink_rate", "posterior_sampling"}:
             objective = replace(objective, needs_start=False)
         units = self.units(part, objective, _name(metric))
         part, weight = units.part(part), valid_weight(part)
+        if part.table.margin is not None:
+            # CatBoost cannot shrink a model that starts from margins, and prints as much.
+            params.setdefault("model_shrink_rate", 0)
         categories = tuple(positions(part.table, self.given.get("cat_features", ())))
         held = part.held if weight else None
         params["iterations"] = 1 if scout and not weight else rounds
@@ -180,6 +182,8 @@ class CatBoost(Booster):
         require("catboost", "catboost").core.stringify_builtin_metrics(params)
         if task.kind == "multiclass":
             params["classes_count"] = task.n_outputs
+        if len(task.names) > 1:
+            params |= {k: f"Multi{v}" for k, v in params.items() if isinstance(v, str) and v in ("RMSE", "Logloss")}
         if task.kind == "multilabel":
             params["allow_const_label"] = True
         if not isinstance(params["loss_function"], str):
@@ -234,8 +238,10 @@ class _Fold:
 
     def predictor(self, rounds: int, threads: int) -> Predictor:
         importance, units = dict(zip(self.names, self.model.feature_importances_, strict=True)), self.units
-        self.model.shrink(rounds)
-        return units.predictor(_Trees(self.model, units.task, threads, importance, units.link, self.categories))
+        # Other trees cannot be removed, only skipped.
+        if self.model.get_all_params()["grow_policy"] == "SymmetricTree":
+            self.model.shrink(rounds)
+        return units.predictor(_Trees(self.model, units.task, threads, importance, units.link, self.categories, rounds))
 
 
 @dataclass
@@ -264,7 +270,7 @@ def _pool(table: Table, target: Target | None, threads: int, categories: tuple[i
 
 @dataclass(frozen=True)
 class _Trees:
-    """`link` is the task's unless given."""
+    """`link` is the task's unless given. `rounds=0` uses every tree."""
 
     model: Any
     task: Task
@@ -272,9 +278,11 @@ class _Trees:
     importance: dict[str, float]
     link: Link | None = None
     categories: tuple[int, ...] = ()
+    rounds: int = 0
 
     def predict(self, table: Table) -> np.ndarray:
-        margins = self.model.predict(_pool(table, None, self.threads, self.categories), thread_count=self.threads)
+        pool = _pool(table, None, self.threads, self.categories)
+        margins = self.model.predict(pool, ntree_end=self.rounds, thread_count=self.threads)
         # RMSEWithUncertainty adds a column for the spread.
         margins = margins.reshape(len(table), -1)[:, : self.task.n_outputs]
         return inverse_link(

@@ -1,6 +1,7 @@
 """Booster parameters that name columns, translated to positions in the encoded table."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -49,11 +50,19 @@ def interaction_groups(table: Table, given: Any) -> list[list[int]]:
     return [[i for i, column in enumerate(table.columns) if {column.name, column.source} & group] for group in groups]
 
 
+def refuse_monotone(params: dict[str, Any], table: Table, categories: Iterable[int]) -> None:
+    """Raise `StackerError` for a monotone constraint on a category, on which LightGBM would abort the process."""
+    signs = params.get("monotone_constraints")
+    for name in (table.names[i] for i in categories if signs and signs[i]):
+        raise StackerError(f"{name!r} is a category, so it cannot be monotone. Give it as numbers, in their order.")
+
+
 def with_constraints(params: dict[str, Any], table: Table) -> dict[str, Any]:
     """The parameters with their monotone and interaction constraints by position."""
     params = dict(params)
     if (name := "monotone_constraints") in params:
         params[name] = per_column(table, name, params[name])
+        refuse_monotone(params, table, (i for i, column in enumerate(table.columns) if column.kind == "category"))
     if (name := "interaction_constraints") in params:
         params[name] = interaction_groups(table, params[name])
     return params

@@ -9,7 +9,7 @@ import numpy as np
 
 from stacker.core import Context, Part, Predictor, StackerError, Table, Target, Task, suggest
 from stacker.models.base import beside_sparse
-from stacker.models.constraints import per_column, positions, with_constraints
+from stacker.models.constraints import per_column, positions, refuse_monotone, with_constraints
 from stacker.models.custom import Losses, UserFunction
 from stacker.models.objectives import (
     LOG,
@@ -71,7 +71,7 @@ class LightGBM(Booster):
         **_each("multiclass softmax", SOFTMAX),
         **_each("multiclassova multiclass_ova ova ovr", ONE_VS_REST),
     }
-    metric_powers: ClassVar[dict[str, int]] = _each(_L2, 2) | _each(f"{_RMSE} {_L1} quantile", 1)
+    metric_powers: ClassVar[dict[str, int]] = _each(_L2, 2) | _each(f"{_RMSE} {_L1} quantile", 1) | {"r2": 0}
     in_target_units = (
         *("reg_alpha", "min_split_gain", "max_delta_step", "early_stopping_min_delta"),
         *("cegb_penalty_split", "cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"),
@@ -167,9 +167,10 @@ class LightGBM(Booster):
         if name == "binary" and target.task.is_regression:
             raise StackerError("The objective 'binary' needs classes. For fractions, use 'cross_entropy'.")
         objective = self.objective(name, target.task)
-        if self.given.get("reg_sqrt") or self.given.get("sigmoid", 1) != 1:
+        is_forest = self.given.get("boosting_type") in ("rf", "random_forest")
+        if is_forest or self.given.get("reg_sqrt") or self.given.get("sigmoid", 1) != 1:
             if part.table.margin is not None:
-                raise StackerError("reg_sqrt and sigmoid change the link, so FromMargins cannot take them.")
+                raise StackerError("LightGBM cannot start from margins with rf, reg_sqrt or sigmoid. Remove that.")
             return objective
         # DART would drop and shrink the mean along with the first tree.
         needs_start = not self.is_additive and target.task.is_regression and self.given.get("boost_from_average", True)
@@ -249,6 +250,7 @@ class _Run:
         named = model.given.get("categorical_feature", "auto")
         categories = {i for i, column in enumerate(part.table.columns) if column.kind == "category"}
         categories |= set() if isinstance(named, str) and named == "auto" else set(positions(part.table, named))
+        refuse_monotone(params, part.table, categories)
         fit, *held = _binned(part, params, sorted(categories))
         self.booster = lightgbm.Booster(params, fit)
         if held:
@@ -263,8 +265,9 @@ class _Run:
         results = self.booster.eval_valid(self._evaluate if self.params.get("metric") == "none" else None)
         if not results:
             raise StackerError(f"LightGBM has no metric {self.params['metric']!r}. Use one such as 'rmse' or 'auc'.")
-        _, _, value, greater_is_better, *_ = results[0]
-        return 1 - value if greater_is_better else value * self.losses.units.loss_factor
+        _, name, value, greater_is_better, *_ = results[0]
+        # LightGBM reports R2 as a loss.
+        return 1 - value if greater_is_better or name == "r2" else value * self.losses.units.loss_factor
 
     def _evaluate(self, outputs: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
         assert self.held_target is not None

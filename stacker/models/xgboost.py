@@ -52,7 +52,7 @@ class XGBoost(Booster):
         "reg:absoluteerror": SCALE_FREE,
         "reg:quantileerror": QUANTILE,
         "reg:pseudohubererror": replace(ROBUST, in_target_units=("huber_slope",), needs_start=True),
-        "reg:squaredlogerror": Objective("identity", own_metric=True),
+        "reg:squaredlogerror": Objective("identity", needs_start=True, own_metric=True),
         **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), LOG),
         **dict.fromkeys(("binary:logistic", "reg:logistic"), LOGIT),
         "multi:softprob": SOFTMAX,
@@ -62,6 +62,11 @@ class XGBoost(Booster):
     handled: ClassVar[set[str]] = {
         *("eval_metric", "maximize", "importance_type", "missing", "enable_categorical", "use_label_encoder"),
         *("validate_parameters", "device", "gpu_id", "n_gpus", "predictor"),
+    }
+
+    refused: ClassVar[dict[str, str]] = {
+        "feature_types": "The competition types the columns, so remove it.",
+        "feature_weights": "Remove it, or leave columns out with features.Drop.",
     }
 
     @property
@@ -88,7 +93,10 @@ class XGBoost(Booster):
             params["num_class"] = task.n_outputs
 
         default = "reg:absoluteerror" if context.absolute and task.is_regression else _WITH_LINK[link_of(task)]
-        function = UserFunction(given) if callable(given := params.get("objective", default)) else None
+        given = params.get("objective", default)
+        # XGBClassifier shows this as its objective, whatever the number of classes.
+        given = default if given == "binary:logistic" and task.kind == "multiclass" else given
+        function = UserFunction(given) if callable(given) else None
         if function:
             objective = function.objective(task, lambda: xgboost.DMatrix(np.zeros((len(target), 1)), target.y))
             params["objective"] = _WITH_LINK[objective.link]

@@ -108,6 +108,7 @@ def native_log_loss(margins, rows):
         (XGBoost, "counts", {"objective": "count:poisson"}),
         (XGBoost, "counts", {"objective": "reg:tweedie", "tweedie_variance_power": 1.2}),
         (XGBoost, "rare", {"scale_pos_weight": 5}),
+        (CatBoost, "numbers", {"grow_policy": "Lossguide", "num_leaves": 5, "min_child_samples": 30}),
         (XGBoost, "classes", {"objective": "multi:softmax", "num_class": 3, "enable_categorical": True}),
         (CatBoost, "numbers", {"reg_lambda": 9, "max_bin": 16, "ignored_features": ["b"], "verbose": 0}),
         (CatBoost, "numbers", {"monotone_constraints": {"a": -1}, "feature_weights": {"b": 0.2}}),
@@ -146,6 +147,7 @@ def test_it_predicts_what_the_library_does(family, kind, params):
         (XGBoost, "numbers", {"eval_metric": "rmse"}, {"eval_metric": mean_squared_error}),
         (CatBoost, "binary", {"silent": True, "task_type": "GPU", "devices": "0", "metric_period": 50}, {}),
         (CatBoost, "binary", {"num_trees": 999, "od_type": "Iter", "od_wait": 3}, {"early_stopping_rounds": 3}),
+        (XGBoost, "classes", xgboost.XGBClassifier().get_params(), {}),
         (CatBoost, "numbers", {"eval_metric": "R2"}, {}),
         (CatBoost, "rare", {"class_weights": {"yes": 4, "no": 1}}, {"scale_pos_weight": 4}),
     ),
@@ -155,6 +157,11 @@ def test_two_spellings_train_one_model(family, kind, pasted, same):
     first, second = (quick.with_params(**{k: v for k, v in each.items() if v is not None}) for each in (pasted, same))
 
     assert_allclose(fit(first, kind)[1], fit(second, kind)[1], atol=1e-6)
+
+
+@pytest.mark.skipif(lightgbm.__version__.startswith("4.6"), reason="has no R2")
+def test_lightgbm_maximises_r2():
+    assert error("numbers", fit(LightGBM(metric="r2"), "numbers")[1]) < 0.3
 
 
 def test_every_alias_of_lightgbm_replaces_its_parameter():
@@ -240,10 +247,11 @@ def test_a_function_that_takes_no_weights_is_weighted(family):
         (LightGBM, {"boosting_type": "dart", "num_leaves": 6}),
         (XGBoost, {"booster": "dart", "rate_drop": 0.1, "max_depth": 3}),
         (XGBoost, {"booster": "gblinear"}),
+        (CatBoost, {"grow_policy": "Depthwise", "depth": 3}),
         (CatBoost, {"monotone_constraints": {"a": 1}, "model_shrink_rate": 0.01, "depth": 3}),
     ),
 )
-def test_a_model_that_rescales_earlier_rounds_is_not_cut_back(family, params):
+def test_a_model_that_cannot_be_cut_back_is_kept_as_it_was_at_the_chosen_round(family, params):
     model = family(learning_rate=0.5, early_stopping_rounds=5, **params)
 
     chosen, predictions = fit(model, "numbers")
@@ -354,6 +362,7 @@ def test_a_wild_validation_target_does_not_end_training(monkeypatch):
         (LightGBM, "classes", {"num_classes": 4}, "num_class=4"),
         (LightGBM, "numbers", {"monotone_constraints": {"aa": 1}}, "Did you mean 'a'"),
         (LightGBM, "numbers", {"monotone_constraints": [0] * 5}, "5 values for 4"),
+        (LightGBM, "numbers", {"monotone_constraints": {"k": 1}, "cat_feature": ["k"]}, "'k' is a category"),
         (XGBoost, "binary", {"max_dept": 3}, "Did you mean 'max_depth'"),
         (XGBoost, "binary", {"rate_drop": 0.1}, "with this booster"),
         (XGBoost, "binary", {"missing": -999}, "NaN"),
