@@ -45,6 +45,7 @@ class Dataset:
     notes : one sentence for each thing inferred or noticed
     spelling : pairs of a label and what train has for it, if any differ, such as `(10, "10%")`
     key : how the id is made, if no one column holds it
+    headers : pairs of a sample's column and how its file writes it, where that has spaces around it
     labelled : if rows without a target were left out, a mask over the train file's rows of those that were kept
     sparse : a CSR matrix of further features of the training rows; there are then no test rows
     """
@@ -61,6 +62,7 @@ class Dataset:
     notes: list[str]
     spelling: Spelling = ()
     key: Key | None = None
+    headers: Spelling = ()
     labelled: np.ndarray | None = None
     sparse: Any = None
 
@@ -109,6 +111,7 @@ class Dataset:
         if fit.sparse is None:
             notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
         dataset = cls(train_frame, test_frame, extra, *row_ids, id_name, values, schema, asked, notes, spelling, key)
+        dataset = replace(dataset, headers=() if sample is None else sample.headers)
         dataset = replace(dataset, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
         if absent := dataset._layout.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
@@ -166,6 +169,9 @@ class Dataset:
 
     def submission(self, answer: np.ndarray, form: str, ids: np.ndarray | None = None) -> pd.DataFrame:
         """The submission for a metric's `answer`: of the test set in the sample's order, or of the rows `ids`."""
+        return self._submission(answer, form, ids).rename(columns=dict(self.headers))
+
+    def _submission(self, answer: np.ndarray, form: str, ids: np.ndarray | None) -> pd.DataFrame:
         task, layout = self.target.task, self._layout_for(form)
         rows = self.test_ids if ids is None else np.asarray(ids, dtype=str)
         if len(answer) != len(rows):
@@ -205,7 +211,7 @@ class Dataset:
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
         about: dict[str, Any] = {"id_name": self.id_name, "task": asdict(task), "schema": self.schema.to_json()}
-        about |= {"notes": self.notes, "frames": list(frames)}
+        about |= {"notes": self.notes, "frames": list(frames), "headers": self.headers}
         about |= {"spelling": self.spelling, "key": self.key and asdict(self.key), "sparse": self.sparse is not None}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
             scratch.write_text(json.dumps(about))
@@ -246,6 +252,7 @@ class Dataset:
             schema=schema,
             notes=about["notes"],
             spelling=tuple(map(tuple, about.get("spelling", ()))),
+            headers=tuple(map(tuple, about.get("headers", ()))),
             key=Key.from_json(about["key"]) if about.get("key") else None,
             labelled=np.array(frames["file_rows"]["labelled"]) if "file_rows" in frames else None,
             sparse=sparse,
@@ -272,7 +279,8 @@ class Dataset:
         task = self.named_task
         if self.sample is None and task.kind == "multiclass" and form == "probabilities":
             prefix = f"{task.names[0]}_" if self._layout.id in set(map(str, task.classes)) else ""
-            return replace(self._layout, outputs=tuple(f"{prefix}{label}" for label in task.classes), by_class=True)
+            labels = spelled(self.target.task.classes, self.spelling)
+            return replace(self._layout, outputs=tuple(f"{prefix}{label}" for label in labels), by_class=True)
         return self._layout
 
     def _sample_order(self) -> np.ndarray:

@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
 def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
-    """The header, the columns (empty cells are null) and the delimiter."""
+    """The header with its padding, the columns (empty cells are null) and the delimiter."""
     content = _as_utf8(content, encoding, where)
     lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
     delimiter = _delimiter(lines)
@@ -97,8 +97,13 @@ def _header(lines: list[str], delimiter: str, where: str) -> tuple[list[str], in
             # Whole numbers are pandas' default names; other numbers, or numbers below a title, are data.
             if all(map(_NUMBER.fullmatch, row)) and (position or not all(map(_WHOLE.fullmatch, row))):
                 break
-            return row, n_lines, width
+            return _with_padding(row, lines[n_lines - 1], delimiter), n_lines, width
     raise StackerError(f"{where} has no header that names each column. Put the names in its first row.")
+
+
+def _with_padding(header: list[str], line: str, delimiter: str) -> list[str]:
+    written = line.rstrip("\r\n").replace('"', "").split(delimiter)
+    return written if [name.strip() for name in written] == header else header
 
 
 def _is_header(row: list[str], used: int) -> bool:
@@ -133,7 +138,9 @@ def _cells(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[pa.C
         )
     except pa.ArrowInvalid as error:
         if not ragged:
-            raise StackerError(f"Cannot read {where}: {error}. Check its quotes.") from error
+            raise StackerError(
+                f"Cannot read {where}: {error}. Check its quotes, and that no row is over 16 MB."
+            ) from error
         row = ragged[0]
         raise StackerError(
             f"Row {row.number} of {where} has {row.actual_columns} cells, not {width}: {row.text[:80]!r}. "

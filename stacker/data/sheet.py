@@ -49,6 +49,7 @@ class Sheet:
     label : names the source in messages
     decimal : a file's decimal mark, where its cells tell it
     strings : the columns that a frame or a typed file holds as text
+    headers : pairs of a name and how a file writes it, where that has spaces around it
     positions : each row's position in the source, if some rows were left out
     sparse : the matrix of `SparseRows`
     """
@@ -58,6 +59,7 @@ class Sheet:
     n_rows: int
     decimal: str | None = None
     strings: frozenset[str] = frozenset()
+    headers: tuple[tuple[str, str], ...] = ()
     positions: np.ndarray | None = None
     sparse: Any = None
 
@@ -146,7 +148,8 @@ def read_sheet(source: Source, encoding: str = "utf-8", role: str = "the table")
     if reader := _READERS.get(format_of(file)):
         return _from_frame(_read_typed(reader, content, file), file.name)
     names, columns, delimiter = read_delimited(content, encoding, str(file))
-    sheet = _sheet(file.name, names, _without_blank_rows(columns))
+    sheet = _sheet(file.name, [name.strip() for name in names], _without_blank_rows(columns))
+    sheet = replace(sheet, headers=tuple((name.strip(), name) for name in names if name != name.strip()))
     _refuse_totals(sheet)
     head = pa.chunked_array([chunk for cells in columns for chunk in cells[:200].chunks], pa.string())
     return replace(sheet, decimal=decimal_mark(head) or ("." if delimiter == "," else None))

@@ -80,3 +80,12 @@ def test_spellings_of_one_number_are_merged_where_they_are_no_classes(read):
 )
 def test_the_sample_tells_whether_na_is_a_class(read, labels, sample, classes):
     assert read(labels, sample).target.task.classes == classes
+
+
+@pytest.mark.parametrize("with_sample", [False, True])
+def test_class_columns_keep_their_padding(write, with_sample):
+    train = write("train.csv", "id,x,y\n0,1,bus \n1,2, car\n2,3,van\n")
+    sample = write("sample.csv", "id,bus , car,van\n9,0,0,0\n") if with_sample else None
+    dataset = Dataset.read(train, pd.DataFrame({"id": [9], "x": 1}), sample_submission=sample)
+    found = dataset.submission(np.array([[0.5, 0.3, 0.2]]), "probabilities")
+    assert found.to_csv(index=False).splitlines() == ["id,bus , car,van", "9,0.5,0.3,0.2"]
