@@ -195,3 +195,23 @@ def test_a_metric_that_cannot_be_fingerprinted_keeps_its_competition_and_says_wh
     keys = {make(metric=metrics.custom(locked, greater_is_better=False)).store.key for _ in range(2)}
     assert len(keys) == 1
     assert "'locked' cannot be fingerprinted: the variable 'lock' holds a lock" in capsys.readouterr().err
+
+
+def test_a_student_is_set_aside_with_its_teachers_file(make, factor):
+    comp = make()
+    comp.train(models.PseudoLabels(Ridge(), comp.train(Level(), name="teacher")), name="student")
+    assert names(comp) == {"teacher", "student"}
+    factor.write_text("2")
+    assert names(comp) == set()
+
+
+def test_a_study_starts_afresh_when_its_models_file_changes(make, factor):
+    def fit(frame, y, scale=1.0):
+        level = scale * Level().fit(frame, y).level_
+        return lambda new: np.full(len(new), level)
+
+    comp, best = make(), []
+    for k in "12":
+        factor.write_text(k)
+        best.append(comp.tune(models.Function(fit), trials=2, space={"scale": [1.0, 3.0]}, name="study").test[0])
+    assert best == [3, 6]
