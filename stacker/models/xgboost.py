@@ -179,7 +179,7 @@ class _Run:
             self.held = matrix(xgboost.DMatrix, part.held, part.held_target)
         self.booster = xgboost.Booster(params, [rows for rows in (self.fit, self.held) if rows is not None])
         # The configuration lists what this booster and objective read. XGBoost would only warn of the rest.
-        self.booster.set_param("validate_parameters", False)
+        self.booster.set_param("validate_parameters", "0")
         used = set(_keys(json.loads(self.booster.save_config())))
         for name in sorted((model.given.keys() & params.keys()) - used - model.handled):
             raise StackerError(
