@@ -111,8 +111,8 @@ class Dataset:
         if fit.sparse is None:
             notes += leak_notes(schema, train_frame, values) + duplicate_notes(train_frame, test_frame)
         dataset = cls(train_frame, test_frame, extra, *row_ids, id_name, values, schema, asked, notes, spelling, key)
-        dataset = replace(dataset, headers=() if sample is None else sample.headers)
-        dataset = replace(dataset, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
+        headers = () if sample is None else sample.headers
+        dataset = replace(dataset, headers=headers, labelled=None if labelled.all() else labelled, sparse=fit.sparse)
         if absent := dataset._layout.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
         if test is not None:

@@ -27,7 +27,7 @@ def decimal_mark(text: Cells) -> str | None:
     """The mark that most of these cells can only be read with; `None` if none of them tells."""
     text = text.filter(pc.invert(pc.match_substring_regex(text, _AMBIGUOUS)))
     points = count(matching(text, r"^\s*[-+]?(\d[\d,]*)?\.\d+([eE][-+]?\d+)?\s*$"))
-    commas = count(matching(text, r"^\s*[-+]?(\d[\d. ]*)?,\d+([eE][-+]?\d+)?\s*$"))
+    commas = count(matching(text, r"^\s*[-+]?(\d[\d.\p{Zs}]*)?,\d+([eE][-+]?\d+)?\s*$"))
     return None if points == commas == 0 else "." if points >= commas else ","
 
 

@@ -121,3 +121,7 @@ def test_a_mark_that_fills_the_cells_is_not_the_delimiter(write):
 
 def test_tabs_win_over_commas_that_would_fit_too(write):
     assert read_frame(write("a.tsv", "d, e\tid\na,b\t29\n")).to_dict("list") == {"d, e": ["a,b"], "id": [29]}
+
+
+def test_a_no_break_space_between_thousands_shows_a_decimal_comma(write):
+    assert read_frame(write("a.csv", 'a,b\n"1\xa0200,5",1\n"2\u202f663,25",2\n'))["a"].tolist() == [1200.5, 2663.25]
