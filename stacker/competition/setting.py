@@ -88,9 +88,10 @@ class Setting:
                 "folds", fingerprint(folds, self.layout.plan, self.layout.own, self.layout.why), self.layout.save
             )
             aside = self.dataset.train_only, source.test[self.hidden], source.sample, source.id_name, task.names
+            written = source.labelled, source.spelling, source.key, source.headers
             store.keep_files(
                 "data",
-                fingerprint(self.problem.columns, aside, source.labelled, source.spelling, source.key),
+                fingerprint(self.problem.columns, aside, written),
                 source.save,
             )
         return store
