@@ -38,8 +38,8 @@ COMBINERS = {
 def measure(workspace: Path) -> list[dict]:
     """Errors are the metric, or one less the metric if greater is better. Classes get the error rate too."""
     competition = Competition.open(workspace)
-    problem, store = competition.problem, competition.store
-    target, metric, splits = problem.target, problem.metric, problem.splits
+    data, store = competition.data, competition.store
+    target, metric, splits = data.target, data.metric, data.splits
     keys = [record.key for _, record in store.entries().values() if record.kind == "model" and not record.error]
     members, rows = [store.predictions(key, "oof") for key in keys], []
     print(f"{workspace.name}: {len(target)} rows, {len(keys)} members, {metric.name}")
@@ -47,7 +47,7 @@ def measure(workspace: Path) -> list[dict]:
     for name, blend in COMBINERS.items():
         start = time.process_time()
         try:
-            oof, _ = blends.cross_fit(blend, members, target, metric, splits, names=keys, table=problem.train)
+            oof, _ = blends.cross_fit(blend, members, target, metric, splits, names=keys, table=data.train)
         except StackerError:  # The combiner does not serve this task.
             continue
         about = {"combiner": name, "seconds": time.process_time() - start}

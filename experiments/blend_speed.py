@@ -82,12 +82,12 @@ def synthetic(size: str, task: Task) -> Case:
 def real(workspace: Path) -> Case:
     """The models' OOF predictions, with the first ten varying columns as meta-features."""
     competition = Competition.open(workspace)
-    problem, store, rows = competition.problem, competition.store, competition.splits.covered
+    data, store, rows = competition.data, competition.store, competition.splits.covered
     keys = [record.key for _, record in store.entries().values() if record.kind == "model" and not record.error]
-    P = problem.metric.to_space(np.stack([store.predictions(key, "oof")[rows] for key in keys], axis=1))
-    columns = pd.DataFrame(problem.train.values[rows])
+    P = data.metric.to_space(np.stack([store.predictions(key, "oof")[rows] for key in keys], axis=1))
+    columns = pd.DataFrame(data.train.values[rows])
     meta = ((columns - columns.mean()) / columns.std()).dropna(axis=1, how="all").fillna(0).iloc[:, :10]
-    target = problem.metric.target_in_space(problem.target).take(rows)
+    target = data.metric.target_in_space(data.target).take(rows)
     name = f"{workspace.name} {len(rows)}x{len(keys)}"
     return Case(name, P.astype(np.float32), Target(target.task, target.values), meta.to_numpy(np.float32))
 

@@ -54,8 +54,8 @@ def compare(n_rows: int, repeats: int) -> pd.DataFrame:
         for name, rival in rivals.items():
             row = {"name": name, "fit": seconds((model := clone(rival)).fit, *train)}
             began = time.perf_counter()
-            chances = model.predict_proba(test[0])[:, 1]
-            row |= {"predict": time.perf_counter() - began, "test auc": roc_auc_score(test[1], chances)}
+            proba = model.predict_proba(test[0])[:, 1]
+            row |= {"predict": time.perf_counter() - began, "test auc": roc_auc_score(test[1], proba)}
             if name == "stacker":
                 row["new blend"] = seconds(model.set_params(blend=blends.Greedy()).fit, *train)
             rows.append(row)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from stacker import models
-from stacker.core import Context, Part, Table, Target, Task
+from stacker.core import Context, FoldData, Table, Target, Task
 from stacker.folds import pairs_of
 
 ROWS, COLUMNS, FOLDS, WIDTH, BATCH = 40_000, 20, 8, 256, 512
@@ -25,15 +25,15 @@ def batched(steps: int, device: str) -> list[np.ndarray]:
     table, target = Table.of_numbers(X), Target(Task("regression"), Y)
     shape = {"width": WIDTH, "depth": 3, "batch": BATCH, "members": 1, "frequencies": 0, "dropout": 0.0}
     network = models.Network(**shape, epochs=steps * BATCH / len(PAIRS[0][0]), early_stopping=False)
-    parts = [Part(table.take(fit), target.take(fit)) for fit, _ in PAIRS]
+    parts = [FoldData(table.take(fit), target.take(fit)) for fit, _ in PAIRS]
     fitted = network.fit(parts, Context(threads=torch.get_num_threads(), device=device)).predictors
-    return [model.predict(table.take(held)) for model, (_, held) in zip(fitted, PAIRS, strict=True)]
+    return [model.predict(table.take(valid)) for model, (_, valid) in zip(fitted, PAIRS, strict=True)]
 
 
 def plain(steps: int, device: str) -> list[np.ndarray]:
     x, y = (torch.tensor(array, dtype=torch.float32, device=device) for array in (X, Y))
     predictions = []
-    for fit, held in PAIRS:
+    for fit, valid in PAIRS:
         hidden = [layer for n in (COLUMNS, WIDTH, WIDTH) for layer in (torch.nn.Linear(n, WIDTH), torch.nn.ReLU())]
         network = torch.nn.Sequential(*hidden, torch.nn.Linear(WIDTH, 1)).to(device)
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
@@ -43,7 +43,7 @@ def plain(steps: int, device: str) -> list[np.ndarray]:
             torch.nn.functional.mse_loss(network(x[rows]), y[rows]).backward()
             optimiser.step()
             schedule.step()
-        predictions.append(network(x[held]).detach().cpu().numpy())
+        predictions.append(network(x[valid]).detach().cpu().numpy())
     return predictions
 
 
@@ -56,6 +56,6 @@ if __name__ == "__main__":
         way(10, options.device)
         began, predictions = time.perf_counter(), way(options.steps, options.device)
         seconds[way] = time.perf_counter() - began
-        errors = np.concatenate([guess - Y[held] for guess, (_, held) in zip(predictions, PAIRS, strict=True)])
+        errors = np.concatenate([guess - Y[valid] for guess, (_, valid) in zip(predictions, PAIRS, strict=True)])
         print(f"{way.__name__}: {seconds[way]:.2f} s, OOF RMSE {np.sqrt(np.square(errors).mean()):.4f}")
     print(f"{seconds[plain] / seconds[batched]:.1f}x")

@@ -12,25 +12,26 @@ import sys
 import numpy as np
 import pandas as pd
 
-from stacker import Competition, blends, search
-from stacker.search.portfolio import boost_seconds, portfolio
-from stacker.search.shape import Shape
+from stacker import Competition, blends
+from stacker.automl.dataset_stats import DatasetStats
+from stacker.automl.zoo import boost_seconds, built_in_zoo
+from stacker.leaderboard import ranking
 
 
 def study(workspace: str) -> list[dict]:
     comp = Competition.open(workspace)
-    problem, keys, shape = comp.problem, search.members(comp.store), Shape.of(comp.problem)
+    data, keys, shape = comp.data, ranking.members(comp.store), DatasetStats.of(comp.data)
     owner = {name: re.sub(r"^auto_|(_trial)?_\d+$", "", name) for name in keys}
     runs = [run for file in comp.store.folder.glob("notes/auto-*") for run in comp.store.note(file.stem)["runs"]]
 
     def error(names: list[str]) -> float:
         oof = [comp.store.predictions(keys[name], "oof") for name in names]
-        blended = blends.cross_fit(blends.Linear(), oof, problem.target, comp.metric, comp.splits, names=names).oof
-        score = comp.metric.score(problem.target.take(comp.splits.covered), blended[comp.splits.covered])
+        blended = blends.cross_fit(blends.Linear(), oof, data.target, comp.metric, comp.splits, names=names).oof
+        score = comp.metric.score(data.target.take(comp.splits.covered), blended[comp.splits.covered])
         return 1 - score if comp.metric.greater_is_better else score
 
     whole, rows = error(list(keys)), []
-    for member in portfolio(shape):
+    for member in built_in_zoo(shape):
         if own := [run for run in runs if run["member"] == member.name]:
             guess = member.seconds + member.boosts * boost_seconds(shape)
             rows.append(

@@ -71,9 +71,9 @@ def scaling() -> None:
         print(f"{family}: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x")
 
 
-def fit_bare(model, x, y, test, fit, held):
+def fit_bare(model, x, y, test, fit, valid):
     model.fit(x[fit], y[fit])
-    return model.predict(x[held]), model.predict(test)
+    return model.predict(x[valid]), model.predict(test)
 
 
 def bare() -> None:

@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 from stacker import blends, diagnostics, models
-from stacker.models.averaged import Bag
+from stacker.models.wrappers.averaging import Bag
 
 repeats = seeds(100, __doc__)
 

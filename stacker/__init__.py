@@ -11,7 +11,7 @@ from stacker.lazy import on_first_use
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Candidate": "competition",
+    "Candidate": "candidate",
     "Competition": "competition",
     "Folds": "folds",
     "StackerClassifier": "estimators",

@@ -8,10 +8,11 @@ import pandas as pd
 from stacker import Folds, metrics
 from stacker.core import Context
 from stacker.data import Dataset
-from stacker.inference import unpack
+from stacker.engine.competition_data import CompetitionData
+from stacker.engine.cross_validation import ALL_ROWS, fit_folds, join_folds
+from stacker.engine.nodes import unpack
+from stacker.engine.spec import Spec
 from stacker.store import Record
-from stacker.training import Problem, Spec
-from stacker.training.loop import ALL_ROWS, fit_piece, join
 
 KINDS = ["binary", "multiclass", "regression", "multilabel", "multitarget"]
 
@@ -48,25 +49,25 @@ def problem_of(train, test, folds=None, metric=None, **keywords):
     table = replace(dataset.schema.encode(dataset.train), groups=folds.groups(train), times=folds.times(train))
     metric = metrics.get(metric or ("rmse" if dataset.target.task.is_regression else "logloss"))
     splits = folds.split(dataset.target, train)
-    return Problem(table, dataset.schema.encode(dataset.test), dataset.target, metric, splits, dataset.schema)
+    return CompetitionData(table, dataset.schema.encode(dataset.test), dataset.target, metric, splits, dataset.schema)
 
 
-def problem(kind="binary", n=300, **keywords):
+def data(kind="binary", n=300, **keywords):
     train, test, answers = frames(kind, n)
     return problem_of(train, test, target=list(answers) if answers.shape[1] > 1 else "y", **keywords)
 
 
-def cross_fit(problem, model, features=(), refit=0, **context):
+def cross_fit(data, model, features=(), refit=0, **context):
     """The product's loop, in this process."""
     spec = Spec.of(model, features, refit=refit)
-    folds = [*range(len(problem.splits.pairs)), *([ALL_ROWS] if refit else [])]
-    return join(problem, spec, Record("key", "model", ""), [fit_piece(problem, spec, folds, Context(**context))])
+    folds = [*range(len(data.splits.pairs)), *([ALL_ROWS] if refit else [])]
+    return join_folds(data, spec, Record("key", "model", ""), [fit_folds(data, spec, folds, Context(**context))])
 
 
-def with_other_targets(problem, rows):
-    values = problem.target.values.copy()
-    values[rows] = values[np.roll(rows, 1)] + 3 * problem.target.task.is_regression
-    return replace(problem, target=replace(problem.target, values=values))
+def with_other_targets(data, rows):
+    values = data.target.values.copy()
+    values[rows] = values[np.roll(rows, 1)] + 3 * data.target.task.is_regression
+    return replace(data, target=replace(data.target, values=values))
 
 
 def write_folder(folder, kind="binary", n=300):

@@ -28,17 +28,17 @@ def test_plain_folds_equal_scikit_learns(target, splitter):
 def test_a_group_is_never_on_both_sides(folds):
     splits = folds.split(CLASSES, FRAME)
 
-    for fit, held in (*splits.pairs, *splits.blend_pairs):
-        assert not set(FRAME["group"][fit]) & set(FRAME["group"][held])
+    for fit, valid in (*splits.pairs, *splits.blend_pairs):
+        assert not set(FRAME["group"][fit]) & set(FRAME["group"][valid])
 
 
 @pytest.mark.parametrize("folds", [Folds(4, time="day"), Folds(3, time="day", gap=2), Folds.holdout(0.3, time="day")])
 def test_time_folds_fit_on_earlier_rows_only(folds):
     splits = folds.split(NUMBERS, FRAME)
 
-    for fit, held in (*splits.pairs, *splits.blend_pairs):
+    for fit, valid in (*splits.pairs, *splits.blend_pairs):
         assert len(fit)
-        assert FRAME["day"][fit].max() + folds.gap < FRAME["day"][held].min()
+        assert FRAME["day"][fit].max() + folds.gap < FRAME["day"][valid].min()
     assert splits.ordered
 
 
@@ -48,8 +48,11 @@ def test_a_horizon_validates_the_last_times_and_the_first_fold_only_fits_blends(
     def days(rows):
         return FRAME["day"][rows].min(), FRAME["day"][rows].max()
 
-    assert [days(held) for _, held in splits.pairs] == [(18, 21), (22, 25), (26, 29)]
-    assert [(days(fit), days(held)) for fit, held in splits.blend_pairs] == [((18, 20), (22, 25)), ((18, 24), (26, 29))]
+    assert [days(valid) for _, valid in splits.pairs] == [(18, 21), (22, 25), (26, 29)]
+    assert [(days(fit), days(valid)) for fit, valid in splits.blend_pairs] == [
+        ((18, 20), (22, 25)),
+        ((18, 24), (26, 29)),
+    ]
     assert (days(splits.covered), days(splits.scored)) == ((18, 29), (22, 29))
 
 
@@ -57,14 +60,14 @@ def test_a_splitter_gets_the_rows_in_time_order_and_keeps_its_gap():
     days = pd.DataFrame({"day": RNG.permutation(120)})
     splits = Folds.from_splitter(TimeSeriesSplit(3, gap=5), time="day").split(NUMBERS, days)
 
-    for (fit, held), theirs in zip(splits.pairs, TimeSeriesSplit(3, gap=5).split(days), strict=True):
-        assert (sorted(days["day"][fit]), sorted(days["day"][held])) == tuple(map(list, theirs))
-    assert [days["day"][held].min() - days["day"][fit].max() for fit, held in splits.blend_pairs] == [6, 6]
+    for (fit, valid), theirs in zip(splits.pairs, TimeSeriesSplit(3, gap=5).split(days), strict=True):
+        assert (sorted(days["day"][fit]), sorted(days["day"][valid])) == tuple(map(list, theirs))
+    assert [days["day"][valid].min() - days["day"][fit].max() for fit, valid in splits.blend_pairs] == [6, 6]
 
 
 def test_a_splitter_never_cuts_through_one_time():
-    for fit, held in Folds.from_splitter(TimeSeriesSplit(4), time="day").split(NUMBERS, FRAME).pairs:
-        assert FRAME["day"][fit].max() < FRAME["day"][held].min()
+    for fit, valid in Folds.from_splitter(TimeSeriesSplit(4), time="day").split(NUMBERS, FRAME).pairs:
+        assert FRAME["day"][fit].max() < FRAME["day"][valid].min()
 
 
 @pytest.mark.parametrize("n_pairs", [1, 3])
@@ -86,10 +89,10 @@ def test_group_folds_share_a_rare_class_evenly(n_groups, seed):
     y = (groups % 8 == 0).astype(float)
     splits = Folds(5, seed, group=groups).split(Target(Task("binary", (0, 1)), y[:, None]), pd.DataFrame(index=groups))
 
-    for fit, held in splits.pairs:
-        assert not np.isin(groups[held], groups[fit]).any()
-        assert len(set(groups[held][y[held] == 1])) == pytest.approx(n_groups / 40, rel=0.05)
-        assert len(held) == pytest.approx(len(y) / 5, rel=0.15)
+    for fit, valid in splits.pairs:
+        assert not np.isin(groups[valid], groups[fit]).any()
+        assert len(set(groups[valid][y[valid] == 1])) == pytest.approx(n_groups / 40, rel=0.05)
+        assert len(valid) == pytest.approx(len(y) / 5, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_blend_folds_cover_each_predicted_row_once(folds, n_pairs, n_covered):
     splits = folds.split(CLASSES, FRAME)
 
     assert (len(splits.pairs), len(splits.covered)) == (n_pairs, n_covered)
-    assert_array_equal(np.sort(np.concatenate([held for _, held in splits.blend_pairs])), splits.covered)
+    assert_array_equal(np.sort(np.concatenate([valid for _, valid in splits.blend_pairs])), splits.covered)
 
 
 @pytest.mark.parametrize(

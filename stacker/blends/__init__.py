@@ -1,14 +1,14 @@
 """Ways to combine members' predictions. Arithmetic on arrays: no files, no tracking."""
 
-from stacker.blends.base import Blend, Validated
+from stacker.blends.blend import Blend, Validated
 from stacker.blends.calibrate import Calibrate
 from stacker.blends.crossfit import CrossFit, Fitted, cross_fit
 from stacker.blends.greedy import Greedy
 from stacker.blends.linear import FWLS, Gated, Linear
 from stacker.blends.simple import Algebraic, Best, Mean, MinVariance
 from stacker.blends.stacking import AnyBlend
-from stacker.blends.unlabelled import from_scores, stack_densities
 from stacker.blends.votes import BKS, DecisionTemplate, Vote
+from stacker.blends.without_labels import from_scores, stack_densities
 
 BY_NAME: dict[str, type[Blend]] = {
     "linear": Linear,

@@ -13,7 +13,7 @@ from stacker.metrics import Metric
 MetricLike = str | Callable[..., float] | Metric | None
 
 
-class Given(NamedTuple):
+class BlendArrays(NamedTuple):
     stack: np.ndarray
     members: Any
     names: tuple[str, ...]
@@ -21,14 +21,14 @@ class Given(NamedTuple):
     metric: Metric
 
 
-def read(P: Any, y: Any, metric: MetricLike = None, sample_weight: Any = None) -> Given:
+def read(P: Any, y: Any, metric: MetricLike = None, sample_weight: Any = None) -> BlendArrays:
     """The task follows from the shapes, the values and the metric, whose default is log loss or RMSE."""
     stack = read_stack(P)
     chosen = None if metric is None else metrics.get(metric)
     target = _read_target(stack, np.asarray(y), chosen, read_weight(sample_weight, len(stack)))
     chosen = chosen or metrics.get("rmse" if target.task.is_regression else "logloss")
     chosen.check(target)
-    return Given(stack, members_of(stack, target.task), names_of(P, stack.shape[1]), target, chosen)
+    return BlendArrays(stack, members_of(stack, target.task), names_of(P, stack.shape[1]), target, chosen)
 
 
 def names_of(P: Any, n_members: int) -> tuple[str, ...]:

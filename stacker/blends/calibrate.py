@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stacker.blends.base import Blend
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, as_valid
 from stacker.blends.linear import Linear
-from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule, as_valid
 from stacker.core import StackerError, Task
 
 
@@ -25,28 +25,28 @@ class Calibrate(Blend):
                 f"Calibrate takes one member, not {n_members}. Name one, or use Linear, which calibrates."
             )
 
-    def prepare(self, problem: Problem) -> Fitter:
+    def prepare(self, data: BlendData) -> Fitter:
         if self.method == "platt":
-            return Linear(penalty=1.0).prepare(problem)
+            return Linear(penalty=1.0).prepare(data)
         from sklearn.isotonic import IsotonicRegression
 
-        def fit(cells: Cells) -> Rule:
-            target = problem.target.take(rows := problem.rows(cells))
+        def fit(cells: CellIds) -> Rule:
+            target = data.target.take(rows := data.rows(cells))
             # No run of rows proves a chance of exactly 0 or 1.
             least = 1 / (len(rows) + 2)
-            bounds = {} if problem.task.is_regression else {"y_min": least, "y_max": 1 - least}
-            outputs = zip(problem.inputs.member(0, rows).T.astype(np.float64), target.matrix.T, strict=True)
+            bounds = {} if data.task.is_regression else {"y_min": least, "y_max": 1 - least}
+            outputs = zip(data.inputs.member(0, rows).T.astype(np.float64), target.matrix.T, strict=True)
             curves = [IsotonicRegression(**bounds).fit(x, y, sample_weight=target.weight) for x, y in outputs]
-            return _Curves(problem.task, [(curve.X_thresholds_, curve.y_thresholds_) for curve in curves])
+            return _CalibrationCurves(data.task, [(curve.X_thresholds_, curve.y_thresholds_) for curve in curves])
 
         return fit
 
 
 @dataclass(frozen=True, eq=False)
-class _Curves(Rule):
+class _CalibrationCurves(Rule):
     task: Task
     curves: list[tuple[np.ndarray, np.ndarray]]
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         outputs = zip(inputs.member(0, rows).T, self.curves, strict=True)
         return as_valid(self.task, np.column_stack([np.interp(values, *curve) for values, curve in outputs]))

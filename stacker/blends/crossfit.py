@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from stacker.blends import arrays
-from stacker.blends.problem import Fitter, Inputs, Problem, Rule, Weighted
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, WeightedSum
 from stacker.core import Context, Splits, StackerError, Table, Target, Task
 from stacker.metrics import Metric
 
 if TYPE_CHECKING:
-    from stacker.blends.base import Blend
+    from stacker.blends.blend import Blend
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Fitted:
 
     def apply(self, members: Any, meta: Table | None = None, table: Table | None = None) -> np.ndarray:
         """`(n_rows, n_outputs)` from one such array for each member; those not in `used` may be `None`."""
-        inputs = Inputs(members, meta, table, self.space)
+        inputs = BlendInputs(members, meta, table, self.space)
         blended = self.rule.predict_all(inputs, np.arange(inputs.shape[0]))
         return self.space.from_space(blended) if self.space else blended
 
@@ -53,7 +53,7 @@ class Fitted:
             P = P[list(self.names)]
         stack = arrays.read_stack(P)
         members, table = arrays.members_of(stack, self.task), arrays.read_meta(meta, len(stack), self.meta_names)
-        if (found := Inputs(members).shape[1:]) != (wanted := (len(self.names), self.task.n_outputs)):
+        if (found := BlendInputs(members).shape[1:]) != (wanted := (len(self.names), self.task.n_outputs)):
             raise StackerError(f"The blend was fitted on (members, outputs) = {wanted}, but P has {found}.")
         return arrays.shaped_like(stack, self.apply(members, table, table))
 
@@ -84,20 +84,18 @@ def cross_fit(
     """
     blend.check(target.task, len(names))
     space = metric if metric.space != "raw" else None
-    inputs = Inputs(members, meta, table, space)
+    inputs = BlendInputs(members, meta, table, space)
     if splits.ordered and len(earliest := np.setdiff1d(splits.covered, splits.scored, assume_unique=True)):
         # These rows are not scored, but later folds and further blends are fitted on them.
         splits = replace(splits, blend_pairs=((earliest[:0], earliest), *splits.blend_pairs))
     cells, fits = _cells(splits)
     plain = replace(metric, space="raw")
-    problem = Problem(
-        inputs, metric.target_in_space(target), plain, cells, splits.ordered, len(fits) + 1, context, sums
-    )
-    fit = _by_column(blend, problem) if blend.by_column and len(target.task.names) > 1 else blend.prepare(problem)
+    data = BlendData(inputs, metric.target_in_space(target), plain, cells, splits.ordered, len(fits) + 1, context, sums)
+    fit = _by_column(blend, data) if blend.by_column and len(target.task.names) > 1 else blend.prepare(data)
     oof = np.full((splits.n_rows, target.task.n_outputs), np.nan)
-    for chosen, (rows, held) in zip(fits, splits.blend_pairs, strict=True):
-        rule = fit(chosen) if problem.weight(rows).any() else Weighted(target.task, np.full(len(names), 1 / len(names)))
-        oof[held] = metric.from_space(rule.predict_all(inputs, held))
+    for chosen, (rows, valid) in zip(fits, splits.blend_pairs, strict=True):
+        rule = fit(chosen) if data.weight(rows).any() else WeightedSum(target.task, np.full(len(names), 1 / len(names)))
+        oof[valid] = metric.from_space(rule.predict_all(inputs, valid))
     return CrossFit(oof, Fitted(fit(range(len(cells))), target.task, tuple(names), space, meta.names if meta else ()))
 
 
@@ -107,8 +105,8 @@ def _cells(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:
     A fit gets three cells or more where it has the rows, so that it can cross-validate inside itself.
     """
     labels = np.full(splits.n_rows, 0 if splits.blend_pairs else 1)
-    for fold, (_, held) in enumerate(splits.blend_pairs):
-        labels[held] = fold + 1
+    for fold, (_, valid) in enumerate(splits.blend_pairs):
+        labels[valid] = fold + 1
     covered = labels > 0
 
     def refine(rows: np.ndarray, parts: np.ndarray | int) -> np.ndarray:
@@ -131,7 +129,7 @@ def _cells(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Columns(Rule):
+class _PerTargetRule(Rule):
     """A rule for each target column."""
 
     rules: dict[str, Rule]
@@ -153,10 +151,10 @@ class _Columns(Rule):
     def details(self) -> dict[str, Any]:
         return {name: rule.details for name, rule in self.rules.items() if rule.details}
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         return np.hstack([rule.predict(inputs.column(i), rows) for i, rule in enumerate(self.rules.values())])
 
 
-def _by_column(blend: "Blend", problem: Problem) -> Fitter:
-    fitters = {name: blend.prepare(problem.column(i)) for i, name in enumerate(problem.task.names)}
-    return lambda cells: _Columns({name: fit(cells) for name, fit in fitters.items()})
+def _by_column(blend: "Blend", data: BlendData) -> Fitter:
+    fitters = {name: blend.prepare(data.column(i)) for i, name in enumerate(data.task.names)}
+    return lambda cells: _PerTargetRule({name: fit(cells) for name, fit in fitters.items()})

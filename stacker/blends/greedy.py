@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from stacker.blends.base import Blend
-from stacker.blends.errors import differences, error_sums
-from stacker.blends.problem import Cells, Fitter, Problem, Rule, Weighted, as_valid, thin
+from stacker.blends._solvers.error_products import differences, error_sums
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import BlendData, CellIds, Fitter, Rule, WeightedSum, as_valid, thin
 from stacker.core import Target
 
 # The members are first ranked on at most this many predictions each.
@@ -41,25 +41,27 @@ class Greedy(Blend):
         for name in ("steps", "bags", *(["shortlist"] if self.shortlist is not None else [])):
             self._within(name, 1)
 
-    def prepare(self, problem: Problem) -> Fitter:
-        count, name = problem.n_members, None if problem.metric.function else problem.metric.name
-        is_squared = name in ("rmse", "rmsle", "r2", "brier") and len(problem.task.names) == 1
+    def prepare(self, data: BlendData) -> Fitter:
+        count, name = data.n_members, None if data.metric.function else data.metric.name
+        is_squared = name in ("rmse", "rmsle", "r2", "brier") and len(data.task.names) == 1
         likelihood = name == "logloss" and not self.negative
-        sums = error_sums(problem, _likelihood_errors if name == "logloss" else differences)
+        sums = error_sums(data, _likelihood_errors if name == "logloss" else differences)
 
-        def fit(cells: Cells) -> Rule:
-            gram, rng = sums(cells), np.random.default_rng(problem.context.seed)
-            judge = None if is_squared else _Judge(problem, problem.rows(cells), likelihood, self.negative)
+        def fit(cells: CellIds) -> Rule:
+            gram, rng = sums(cells), np.random.default_rng(data.context.seed)
+            judge = None if is_squared else _GreedyScorer(data, data.rows(cells), likelihood, self.negative)
             bags = [np.sort(rng.permutation(count)[: -(-count // min(self.bags, 2))]) for _ in range(self.bags)]
-            return Weighted(problem.task, np.mean([self._climb(gram, judge, bag) for bag in bags], axis=0))
+            return WeightedSum(data.task, np.mean([self._climb(gram, judge, bag) for bag in bags], axis=0))
 
         return fit
 
-    def _climb(self, gram: np.ndarray, judge: "_Judge | None", bag: np.ndarray) -> np.ndarray:
+    def _climb(self, gram: np.ndarray, judge: "_GreedyScorer | None", bag: np.ndarray) -> np.ndarray:
         members = np.tile(bag, 1 + self.negative)
         signs, squares = np.repeat([1, -1][: 1 + self.negative], len(bag)), gram.diagonal()[members]
         counts, best, least = np.zeros(len(gram)), np.zeros(len(gram)), np.inf
-        climb = judge and _Climb(judge, members, signs, self.shortlist or int(np.clip(2**17 // judge.size, 6, 12)))
+        climb = judge and _GreedySearch(
+            judge, members, signs, self.shortlist or int(np.clip(2**17 // judge.size, 6, 12))
+        )
         for _ in range(self.steps):
             totals, pull = counts.sum() + signs, gram @ counts
             squared = (counts @ pull + 2 * signs * pull[members] + squares) / np.maximum(totals, 1) ** 2
@@ -75,43 +77,43 @@ def _chance_of_truth(block: np.ndarray, target: Target) -> np.ndarray:
     """From `(..., n_outputs, n_rows)` probabilities, those given to what happened: all that log loss reads."""
     if target.task.kind == "multiclass":
         return block[..., target.codes, np.arange(len(target))][..., None, :]
-    chances = block + (target.values.T - 1).astype(block.dtype)
-    return np.abs(chances, out=chances)
+    proba = block + (target.values.T - 1).astype(block.dtype)
+    return np.abs(proba, out=proba)
 
 
 def _likelihood_errors(block: np.ndarray, target: Target) -> np.ndarray:
     """Errors whose square is log loss to second order about the plain mean."""
-    chances = _chance_of_truth(block, target)
-    chances /= chances.mean(axis=0) + 1e-12
-    chances -= 2
-    return chances
+    proba = _chance_of_truth(block, target)
+    proba /= proba.mean(axis=0) + 1e-12
+    proba -= 2
+    return proba
 
 
-class _Judge:
+class _GreedyScorer:
     """The metric on one fit's rows, as a loss. A decision rule is fitted once, on the plain mean."""
 
-    def __init__(self, problem: Problem, rows: np.ndarray, likelihood: bool, clip: bool) -> None:
-        target = problem.target.take(rows)
-        self.size = len(rows) * (len(problem.task.names) if likelihood else problem.task.n_outputs)
+    def __init__(self, data: BlendData, rows: np.ndarray, likelihood: bool, clip: bool) -> None:
+        target = data.target.take(rows)
+        self.size = len(rows) * (len(data.task.names) if likelihood else data.task.n_outputs)
         self.member = lru_cache(max(1, _CACHED_BYTES // (4 * self.size)))(
-            lambda position: _read(problem.inputs.member(position, rows).T, target, likelihood)
+            lambda position: _read(data.inputs.member(position, rows).T, target, likelihood)
         )
         # A user's metric may not be safe in threads.
-        self.threads = problem.context.threads if self.size >= _THREADED and not problem.metric.function else 1
+        self.threads = data.context.threads if self.size >= _THREADED and not data.metric.function else 1
         decision = None
-        if problem.metric.form == "labels":
-            mean = Weighted(problem.task, np.full(problem.n_members, 1 / problem.n_members))
-            decision = problem.metric.fit_decision(target, mean.predict_all(problem.inputs, rows))
+        if data.metric.form == "labels":
+            mean = WeightedSum(data.task, np.full(data.n_members, 1 / data.n_members))
+            decision = data.metric.fit_decision(target, mean.predict_all(data.inputs, rows))
 
         def metric_loss(truth: Target, blended: np.ndarray) -> float:
-            score = problem.metric.score(truth, as_valid(truth.task, blended) if clip else blended, decision)
-            return np.inf if np.isnan(score) else -score if problem.metric.greater_is_better else score
+            score = data.metric.score(truth, as_valid(truth.task, blended) if clip else blended, decision)
+            return np.inf if np.isnan(score) else -score if data.metric.greater_is_better else score
 
         loss = _log_loss if likelihood else metric_loss
         self.loss = partial(loss, target)
         few = thin(rows, max(2000, _GLANCE * len(rows) // self.size))
-        sample = problem.target.take(few)
-        self.alone = np.array([loss(sample, each) for each in _read(problem.inputs.block(few), sample, likelihood)])
+        sample = data.target.take(few)
+        self.alone = np.array([loss(sample, each) for each in _read(data.inputs.block(few), sample, likelihood)])
 
     def losses(self, blended: Callable[[int], np.ndarray], moves: list[int]) -> np.ndarray:
         if self.threads == 1:
@@ -126,15 +128,15 @@ def _read(block: np.ndarray, target: Target, likelihood: bool) -> np.ndarray:
     return np.ascontiguousarray(block.swapaxes(-1, -2), None if target.task.is_regression else np.float32)
 
 
-def _log_loss(target: Target, chances: np.ndarray) -> float:
-    logs = np.log(np.maximum(chances, 1e-15))
+def _log_loss(target: Target, proba: np.ndarray) -> float:
+    logs = np.log(np.maximum(proba, 1e-15))
     return -float((logs if target.weight is None else logs * target.weight[:, None]).sum(dtype=np.float64)) / len(logs)
 
 
-class _Climb:
+class _GreedySearch:
     """One selection's running sum, and what each move cost when it was last tried."""
 
-    def __init__(self, judge: _Judge, members: np.ndarray, signs: np.ndarray, width: int) -> None:
+    def __init__(self, judge: _GreedyScorer, members: np.ndarray, signs: np.ndarray, width: int) -> None:
         self._judge, self._members, self._signs, self._width = judge, members.tolist(), signs, width
         alone = np.nan_to_num(judge.alone[members], posinf=0)
         self._costs = alone - alone.min()

@@ -6,19 +6,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.blends import curved, meta
-from stacker.blends.base import Blend
-from stacker.blends.meta import Terms
-from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule, Weighted
-from stacker.blends.ridge import Design, Ridge
-from stacker.blends.squares import Squares
+from stacker.blends import meta_features
+from stacker.blends._solvers import newton
+from stacker.blends._solvers.least_squares import SquaredLoss
+from stacker.blends._solvers.ridge import Design, Ridge
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, WeightedSum
+from stacker.blends.meta_features import MetaTerms
 from stacker.core import StackerError, Task
 
-_MOST_VARIABLES = 5000
+_MAX_VARIABLES = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class OnMargins(Rule):
+class LinearRule(Rule):
     """The inverse link of the sum over terms of `term * (intercept + weights @ margins)`.
 
     weights : (n_members, n_terms)
@@ -29,7 +30,7 @@ class OnMargins(Rule):
     weights: np.ndarray
     intercepts: np.ndarray
     floors: np.ndarray
-    factors: Terms = field(default_factory=Terms)
+    factors: MetaTerms = field(default_factory=MetaTerms)
     penalties: tuple[float, ...] = ()
 
     @property
@@ -49,9 +50,9 @@ class OnMargins(Rule):
         intercepts = dict(zip(self.terms, self.intercepts.T.tolist(), strict=True))
         return {"intercepts": intercepts, **dict(zip(("penalty", "term_penalty"), self.penalties, strict=False))}
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         used = self._weighed
-        margins = curved.margins(self.task, inputs.block(rows, used), self.floors[used], np.float64)
+        margins = newton.margins(self.task, inputs.block(rows, used), self.floors[used], np.float64)
         by_term = np.tensordot(self.weights[used].T, margins, 1) + self.intercepts.T[:, :, None]
         return self.task.inverse_link((by_term * self.factors(inputs, rows)[:, None]).sum(axis=0).T)
 
@@ -72,8 +73,8 @@ class Linear(Blend):
         if self.penalty is not None:
             self._within("penalty", 0.0)
 
-    def prepare(self, problem: Problem) -> Fitter:
-        return _fitter(self, problem, Terms(), range(len(problem.cells)))
+    def prepare(self, data: BlendData) -> Fitter:
+        return _fitter(self, data, MetaTerms(), range(len(data.cells)))
 
 
 @dataclass(frozen=True)
@@ -95,22 +96,22 @@ class FWLS(Blend):
         if isinstance(self.meta, str):
             object.__setattr__(self, "meta", [self.meta])
 
-    def prepare(self, problem: Problem) -> Fitter:
-        inputs, linear, everything = problem.inputs, Linear(self.constraint, self.penalty), range(len(problem.cells))
+    def prepare(self, data: BlendData) -> Fitter:
+        inputs, linear, everything = data.inputs, Linear(self.constraint, self.penalty), range(len(data.cells))
 
-        def fitter(readers: dict[str, meta.Reader], cells: Cells) -> Fitter:
-            terms = meta.fit_terms(readers, inputs, problem.rows(cells), self.gates)
-            return _fitter(linear, problem, terms, cells, self.gates)
+        def fitter(readers: dict[str, meta_features.Reader], cells: CellIds) -> Fitter:
+            terms = meta_features.fit_terms(readers, inputs, data.rows(cells), self.gates)
+            return _fitter(linear, data, terms, cells, self.gates)
 
         if self.meta is not None and not len(self.meta):
-            return linear.prepare(problem)
+            return linear.prepare(data)
         if inputs.meta is not None:
-            given = meta.given(inputs.meta)
-            return (lambda cells: fitter(given, cells)(cells)) if problem.ordered else fitter(given, everything)
+            given = meta_features.given(inputs.meta)
+            return (lambda cells: fitter(given, cells)(cells)) if data.ordered else fitter(given, everything)
         if self.meta is not None:
             raise StackerError(f"{self.family} on arrays needs the meta-features' values. Pass them as meta=.")
-        plain = Linear().prepare(problem)
-        return lambda cells: fitter(meta.choose(problem, problem.rows(cells), plain(cells)), cells)(cells)
+        plain = Linear().prepare(data)
+        return lambda cells: fitter(meta_features.choose(data, data.rows(cells), plain(cells)), cells)(cells)
 
 
 @dataclass(frozen=True)
@@ -122,33 +123,33 @@ class Gated(FWLS):
     gates: ClassVar[bool] = True
 
 
-def _fitter(linear: Linear, problem: Problem, terms: Terms, within: Cells, gates: bool = False) -> Fitter:
+def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: CellIds, gates: bool = False) -> Fitter:
     """Fits on any of the cells `within`."""
-    task, count, depth = problem.task, problem.n_members, len(terms.names)
-    if (size := (count + task.n_outputs) * depth) > _MOST_VARIABLES:
+    task, count, depth = data.task, data.n_members, len(terms.names)
+    if (size := (count + task.n_outputs) * depth) > _MAX_VARIABLES:
         raise StackerError(
-            f"{count} members under {depth} terms need {size} weights, and the limit is {_MOST_VARIABLES}. "
+            f"{count} members under {depth} terms need {size} weights, and the limit is {_MAX_VARIABLES}. "
             "Choose fewer members or meta-features."
         )
-    if count > 1 and _are_identical(problem):
-        return lambda cells: Weighted(task, np.full(count, 1 / count))
-    floors = curved.floors(problem)
+    if count > 1 and _are_identical(data):
+        return lambda cells: WeightedSum(task, np.full(count, 1 / count))
+    floors = newton.floors(data)
     design: Design
-    if task.is_regression and not problem.metric.absolute:
-        design = Squares(problem, terms, within, keep=len(within) == len(problem.cells))
+    if task.is_regression and not data.metric.absolute:
+        design = SquaredLoss(data, terms, within, keep=len(within) == len(data.cells))
     else:
-        design = curved.Curved(problem, terms, within, floors)
+        design = newton.NewtonLoss(data, terms, within, floors)
     ridge = Ridge(task, count, depth, linear.constraint, gates, linear.penalty)
 
-    def fit(cells: Cells) -> Rule:
-        table, penalties = ridge.fit(design, cells, [len(problem.cells[cell]) for cell in cells])
+    def fit(cells: CellIds) -> Rule:
+        table, penalties = ridge.fit(design, cells, [len(data.cells[cell]) for cell in cells])
         weights, shift = table[:count], np.eye(depth)[0] - table[:count].sum(axis=0)
         intercepts = table[count:] * design.scale + shift * design.centre
-        return OnMargins(task, weights, intercepts, floors, terms, penalties[:depth])
+        return LinearRule(task, weights, intercepts, floors, terms, penalties[:depth])
 
     return fit
 
 
-def _are_identical(problem: Problem) -> bool:
-    blocks = (problem.inputs.block(rows) for cell in problem.cells for rows in problem.inputs.chunks(cell))
+def _are_identical(data: BlendData) -> bool:
+    blocks = (data.inputs.block(rows) for cell in data.cells for rows in data.inputs.chunks(cell))
     return all((block == block[0]).all() for block in blocks)

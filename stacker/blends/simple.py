@@ -6,15 +6,26 @@ from typing import ClassVar
 
 import numpy as np
 
+from stacker.blends._solvers.error_products import error_sums, exact_differences
 from stacker.blends.arrays import read_shares
-from stacker.blends.base import Blend
-from stacker.blends.errors import error_sums, exact_differences
-from stacker.blends.linear import OnMargins
-from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule, Weighted, as_valid, by_class, of_classes, thin
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import (
+    BlendData,
+    BlendInputs,
+    CellIds,
+    Fitter,
+    Rule,
+    WeightedSum,
+    as_valid,
+    by_class,
+    of_classes,
+    thin,
+)
+from stacker.blends.linear import LinearRule
 from stacker.core import Task
 from stacker.core.task import TINY
 
-_MOST_KNOTS = 4096
+_MAX_KNOTS = 4096
 
 
 @dataclass(frozen=True)
@@ -23,15 +34,15 @@ class Best(Blend):
 
     by_column: ClassVar[bool] = False
 
-    def prepare(self, problem: Problem) -> Fitter:
-        metric = problem.metric
+    def prepare(self, data: BlendData) -> Fitter:
+        metric = data.metric
 
-        def fit(cells: Cells) -> Rule:
-            target = problem.target.take(rows := problem.rows(cells))
-            members = (problem.inputs.member(t, rows) for t in range(problem.n_members))
+        def fit(cells: CellIds) -> Rule:
+            target = data.target.take(rows := data.rows(cells))
+            members = (data.inputs.member(t, rows) for t in range(data.n_members))
             scores = np.array([metric.score(target, each, metric.fit_decision(target, each)) for each in members])
             best = np.nan_to_num(scores if metric.greater_is_better else -scores, nan=-np.inf).argmax()
-            return Weighted(problem.task, np.eye(problem.n_members)[best])
+            return WeightedSum(data.task, np.eye(data.n_members)[best])
 
         return fit
 
@@ -53,17 +64,17 @@ class Mean(Blend):
         if self.space != "raw":
             self._needs_classes(task, f" in {self.space} space")
 
-    def prepare(self, problem: Problem) -> Fitter:
-        task, shares = problem.task, read_shares(self.weights, problem.n_members)
+    def prepare(self, data: BlendData) -> Fitter:
+        task, shares = data.task, read_shares(self.weights, data.n_members)
         if self.space == "raw":
-            return lambda cells: Weighted(task, shares)
+            return lambda cells: WeightedSum(task, shares)
         if self.space == "logit":
             intercepts, floors = np.zeros((task.n_outputs, 1)), np.full(len(shares), TINY)
-            return lambda cells: OnMargins(task, shares[:, None], intercepts, floors)
+            return lambda cells: LinearRule(task, shares[:, None], intercepts, floors)
 
-        def fit(cells: Cells) -> Rule:
-            rows = thin(problem.rows(cells), 2**18)
-            members = (problem.inputs.member(t, rows) for t in np.flatnonzero(shares).tolist())
+        def fit(cells: CellIds) -> Rule:
+            rows = thin(data.rows(cells), 2**18)
+            members = (data.inputs.member(t, rows) for t in np.flatnonzero(shares).tolist())
             return _Ranks(task, shares, [[_distribution(values) for values in member.T] for member in members])
 
         return fit
@@ -73,15 +84,15 @@ def _distribution(values: np.ndarray) -> np.ndarray:
     """Values and their mid-ranks from 0 to 1, `(2, n_knots)`. Values never seen still keep their order."""
     levels, counts = np.unique(values, return_counts=True)
     knots = np.array([levels, (counts.cumsum() - counts / 2) / len(values)])
-    kept = np.linspace(0, len(levels) - 1, min(len(levels), _MOST_KNOTS)).round().astype(np.intp)
+    kept = np.linspace(0, len(levels) - 1, min(len(levels), _MAX_KNOTS)).round().astype(np.intp)
     return np.column_stack([[-TINY, 0], knots[:, kept], [1 + 1e-5, 1]])
 
 
 @dataclass(frozen=True, eq=False)
-class _Ranks(Weighted):
+class _Ranks(WeightedSum):
     distributions: list[list[np.ndarray]]
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         members = zip(inputs.block(rows, self.used), self.distributions, strict=True)
         ranks = [[np.interp(values, *knots) for values, knots in zip(*pair, strict=True)] for pair in members]
         return as_valid(self.task, np.einsum("t,tkn->nk", self.weights[self.used], np.array(ranks)))
@@ -104,8 +115,8 @@ class Algebraic(Blend):
         if self.rule == "product":
             self._needs_classes(task, "'s product")
 
-    def prepare(self, problem: Problem) -> Fitter:
-        return lambda cells: _Reduced(problem.task, self.rule)
+    def prepare(self, data: BlendData) -> Fitter:
+        return lambda cells: _Reduced(data.task, self.rule)
 
 
 @dataclass(frozen=True)
@@ -113,7 +124,7 @@ class _Reduced(Rule):
     task: Task
     rule: str
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         block = inputs.block(rows).astype(np.float64)
         if self.rule == "product":
             logs = np.log(np.maximum(by_class(block), TINY)).sum(axis=0)
@@ -134,18 +145,18 @@ class MinVariance(Blend):
     def __post_init__(self) -> None:
         self._within("shrinkage", 0.0, 1.0)
 
-    def prepare(self, problem: Problem) -> Fitter:
-        sums = error_sums(problem, exact_differences)
+    def prepare(self, data: BlendData) -> Fitter:
+        sums = error_sums(data, exact_differences)
 
-        def fit(cells: Cells) -> Rule:
+        def fit(cells: CellIds) -> Rule:
             gram = sums(cells)
             sizes = np.sqrt(gram.diagonal())
             if not sizes.all():
-                return Weighted(problem.task, (sizes == 0) / (sizes == 0).sum())
+                return WeightedSum(data.task, (sizes == 0) / (sizes == 0).sum())
             # The least shrinkage settles a singular matrix and leaves any other as it is.
             shrinkage = max(self.shrinkage, 1e-10)
             shrunk = (1 - shrinkage) * gram / np.outer(sizes, sizes) + shrinkage * np.eye(len(gram))
             weights = np.linalg.solve(shrunk, 1 / sizes) / sizes
-            return Weighted(problem.task, weights / weights.sum())
+            return WeightedSum(data.task, weights / weights.sum())
 
         return fit

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.blends.base import Blend
-from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule
-from stacker.core import Part, Predictor, StackerError, Table
-from stacker.models.wrapper import fit_model
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule
+from stacker.core import FoldData, Predictor, StackerError, Table
+from stacker.models.wrappers.wrapper import fit_model
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,20 @@ class AnyBlend(Blend):
 
     by_column: ClassVar[bool] = False
 
-    def prepare(self, problem: Problem) -> Fitter:
+    def prepare(self, data: BlendData) -> Fitter:
         from stacker.models import as_model
 
-        model, table, context = as_model(self.model), problem.inputs.table, problem.context
+        model, table, context = as_model(self.model), data.inputs.table, data.context
         named = [self.passthrough] if isinstance(self.passthrough, str) else self.passthrough
         columns = (None if named else ()) if isinstance(named, bool) else tuple(named)
         columns = tuple(table.names) if columns is None and table is not None else columns
-        seconds = context.seconds_left / problem.n_fits
+        seconds = context.seconds_left / data.n_fits
 
-        def fit(cells: Cells) -> Rule:
-            rows = problem.rows(cells)
+        def fit(cells: CellIds) -> Rule:
+            rows = data.rows(cells)
             deadline = None if context.deadline is None else time.time() + seconds
-            granted = replace(context, deadline=deadline, absolute=problem.metric.absolute)
-            done = fit_model(
-                model, [Part(_features(problem.inputs, rows, columns), problem.target.take(rows))], granted
-            )
+            granted = replace(context, deadline=deadline, absolute=data.metric.absolute)
+            done = fit_model(model, [FoldData(_features(data.inputs, rows, columns), data.target.take(rows))], granted)
             cut_short.append(done.cut_short)
             return _Stacked(done.predictors[0], columns, done.rounds, any(cut_short))
 
@@ -48,7 +46,7 @@ class AnyBlend(Blend):
         return fit
 
 
-def _features(inputs: Inputs, rows: np.ndarray, columns: tuple[str, ...] | None) -> Table:
+def _features(inputs: BlendInputs, rows: np.ndarray, columns: tuple[str, ...] | None) -> Table:
     """The original columns, then each member's outputs; with the groups and times that inner folds respect."""
     _, count, outputs = inputs.shape
     values = inputs.block(rows).reshape(-1, len(rows)).T
@@ -77,5 +75,5 @@ class _Stacked(Rule):
     def details(self) -> dict[str, Any]:
         return {"rounds": self.rounds, "cut_short": self.cut_short}
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         return self.predictor.predict(_features(inputs, rows, self.columns))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from stacker.blends.arrays import read_shares
-from stacker.blends.base import Blend
-from stacker.blends.problem import Cells, Fitter, Inputs, Problem, Rule, Weighted, by_class, of_classes
+from stacker.blends.blend import Blend
+from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, WeightedSum, by_class, of_classes
 from stacker.core import Task
 
 
@@ -19,7 +19,7 @@ class _OfClasses(Blend):
         self._needs_classes(task)
 
 
-def _votes(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+def _votes(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
     """Each member's likeliest class, the first if tied: `(n_members, n_rows)`."""
     return np.hstack([by_class(inputs.block(chunk)).argmax(axis=1).astype(np.uint16) for chunk in inputs.chunks(rows)])
 
@@ -51,20 +51,20 @@ class Vote(_OfClasses):
         if isinstance(self.weights, str):
             self._one_of("weights", ("accuracy",))
 
-    def prepare(self, problem: Problem) -> Fitter:
-        task, count = problem.task, problem.n_members
+    def prepare(self, data: BlendData) -> Fitter:
+        task, count = data.task, data.n_members
 
-        def fit(cells: Cells) -> Rule:
-            rows = problem.rows(cells)
-            target, weight, votes = problem.target.take(rows), problem.weight(rows), _votes(problem.inputs, rows)
+        def fit(cells: CellIds) -> Rule:
+            rows = data.rows(cells)
+            target, weight, votes = data.target.take(rows), data.weight(rows), _votes(data.inputs, rows)
             accuracy = np.array([(said == target.codes) @ weight for said in votes]) / weight.sum()
             shares = read_shares(
                 _log_odds(accuracy, len(rows), task) if isinstance(self.weights, str) else self.weights, count
             )
             if self.rule != "majority":
-                return (Weighted if self.rule == "soft" else _Plurality)(task, shares)
+                return (WeightedSum if self.rule == "soft" else _Plurality)(task, shares)
             rejected = np.average(_tally(task, votes, shares).max(axis=0) <= 0.5, weights=weight)
-            backup = Weighted(task, shares if self.fallback == "soft" else np.eye(count)[accuracy.argmax()])
+            backup = WeightedSum(task, shares if self.fallback == "soft" else np.eye(count)[accuracy.argmax()])
             return _Majority(task, shares, target.mean if self.fallback == "prior" else backup, float(rejected))
 
         return fit
@@ -86,7 +86,7 @@ class _Plurality(Rule):
     def terms(self) -> dict[str, np.ndarray]:
         return {"weight": self.shares}
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         return of_classes(self.task, _tally(self.task, _votes(inputs, rows), self.shares))
 
 
@@ -99,7 +99,7 @@ class _Majority(_Plurality):
     def details(self) -> dict[str, Any]:
         return {"reject_rate": self.reject_rate}
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         tally = _tally(self.task, _votes(inputs, rows), self.shares)
         fallback = self.fallback.predict(inputs, rows) if isinstance(self.fallback, Rule) else self.fallback
         return np.where(tally.max(axis=0)[:, None] > 0.5, of_classes(self.task, tally), fallback)
@@ -117,16 +117,16 @@ class BKS(_OfClasses):
     def __post_init__(self) -> None:
         self._within("min_rows", 1)
 
-    def prepare(self, problem: Problem) -> Fitter:
-        def fit(cells: Cells) -> Rule:
-            rows = problem.rows(cells)
-            rows = rows[problem.weight(rows) > 0]
+    def prepare(self, data: BlendData) -> Fitter:
+        def fit(cells: CellIds) -> Rule:
+            rows = data.rows(cells)
+            rows = rows[data.weight(rows) > 0]
             patterns, which, seen = np.unique(
-                _patterns(_votes(problem.inputs, rows)), return_inverse=True, return_counts=True
+                _patterns(_votes(data.inputs, rows)), return_inverse=True, return_counts=True
             )
-            counts, weight = np.zeros((len(patterns), len(problem.task.classes))), problem.weight(rows)
-            np.add.at(counts, (which, problem.target.codes[rows]), weight / weight.mean())
-            return _Lookup(problem.task, patterns[seen >= self.min_rows], counts[seen >= self.min_rows])
+            counts, weight = np.zeros((len(patterns), len(data.task.classes))), data.weight(rows)
+            np.add.at(counts, (which, data.target.codes[rows]), weight / weight.mean())
+            return _VoteTable(data.task, patterns[seen >= self.min_rows], counts[seen >= self.min_rows])
 
         return fit
 
@@ -137,12 +137,12 @@ def _patterns(votes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Lookup(Rule):
+class _VoteTable(Rule):
     task: Task
     patterns: np.ndarray
     counts: np.ndarray
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         votes = _votes(inputs, rows)
         supports, asked = _tally(self.task, votes, np.full(len(votes), 1 / len(votes))), _patterns(votes)
         places = self.patterns.searchsorted(asked)
@@ -158,16 +158,16 @@ class DecisionTemplate(_OfClasses):
     A row's support for the class is one less its mean squared distance from the template: a ranking, not a chance.
     """
 
-    def prepare(self, problem: Problem) -> Fitter:
-        classes = np.arange(len(problem.task.classes))
+    def prepare(self, data: BlendData) -> Fitter:
+        classes = np.arange(len(data.task.classes))
 
-        def fit(cells: Cells) -> Rule:
-            sums, totals = np.zeros((problem.n_members, len(classes), len(classes))), np.zeros(len(classes))
-            for rows in problem.inputs.chunks(problem.rows(cells)):
-                belongs = (problem.target.codes[rows, None] == classes) * problem.weight(rows)[:, None]
-                sums += by_class(problem.inputs.block(rows)) @ belongs
+        def fit(cells: CellIds) -> Rule:
+            sums, totals = np.zeros((data.n_members, len(classes), len(classes))), np.zeros(len(classes))
+            for rows in data.inputs.chunks(data.rows(cells)):
+                belongs = (data.target.codes[rows, None] == classes) * data.weight(rows)[:, None]
+                sums += by_class(data.inputs.block(rows)) @ belongs
                 totals += belongs.sum(axis=0)
-            return _Templates(problem.task, sums.reshape(-1, len(classes)).T / np.where(totals, totals, 1)[:, None])
+            return _Templates(data.task, sums.reshape(-1, len(classes)).T / np.where(totals, totals, 1)[:, None])
 
         return fit
 
@@ -179,7 +179,7 @@ class _Templates(Rule):
     task: Task
     templates: np.ndarray
 
-    def predict(self, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
         profiles = by_class(inputs.block(rows).astype(np.float64)).reshape(-1, len(rows))
         sizes = np.square(self.templates).sum(axis=1, keepdims=True)
         distances = sizes - 2 * self.templates @ profiles + np.square(profiles).sum(axis=0)

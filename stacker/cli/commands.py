@@ -10,7 +10,8 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from stacker.competition import Candidate, Competition
+    from stacker.candidate import Candidate
+    from stacker.competition import Competition
 
 # The keys of `blends.BY_NAME`, which takes too long to import for a line of help.
 BLENDS = (
@@ -71,17 +72,19 @@ def run(
 ) -> None:
     """Train a zoo out of fold, blend it and write the submission."""
     began = now()
-    from stacker import search
+    from stacker.automl.budget import seconds_in
     from stacker.cli.output import print_leaderboard
-    from stacker.core.files import check_writable
+    from stacker.core.atomic_files import check_writable
     from stacker.core.signals import stopping_as_interrupt
-    from stacker.training import choose_workers
+    from stacker.leaderboard import ranking
+    from stacker.parallel.selection import choose_workers
 
-    seconds = search.seconds_in(budget)
+    seconds = seconds_in(budget)
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
-    workers.warm("stacker.training.loop", "lightgbm")
-    from stacker.competition import Competition, user_files
+    workers.warm("stacker.engine.cross_validation", "lightgbm")
+    from stacker.competition import Competition
+    from stacker.workflow import user_files
 
     asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
     comp = Competition.from_dir(
@@ -105,10 +108,10 @@ def run(
             comp.auto(budget, since=began)
             comp.submit(out)
         except KeyboardInterrupt:
-            if any(row["recommended"] for row in search.leaderboard(comp.store)):
+            if any(row["recommended"] for row in ranking.leaderboard(comp.store)):
                 comp.submit(out)
             raise
-    print_leaderboard(search.leaderboard(comp.store), comp.metric.name, most=15)
+    print_leaderboard(ranking.leaderboard(comp.store), comp.metric.name, most=15)
     if holdout is not None:
         print(f"On the untouched holdout it scores {comp.audit()['holdout'].item():.6g}.")
 
@@ -118,11 +121,12 @@ def leaderboard(
     json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False, workspace: Workspace = WORKSPACE
 ) -> None:
     """List the candidates, best first."""
-    from stacker import search, store
+    from stacker import store
     from stacker.cli.output import print_leaderboard
+    from stacker.leaderboard import ranking
 
     current = store.Workspace(workspace).current()
-    print_leaderboard(search.leaderboard(current), current.about["metric"], json)
+    print_leaderboard(ranking.leaderboard(current), current.about["metric"], json)
 
 
 @app.command()
@@ -144,9 +148,9 @@ def predict(
 
     This unpickles the workspace's models, so use it only on a workspace that you trust.
     """
-    from stacker.competition import predicting
+    from stacker.workflow import submitting
 
-    predicting.write_predictions(_open(workspace).resolve(name), file, out, encoding)
+    submitting.write_predictions(_open(workspace).resolve(name), file, out, encoding)
     print(out)
 
 
@@ -196,11 +200,11 @@ def blend(
 
 
 def _print_rows(comp: "Competition", candidates: list["Candidate"]) -> None:
-    from stacker import search
     from stacker.cli.output import print_leaderboard
+    from stacker.leaderboard import ranking
 
     names = {candidate.name for candidate in candidates}
-    rows = [row for row in search.leaderboard(comp.store) if row["name"] in names or row["recommended"]]
+    rows = [row for row in ranking.leaderboard(comp.store) if row["name"] in names or row["recommended"]]
     print_leaderboard(rows, comp.metric.name)
 
 

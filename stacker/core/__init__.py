@@ -1,9 +1,19 @@
 """The types that every other package speaks in."""
 
+from stacker.core.atomic_files import write_atomically
 from stacker.core.errors import StackerError, log, require, suggest
-from stacker.core.files import write_atomically
 from stacker.core.memo import Memo
-from stacker.core.protocols import ALL_ROWS, Context, FeatureStep, Fit, Model, Part, Predictor, Setting, Transform
+from stacker.core.protocols import (
+    ALL_ROWS,
+    CompetitionView,
+    Context,
+    FeatureStep,
+    FitResult,
+    FoldData,
+    Model,
+    Predictor,
+    Transform,
+)
 from stacker.core.splits import Pair, Splits
 from stacker.core.table import Column, Table
 from stacker.core.task import Target, Task, as_public
@@ -11,15 +21,15 @@ from stacker.core.task import Target, Task, as_public
 __all__ = [
     "ALL_ROWS",
     "Column",
+    "CompetitionView",
     "Context",
     "FeatureStep",
-    "Fit",
+    "FitResult",
+    "FoldData",
     "Memo",
     "Model",
     "Pair",
-    "Part",
     "Predictor",
-    "Setting",
     "Splits",
     "StackerError",
     "Table",

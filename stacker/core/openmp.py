@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 # Words that show, in a pickle, that it may run a library. The network and some steps rank columns with LightGBM.
 _WORDS = {
-    "torch": (b"torch", b"stacker.models.network"),
-    "lightgbm": (b"lightgbm", b"stacker.features", b"stacker.models.network"),
+    "torch": (b"torch", b"Network"),
+    "lightgbm": (b"lightgbm", b"stacker.features", b"Network"),
     "xgboost": (b"xgboost",),
 }
 

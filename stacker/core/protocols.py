@@ -17,7 +17,7 @@ ALL_ROWS = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class FoldData:
     """One fold as a model sees it. The held rows serve only to choose the round shared by all folds.
 
     A wrapper gets the rows before any feature step, with the `fold`'s number and the `steps` still to be fitted.
@@ -26,8 +26,8 @@ class Part:
 
     table: Table
     target: Target
-    held: Table | None = None
-    held_target: Target | None = None
+    valid: Table | None = None
+    valid_target: Target | None = None
     fold: int = ALL_ROWS
     steps: "tuple[FeatureStep, ...]" = ()
     memo: Memo = field(init=False, default=Memo())
@@ -38,11 +38,11 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Parts(Sequence[Part]):
+class LazyFolds(Sequence[FoldData]):
     """Builds each part on request, so that only one fold's rows need be in memory."""
 
     size: int
-    build: Callable[[int], Part]
+    build: Callable[[int], FoldData]
 
     def __len__(self) -> int:
         return self.size
@@ -51,7 +51,7 @@ class Parts(Sequence[Part]):
         return self.build(range(self.size)[index])
 
 
-class Setting(Protocol):
+class CompetitionView(Protocol):
     """The competition around a fit, for wrappers that bring in other rows or other candidates."""
 
     @property
@@ -100,7 +100,7 @@ class Context:
     rounds: int | None = None
     absolute: bool = False
     n_predicted: int = 0
-    setting: Setting | None = None
+    data: CompetitionView | None = None
     grace: float = 0.0
     seed_rounds: tuple[int, ...] = ()
 
@@ -115,7 +115,7 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitResult:
     """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points.
 
     `details` are figures for the record, each a mean over the parts. `seed_rounds` are as in `Context`.
@@ -141,10 +141,10 @@ class Model(Protocol):
         """The parameters, to show and log."""
 
     @property
-    def in_step(self) -> bool:
+    def is_iterative(self) -> bool:
         """Whether the folds advance together, and so must be fitted in one call."""
 
-    def fit(self, parts: Sequence[Part], context: Context) -> Fit:
+    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
         """Fit every part. `parts` builds each one on request, so take each once and let it go."""
 
 

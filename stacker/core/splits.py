@@ -10,9 +10,9 @@ import numpy as np
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def held_rows(pairs: Iterable[Pair]) -> np.ndarray:
+def valid_rows(pairs: Iterable[Pair]) -> np.ndarray:
     """The rows that some pair holds out, in order."""
-    return np.flatnonzero(np.bincount(np.concatenate([held for _, held in pairs])))
+    return np.flatnonzero(np.bincount(np.concatenate([valid for _, valid in pairs])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +34,12 @@ class Splits:
     @cached_property
     def covered(self) -> np.ndarray:
         """The positions of the rows that get an OOF prediction."""
-        return held_rows(self.pairs)
+        return valid_rows(self.pairs)
 
     @cached_property
     def scored(self) -> np.ndarray:
         """The covered rows that every score is over."""
-        return held_rows(self.blend_pairs)
+        return valid_rows(self.blend_pairs)
 
     @cached_property
     def needs_refit(self) -> bool:
@@ -48,10 +48,10 @@ class Splits:
             return self.ordered
         return not np.bincount(np.concatenate([fit for fit, _ in self.pairs]), minlength=self.n_rows).all()
 
-    def gather(self, held: dict[int, np.ndarray]) -> np.ndarray:
+    def gather(self, valid: dict[int, np.ndarray]) -> np.ndarray:
         """Each fold's values for its held rows, as one `(n_rows, width)` array: the mean of repeats, NaN if none."""
-        total, times = np.zeros((self.n_rows, next(iter(held.values())).shape[1])), np.zeros((self.n_rows, 1))
-        for fold in sorted(held):
-            total[self.pairs[fold][1]] += held[fold]
+        total, times = np.zeros((self.n_rows, next(iter(valid.values())).shape[1])), np.zeros((self.n_rows, 1))
+        for fold in sorted(valid):
+            total[self.pairs[fold][1]] += valid[fold]
             times[self.pairs[fold][1]] += 1
         return total / np.where(times > 0, times, np.nan)

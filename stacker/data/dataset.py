@@ -18,16 +18,16 @@ import pyarrow.parquet as pq
 from stacker.core import StackerError, Table, Target, Task, log, write_atomically
 from stacker.core.task import Kind
 from stacker.data import ids, roles, submission
-from stacker.data.cells import Cells, as_text, count, is_text, matching, to_frame
-from stacker.data.checks import duplicate_notes, leak_notes
-from stacker.data.features import type_features
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, is_text, matching, to_frame
+from stacker.data.composite_ids import CompositeId, same_values
+from stacker.data.feature_types import type_features
 from stacker.data.fields import infer_field
 from stacker.data.files import File, label_files
-from stacker.data.keys import Key, same_values
+from stacker.data.leak_checks import duplicate_notes, leak_notes
+from stacker.data.raw_table import RawTable, Source, is_saved_index, listed, match_names, read_raw_table
 from stacker.data.schema import Schema
-from stacker.data.sheet import Sheet, Source, is_saved_index, listed, match_names, read_sheet
 from stacker.data.spelling import Spelling, spelled
-from stacker.data.submission import Layout
+from stacker.data.submission import SubmissionFormat
 from stacker.data.targets import allowed_kinds, read_target
 from stacker.data.unlabelled import labelled_rows
 
@@ -61,7 +61,7 @@ class Dataset:
     sample: pd.DataFrame | None
     notes: list[str]
     spelling: Spelling = ()
-    key: Key | None = None
+    key: CompositeId | None = None
     headers: Spelling = ()
     labelled: np.ndarray | None = None
     sparse: Any = None
@@ -82,11 +82,11 @@ class Dataset:
     ) -> "Dataset":
         """Read frames or files, inferring what is not given. `kinds` are the tasks that the metric can serve."""
         id_columns = [] if id is None else list(id) if pd.api.types.is_list_like(id) else [id]
-        fit, new, sample = _read_sheets(train, test, sample_submission, encoding, id_columns)
+        fit, new, sample = _read_raw_tables(train, test, sample_submission, encoding, id_columns)
         weight = fit.need(weight, "weight") if isinstance(weight, str) else weight
         id_columns = list(dict.fromkeys(new.need(name, "id") for name in id_columns))
         taken = [weight] if isinstance(weight, str) else []
-        targets = roles.find_targets(fit, new, sample, target, [*taken, *id_columns], _label_sheets(train, encoding))
+        targets = roles.find_targets(fit, new, sample, target, [*taken, *id_columns], _label_tables(train, encoding))
         taken += targets
         notes: list[str] = []
         labelled = labelled_rows(fit, targets, sample, allowed_kinds(task, kinds), notes)
@@ -140,7 +140,7 @@ class Dataset:
 
     def with_frames(self, train: pd.DataFrame, test: pd.DataFrame) -> "Dataset":
         """The same rows with other features. The notes tell of the columns that are new or changed."""
-        fit, new = read_sheet(train, role="the new train"), read_sheet(test, role="the new test")
+        fit, new = read_raw_table(train, role="the new train"), read_raw_table(test, role="the new test")
         if (found := (fit.n_rows, new.n_rows)) != (rows := (len(self.train), len(self.test))):
             raise StackerError(f"The new features have {found} train and test rows, not {rows}. Keep every row.")
         if odd := sorted(set(fit.columns) ^ set(new.columns)):
@@ -155,13 +155,13 @@ class Dataset:
 
     def read_rows(self, source: Source, encoding: str = "utf-8") -> tuple[np.ndarray, pd.DataFrame]:
         """The ids and typed features of new rows."""
-        sheet = read_sheet(source, encoding, "the new rows")
-        sheet = sheet.spelled_as([*self.schema.names, *filter(None, [self.id_name])])
+        raw = read_raw_table(source, encoding, "the new rows")
+        raw = raw.spelled_as([*self.schema.names, *filter(None, [self.id_name])])
         notes: list[str] = []
-        frame = to_frame(self.schema.convert(sheet, notes), sheet.n_rows)
+        frame = to_frame(self.schema.convert(raw, notes), raw.n_rows)
         for note in notes:
             log.warning(note)
-        return ids.read_ids(sheet, self.id_name, self.key, unique=False), frame
+        return ids.read_ids(raw, self.id_name, self.key, unique=False), frame
 
     def check_form(self, form: str) -> None:
         """Refuse, before any training, a metric whose answers the sample has no room for."""
@@ -232,11 +232,11 @@ class Dataset:
             ) from error
         schema, frames = Schema.from_json(about["schema"]), {}
         for name, table in tables.items():
-            sheet = Sheet(name, dict(zip(table.column_names, table.columns, strict=True)), table.num_rows)
-            columns = sheet.columns
+            raw = RawTable(name, dict(zip(table.column_names, table.columns, strict=True)), table.num_rows)
+            columns = raw.columns
             if name in ("train", "test"):
                 # Parquet forgets categories that no row uses.
-                columns = schema.convert(sheet, [])
+                columns = schema.convert(raw, [])
             frames[name] = to_frame(columns, tables["train_rows"].num_rows)
         task = Task(about["task"]["kind"], tuple(about["task"]["classes"]), tuple(about["task"]["names"]))
         rows = frames["train_rows"]
@@ -253,7 +253,7 @@ class Dataset:
             notes=about["notes"],
             spelling=tuple(map(tuple, about.get("spelling", ()))),
             headers=tuple(map(tuple, about.get("headers", ()))),
-            key=Key.from_json(about["key"]) if about.get("key") else None,
+            key=CompositeId.from_json(about["key"]) if about.get("key") else None,
             labelled=np.array(frames["file_rows"]["labelled"]) if "file_rows" in frames else None,
             sparse=sparse,
         )
@@ -263,19 +263,19 @@ class Dataset:
         """The sample with one id column, in place of a key's columns that stand apart."""
         if self.sample is None or self.key is None or not self.key.apart:
             return self.sample
-        sheet = read_sheet(self.sample)
-        if (joined := self.key.join(sheet)) is None:
+        raw = read_raw_table(self.sample)
+        if (joined := self.key.join(raw)) is None:
             return self.sample
-        others = self.sample.drop(columns=[sheet.find(name) for name in self.key.columns])
-        return to_frame({str(self.id_name): joined}, sheet.n_rows).join(others)
+        others = self.sample.drop(columns=[raw.find(name) for name in self.key.columns])
+        return to_frame({str(self.id_name): joined}, raw.n_rows).join(others)
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> SubmissionFormat:
         if (sample := self._joined_sample) is None:
-            return Layout(self.id_name or "id", self.target.task.names)
-        return submission.find_layout(self.target.task, list(sample), self.id_name, self.named_task.classes)
+            return SubmissionFormat(self.id_name or "id", self.target.task.names)
+        return submission.find_format(self.target.task, list(sample), self.id_name, self.named_task.classes)
 
-    def _layout_for(self, form: str) -> Layout:
+    def _layout_for(self, form: str) -> SubmissionFormat:
         task = self.named_task
         if self.sample is None and task.kind == "multiclass" and form == "probabilities":
             prefix = f"{task.names[0]}_" if self._layout.id in set(map(str, task.classes)) else ""
@@ -291,56 +291,56 @@ class Dataset:
 
 def read_frame(source: Source, encoding: str = "utf-8", text: Collection[str] = ()) -> pd.DataFrame:
     """Any table with its columns typed. Those named in `text`, and codes such as `007`, stay as they were written."""
-    sheet = read_sheet(source, encoding)
-    verbatim, columns = match_names(text, sheet.columns).values(), {}
-    for name, cells in sheet.columns.items():
+    raw = read_raw_table(source, encoding)
+    verbatim, columns = match_names(text, raw.columns).values(), {}
+    for name, cells in raw.columns.items():
         if is_saved_index(name, cells) and np.all(np.diff(as_text(cells).cast(pa.float64())) == 1):
             continue
         is_code = is_text(cells) and count(matching(cells, r"^\s*(0\d+|\d{19,})\s*$")) > 0
-        columns[name] = as_text(cells) if name in verbatim or is_code else infer_field(sheet, name, [])[1]
-    return to_frame(columns, sheet.n_rows)
+        columns[name] = as_text(cells) if name in verbatim or is_code else infer_field(raw, name, [])[1]
+    return to_frame(columns, raw.n_rows)
 
 
-def _read_sheets(
+def _read_raw_tables(
     train: Source, test: Source | None, sample: Source | None, encoding: str, id_columns: Sequence[object]
-) -> tuple[Sheet, Sheet, Sheet | None]:
+) -> tuple[RawTable, RawTable, RawTable | None]:
     """Without saved row numbers, and with test's columns spelled as in train. No test is a test of no rows."""
 
-    def is_id(name: str, cells: Cells, sample: Sheet | None) -> bool:
+    def is_id(name: str, cells: ArrowColumn, sample: RawTable | None) -> bool:
         if name in id_columns or sample is None:
             return name in id_columns
         asked = as_text(next(iter(sample.columns.values())))
         return not ids.are_row_numbers(asked) and same_values(as_text(cells), asked)
 
-    def read(source: Source, role: str, sample: Sheet | None = None) -> Sheet:
-        sheet = read_sheet(source, encoding, role)
-        sheet = sheet.keep(n for n, c in sheet.columns.items() if not is_saved_index(n, c) or is_id(n, c, sample))
-        if not sheet.columns or not (sheet.n_rows or role == "test"):
-            lacking = "named columns" if sheet.n_rows else "rows"
-            raise StackerError(f"There are no {lacking} in {sheet.label}. It should hold a header and rows.")
-        return sheet
+    def read(source: Source, role: str, sample: RawTable | None = None) -> RawTable:
+        raw = read_raw_table(source, encoding, role)
+        raw = raw.keep(n for n, c in raw.columns.items() if not is_saved_index(n, c) or is_id(n, c, sample))
+        if not raw.columns or not (raw.n_rows or role == "test"):
+            lacking = "named columns" if raw.n_rows else "rows"
+            raise StackerError(f"There are no {lacking} in {raw.label}. It should hold a header and rows.")
+        return raw
 
     fit = read(train, "train")
-    new = Sheet("test", {name: cells[:0] for name, cells in fit.columns.items()}, 0)
+    new = RawTable("test", {name: cells[:0] for name, cells in fit.columns.items()}, 0)
     asked = None if sample is None else read(sample, "the sample submission")
     if test is not None:
         new = read(test, "test", asked).spelled_as(fit.columns)
     return fit, new, asked
 
 
-def _label_sheets(train: Source, encoding: str) -> Iterator[Sheet]:
+def _label_tables(train: Source, encoding: str) -> Iterator[RawTable]:
     """The readable tables beside a train file that are named as if they held its labels."""
     for file in label_files(File.of(train)) if isinstance(train, File | str | os.PathLike) else ():
         with suppress(StackerError):
-            yield read_sheet(file, encoding)
+            yield read_raw_table(file, encoding)
 
 
-def _split_columns(train: Sheet, test: Sheet, taken: set[str], notes: list[str]) -> tuple[list[str], list[str]]:
+def _split_columns(train: RawTable, test: RawTable, taken: set[str], notes: list[str]) -> tuple[list[str], list[str]]:
     """The columns with no other role that both have, and those that only train has."""
     shared = [name for name in train.columns if name not in taken and name in test.columns]
     train_only = [name for name in train.columns if name not in taken and name not in test.columns]
     test_only = [name for name in test.columns if name not in taken and name not in train.columns]
-    for names, sheet in ((train_only, train), (test_only, test)):
+    for names, raw in ((train_only, train), (test_only, test)):
         if names:
-            notes.append(f"Only in {sheet.label}, and so not used as features: {listed(names)}.")
+            notes.append(f"Only in {raw.label}, and so not used as features: {listed(names)}.")
     return shared, train_only

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import Cells, by_value, count, matching
+from stacker.data.arrow_columns import ArrowColumn, by_value, count, matching
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(,?[ T]\d{1,2}:\d\d.*)?$"
@@ -17,13 +17,13 @@ _NAMED_MONTH = rf"(?i)^([a-z]+,? )?(\d\d?[-/ ]{_MONTH}[-/ ,]+(\d\d)?\d\d|{_MONTH
 _SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.)({})($| \d)"
 
 
-def looks_like_dates(text: Cells) -> bool:
+def looks_like_dates(text: ArrowColumn) -> bool:
     """Whether most cells have the shape of a date."""
     shapes = "|".join(f"(?:{shape})" for shape in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
     return 2 * count(matching(_with_century(text), shapes)) > count(text)
 
 
-def day_comes_first(text: Cells, known: bool | None, where: str) -> bool | None:
+def day_comes_first(text: ArrowColumn, known: bool | None, where: str) -> bool | None:
     """How to read `01/02/2024` in this column; `None` if nothing is spelled so. It must not contradict `known`."""
     text = matching(_with_century(pc.unique(text)), _YEAR_LAST).drop_null()
     first, second = (pc.replace_substring_regex(text, _YEAR_LAST, group).cast(pa.int8()) for group in (r"\1", r"\2"))
@@ -45,7 +45,7 @@ def day_comes_first(text: Cells, known: bool | None, where: str) -> bool | None:
     return True if count(matching(text, r"^\d+\.")) else None
 
 
-def parse_dates(text: Cells, day_first: bool | None) -> pa.Array:
+def parse_dates(text: ArrowColumn, day_first: bool | None) -> pa.Array:
     """Timestamps; null where a cell is no date."""
     return by_value(text, lambda values: _parse(values, day_first))
 
@@ -72,7 +72,7 @@ def _to_datetime(text: pa.Array, layout: str) -> pa.Array:
     return pc.coalesce(*halves)
 
 
-def _with_century(text: Cells) -> Cells:
+def _with_century(text: ArrowColumn) -> ArrowColumn:
     """Two-digit years as POSIX reads them: 69 is 1969 and 68 is 2068."""
     for years, century in ((r"69|[7-9]\d", "19"), (r"\d\d", "20")):
         text = pc.replace_substring_regex(text, _SHORT_YEAR.format(years), rf"\1{century}\2\3")

@@ -58,9 +58,9 @@ def _delimiter(lines: list[str]) -> str:
     lines_with = {mark: {i for i, line in enumerate(filled) if mark in line} for mark in _DELIMITERS}
     marks = [
         mark
-        for mark, held in lines_with.items()
-        if 3 * len(held) >= max(len(filled), 1)
-        and not any(held | {min(held) - 1} <= other for other in lines_with.values())
+        for mark, valid in lines_with.items()
+        if 3 * len(valid) >= max(len(filled), 1)
+        and not any(valid | {min(valid) - 1} <= other for other in lines_with.values())
     ]
     # Cells seldom hold tabs, so one in every line settles it.
     if filled and len(lines_with["\t"]) == len(filled):

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import (
+from stacker.data.arrow_columns import (
     MISSING,
     PLACEHOLDERS,
-    Cells,
+    ArrowColumn,
     as_text,
     count,
     distinct,
@@ -23,7 +23,7 @@ from stacker.data.cells import (
 from stacker.data.dates import day_comes_first, looks_like_dates, parse_dates
 from stacker.data.numbers import DURATION, decimal_mark, parse_numbers
 from stacker.data.placeholders import find_placeholders, without_placeholders
-from stacker.data.sheet import Sheet, listed, rows
+from stacker.data.raw_table import RawTable, listed, rows
 
 # "labels" are plain strings; "categorical" is a column that came with pandas' category dtype.
 Type = Literal["bool", "int64", "float64", "date", "labels", "categorical", "empty"]
@@ -47,9 +47,9 @@ class Field:
     categories: tuple[str, ...] = ()
     placeholders: tuple[str, ...] | None = None
 
-    def convert(self, sheet: Sheet, notes: list[str]) -> Cells:
+    def convert(self, raw: RawTable, notes: list[str]) -> ArrowColumn:
         """The sheet's column of this name, in this type. Whole numbers widen to floats where they must."""
-        cells, where = sheet.columns[self.name], sheet.where(self.name)
+        cells, where = raw.columns[self.name], raw.where(self.name)
         if self.type == "empty":
             return pa.nulls(len(cells), pa.float64())
         if self.type in ("labels", "categorical"):
@@ -61,7 +61,7 @@ class Field:
             text = as_text(text if self.placeholders is None else without_placeholders(text))
             parsed = parse_dates(text, day_comes_first(text, self.day_first, where))
         else:
-            parsed = parse_numbers(text, sheet.decimal or self.decimal, where)
+            parsed = parse_numbers(text, raw.decimal or self.decimal, where)
         strays = find_strays(text, parsed)
         if len(pc.unique(strays)) > 1 and len(strays) > 0.1 * len(text):
             raise StackerError(
@@ -71,7 +71,7 @@ class Field:
         _note_gaps(text, parsed, where, notes)
         return self._finish(parsed, where, notes)
 
-    def widened(self, cells: Cells) -> "Field":
+    def widened(self, cells: ArrowColumn) -> "Field":
         """The field whose one dtype holds train's cells and these, which `convert` gave."""
         if self.type == "categorical":
             return replace(self, categories=tuple(cells.dictionary.to_pylist()))
@@ -79,7 +79,7 @@ class Field:
             replace(self, type="float64") if self.type in ("bool", "int64") and _type_of(cells) != self.type else self
         )
 
-    def _finish(self, cells: Cells, where: str, notes: list[str]) -> Cells:
+    def _finish(self, cells: ArrowColumn, where: str, notes: list[str]) -> ArrowColumn:
         if self.type == "date":
             return cells if self.placeholders is None else without_placeholders(cells, self.placeholders)
         if pa.types.is_floating(cells.type) and not pc.all(pc.less(size := pc.abs(cells), 3e38), min_count=0).as_py():
@@ -97,15 +97,15 @@ class Field:
         return narrow if narrow.cast(pa.float64(), safe=False).equals(floats) else floats
 
 
-def infer_field(sheet: Sheet, name: str, notes: list[str], is_string: bool = False) -> tuple[Field, Cells]:
+def infer_field(raw: RawTable, name: str, notes: list[str], is_string: bool = False) -> tuple[Field, ArrowColumn]:
     """The column's field, and its cells in that type. If it `is_string`, it may hold dates but no numbers."""
-    cells, where = sheet.columns[name], sheet.where(name)
-    field = Field(name, "empty", sheet.decimal or ".", placeholders=())
+    cells, where = raw.columns[name], raw.where(name)
+    field = Field(name, "empty", raw.decimal or ".", placeholders=())
     if pa.types.is_dictionary(cells.type):
         cells = _categorical(cells, ())
         return replace(field, type="categorical", categories=tuple(cells.dictionary.to_pylist())), cells
     if is_text(cells):
-        parsed, day_first = _parse(cells, sheet.decimal, where, is_string)
+        parsed, day_first = _parse(cells, raw.decimal, where, is_string)
         if parsed is None:
             cells = as_text(cells)
         else:
@@ -119,23 +119,23 @@ def infer_field(sheet: Sheet, name: str, notes: list[str], is_string: bool = Fal
         cells = real
     if is_numeric(cells):
         cells = replace(field, type=_type_of(cells))._finish(cells, where, notes)
-        if _rounding_merges(sheet.columns[name], cells):
-            cells = as_text(sheet.columns[name])
+        if _rounding_merges(raw.columns[name], cells):
+            cells = as_text(raw.columns[name])
     if not count(cells):
         return field, pa.nulls(len(cells), pa.float64())
     return replace(field, type=_type_of(cells)), cells
 
 
-def find_strays(text: Cells, parsed: Cells) -> Cells:
+def find_strays(text: ArrowColumn, parsed: ArrowColumn) -> ArrowColumn:
     """The cells that were not read and that do not stand for "no value"."""
     return without(_unread(text, parsed), MISSING, PLACEHOLDERS)
 
 
-def _unread(text: Cells, parsed: Cells) -> Cells:
+def _unread(text: ArrowColumn, parsed: ArrowColumn) -> ArrowColumn:
     return as_text(text.filter(pc.is_null(parsed)) if parsed.null_count > text.null_count else text[:0])
 
 
-def _type_of(cells: Cells) -> Type:
+def _type_of(cells: ArrowColumn) -> Type:
     types: dict[pa.DataType, Type] = {
         pa.bool_(): "bool",
         pa.int64(): "int64",
@@ -145,14 +145,16 @@ def _type_of(cells: Cells) -> Type:
     return types.get(cells.type, "labels")
 
 
-def _categorical(cells: Cells, known: tuple[str, ...]) -> pa.Array:
+def _categorical(cells: ArrowColumn, known: tuple[str, ...]) -> pa.Array:
     """New categories follow the known ones, whose codes so stay the same in every frame."""
     values, positions = distinct(as_text(cells))
     levels = pc.unique(pa.concat_arrays([pa.array(known, pa.string()), values.sort()]))
     return pa.DictionaryArray.from_arrays(pc.index_in(values, levels).take(positions), levels)
 
 
-def _parse(text: Cells, decimal: str | None, where: str, is_string: bool) -> tuple[Cells | None, bool | None]:
+def _parse(
+    text: ArrowColumn, decimal: str | None, where: str, is_string: bool
+) -> tuple[ArrowColumn | None, bool | None]:
     """The cells as numbers or dates if that is what they are, with the dates' order. A sample is tried first."""
     step = max(1, len(text) // 1000)
     probe = without(as_text(pc.unique(text.take(pa.array(range(0, len(text), step), pa.int64())))), MISSING)
@@ -169,7 +171,7 @@ def _parse(text: Cells, decimal: str | None, where: str, is_string: bool) -> tup
     return None, None
 
 
-def _nearly_all(text: Cells, parsed: Cells) -> bool:
+def _nearly_all(text: ArrowColumn, parsed: ArrowColumn) -> bool:
     """Whether the strays are a few slips, or a few words such as "unknown" among many different values."""
     strays, n_read = find_strays(text, parsed), count(parsed)
     if len(strays) <= max(0.02 * n_read, n_read >= 5):
@@ -177,12 +179,12 @@ def _nearly_all(text: Cells, parsed: Cells) -> bool:
     return len(pc.unique(strays)) <= 3 and len(pc.unique(parsed)) > 20
 
 
-def _note_gaps(text: Cells, parsed: Cells, where: str, notes: list[str]) -> None:
+def _note_gaps(text: ArrowColumn, parsed: ArrowColumn, where: str, notes: list[str]) -> None:
     if len(gaps := without(_unread(text, parsed), MISSING)):
         notes.append(f"{where} has {listed(pc.unique(gaps).to_pylist(), 3)} in {rows(len(gaps))}, read as missing.")
 
 
-def _rounding_merges(written: Cells, numbers: Cells) -> bool:
+def _rounding_merges(written: ArrowColumn, numbers: ArrowColumn) -> bool:
     """Whether these are long codes, such as 19-digit user ids, of which floats would make different ones equal."""
     if all(abs(end or 0) < 2**53 for end in pc.min_max(numbers).as_py().values()):
         return False

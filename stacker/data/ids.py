@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import Cells, as_text, count, matching
-from stacker.data.keys import Key, find_key, same_values
-from stacker.data.sheet import Sheet, listed, match_names, name_key
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, matching
+from stacker.data.composite_ids import CompositeId, find_key, same_values
+from stacker.data.raw_table import RawTable, listed, match_names, name_key
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
 
 
 def choose_id(
-    train: Sheet, test: Sheet, sample: Sheet | None, given: Sequence[str], taken: Sequence[str]
-) -> tuple[str | None, Key | None, list[str]]:
+    train: RawTable, test: RawTable, sample: RawTable | None, given: Sequence[str], taken: Sequence[str]
+) -> tuple[str | None, CompositeId | None, list[str]]:
     """The id's name, its key if no one column holds it, and the columns that only serve as ids."""
     if len(given) > 1:
         return (*_given_key(test, sample, given), [])
@@ -29,7 +29,7 @@ def choose_id(
     return (*found, own + columns if len(columns) == 1 else [name for name in own if name not in columns])
 
 
-def _find_id(train: Sheet, test: Sheet, sample: Sheet | None, taken: Sequence[str]) -> str | None:
+def _find_id(train: RawTable, test: RawTable, sample: RawTable | None, taken: Sequence[str]) -> str | None:
     """The test column that the sample starts with, or one that is named like an id and never repeats."""
     names = [name for name in test.columns if name not in taken]
     if sample is not None and len(sample.columns) > 1:
@@ -43,16 +43,16 @@ def _find_id(train: Sheet, test: Sheet, sample: Sheet | None, taken: Sequence[st
         if name_key(name) == "id" and test.n_rows:
             return name
         if _ID_NAME.fullmatch(name) and (name == names[0] or name_key(name) == "id"):
-            sheets = [sheet for sheet in (train, test) if name in sheet.columns]
-            if all(_is_unique(sheet.columns[name]) for sheet in sheets):
+            raw_tables = [raw for raw in (train, test) if name in raw.columns]
+            if all(_is_unique(raw.columns[name]) for raw in raw_tables):
                 return name
     return None
 
 
-def _given_key(test: Sheet, sample: Sheet | None, columns: Sequence[str]) -> tuple[str, Key]:
+def _given_key(test: RawTable, sample: RawTable | None, columns: Sequence[str]) -> tuple[str, CompositeId]:
     """The name and key of an id that the user says is made of these columns."""
     if sample is None or not test.n_rows or len(sample.columns) < 2 or all(map(sample.find, columns)):
-        return _unused("_".join(columns), test), Key.of_columns(columns)
+        return _unused("_".join(columns), test), CompositeId.of_columns(columns)
     header, ids = next(iter(sample.columns.items()))
     if (key := find_key(test, as_text(ids), header, columns)) is None:
         raise StackerError(
@@ -63,15 +63,15 @@ def _given_key(test: Sheet, sample: Sheet | None, columns: Sequence[str]) -> tup
 
 
 def _infer_key(
-    train: Sheet, test: Sheet, sample: Sheet | None, id_name: str | None, taken: Sequence[str]
-) -> tuple[str, Key] | None:
+    train: RawTable, test: RawTable, sample: RawTable | None, id_name: str | None, taken: Sequence[str]
+) -> tuple[str, CompositeId] | None:
     """The name and key of the sample's id, if it takes more than the column `id_name` as that is written."""
     if sample is None or not test.n_rows:
         return None
     features = test.keep(name for name in test.columns if name not in taken)
     if id_name is not None and sample.find(id_name):
         shared = list(match_names(sample.columns, features.columns).values())
-        repeats = not all(_is_unique(sheet.columns[id_name]) for sheet in (train, test) if id_name in sheet.columns)
+        repeats = not all(_is_unique(raw.columns[id_name]) for raw in (train, test) if id_name in raw.columns)
         if repeats and len(shared) > 1:
             return _given_key(test, sample, shared)
     others = [name for name in sample.columns if name not in match_names(taken, sample.columns).values()]
@@ -87,7 +87,7 @@ def _infer_key(
     return None if key is None else (_unused(header, test), key)
 
 
-def are_row_numbers(ids: Cells) -> bool:
+def are_row_numbers(ids: ArrowColumn) -> bool:
     """Whether the ids count up by one, perhaps inside fixed text, as `row_7` does."""
     found = pc.extract_regex(ids, r"^(?P<before>\D*)(?P<number>\d{1,18})(?:\.0)?(?P<after>\D*)$")
     if found.null_count or any(len(pc.unique(pc.struct_field(found, side))) > 1 for side in ("before", "after")):
@@ -95,35 +95,35 @@ def are_row_numbers(ids: Cells) -> bool:
     return bool((np.diff(pc.struct_field(found, "number").cast(pa.int64())) == 1).all())
 
 
-def read_ids(sheet: Sheet, name: str | None, key: Key | None = None, unique: bool = True) -> np.ndarray:
+def read_ids(raw: RawTable, name: str | None, key: CompositeId | None = None, unique: bool = True) -> np.ndarray:
     """The ids as they were written, or as the key joins them; row numbers if the sheet lacks their columns."""
-    joined = None if key is None else key.join(sheet)
-    if name is None or (joined is None and name not in sheet.columns):
-        return sheet.row_numbers.astype(f"U{len(str(sheet.row_numbers.max(initial=0) + 1))}")
-    text = as_text(sheet.columns[name]) if joined is None else joined
+    joined = None if key is None else key.join(raw)
+    if name is None or (joined is None and name not in raw.columns):
+        return raw.row_numbers.astype(f"U{len(str(raw.row_numbers.max(initial=0) + 1))}")
+    text = as_text(raw.columns[name]) if joined is None else joined
     if text.null_count:
-        row = sheet.row_numbers[pc.index(pc.is_null(text), True).as_py()] + 1
-        raise StackerError(f"{sheet.where(name)}, the id, is empty in row {row}. Give that row an id, or delete it.")
+        row = raw.row_numbers[pc.index(pc.is_null(text), True).as_py()] + 1
+        raise StackerError(f"{raw.where(name)}, the id, is empty in row {row}. Give that row an id, or delete it.")
     if unique and not _is_unique(text):
         counts = pc.value_counts(text)
         twice = counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist()
         raise StackerError(
-            f"{sheet.where(name)} has duplicate ids: {listed(twice, 3)}. Delete the repeated rows, or name "
+            f"{raw.where(name)} has duplicate ids: {listed(twice, 3)}. Delete the repeated rows, or name "
             "the column or columns that tell rows apart with --id, or id= in Python."
         )
     return np.asarray(text.to_numpy(zero_copy_only=False), dtype=str)
 
 
-def read_train_ids(train: Sheet, name: str | None, key: Key | None) -> np.ndarray:
+def read_train_ids(train: RawTable, name: str | None, key: CompositeId | None) -> np.ndarray:
     """Only test's rows must differ in a key's columns. Where train's do not, they are numbered."""
     if key is not None and ((joined := key.join(train)) is None or not _is_unique(joined)):
         return read_ids(train, None)
     return read_ids(train, name, key)
 
 
-def _unused(name: str, test: Sheet) -> str:
+def _unused(name: str, test: RawTable) -> str:
     return _unused(f"{name}'", test) if test.find(name) else name
 
 
-def _is_unique(cells: Cells) -> bool:
+def _is_unique(cells: ArrowColumn) -> bool:
     return count(pc.unique(cells)) == len(cells)

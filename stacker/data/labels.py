@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from stacker.data import limits
-from stacker.data.cells import Cells, as_text
-from stacker.data.sheet import name_key
+from stacker.data.arrow_columns import ArrowColumn, as_text
+from stacker.data.raw_table import name_key
 
 
 def class_columns(classes: Sequence[object], names: Sequence[str]) -> list[str] | None:
@@ -21,7 +21,7 @@ def class_columns(classes: Sequence[object], names: Sequence[str]) -> list[str] 
     return None
 
 
-def names_classes(cells: Cells, names: Sequence[str]) -> bool:
+def names_classes(cells: ArrowColumn, names: Sequence[str]) -> bool:
     """Whether there is a column for each value among the cells."""
     max_classes = min(len(names), limits.MAX_CLASSES)
     labels = pc.unique(as_text(pc.unique(cells))).drop_null()

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import Cells, as_text, by_value, count, from_series, matching, null_where
+from stacker.data.arrow_columns import ArrowColumn, as_text, by_value, count, from_series, matching, null_where
 
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -23,7 +23,7 @@ _DECORATIONS = [
 ]
 
 
-def decimal_mark(text: Cells) -> str | None:
+def decimal_mark(text: ArrowColumn) -> str | None:
     """The mark that most of these cells can only be read with; `None` if none of them tells."""
     text = text.filter(pc.invert(pc.match_substring_regex(text, _AMBIGUOUS)))
     points = count(matching(text, r"^\s*[-+]?(\d[\d,]*)?\.\d+([eE][-+]?\d+)?\s*$"))
@@ -31,7 +31,7 @@ def decimal_mark(text: Cells) -> str | None:
     return None if points == commas == 0 else "." if points >= commas else ","
 
 
-def parse_numbers(text: Cells, decimal: str | None, where: str) -> Cells:
+def parse_numbers(text: ArrowColumn, decimal: str | None, where: str) -> ArrowColumn:
     """Booleans, int64 or float64; null where a cell is no number. Durations are seconds.
 
     With no `decimal` mark the cells must tell it.
@@ -71,7 +71,7 @@ def _parse(text: pa.Array, decimal: str | None, where: str) -> pa.Array:
     return _cast(pc.coalesce(text, truth.cast(pa.string())))
 
 
-def _cast(text: Cells) -> Cells:
+def _cast(text: ArrowColumn) -> ArrowColumn:
     floats = text.cast(pa.float64())
     with suppress(pa.ArrowInvalid):
         text[:500].cast(pa.int64())

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stacker.data.cells import Cells, is_text, null_where
+from stacker.data.arrow_columns import ArrowColumn, is_text, null_where
 
 _YEAR = r"(000[01]|2999|4712|8888|[3-9](000|999))"
 _WRITTEN = rf"^\s*({_YEAR}[-/.]\d\d?[-/.]\d\d?|(\d\d?|\pL{{3,9}})[-/. ](\d\d?|\pL{{3,9}}),?[-/. ]{_YEAR})\s*($|[ T])"
@@ -22,7 +22,7 @@ _USUAL = np.array(
 _FAR = np.timedelta64(20 * 365, "D")
 
 
-def find_placeholders(dates: Cells) -> tuple[str, ...]:
+def find_placeholders(dates: ArrowColumn) -> tuple[str, ...]:
     """The usual placeholder days that lie over 20 years outside all the other dates."""
     days = np.asarray(pc.unique(without_placeholders(dates).cast(pa.date32(), safe=False)).drop_null())
     usual, real = np.intersect1d(days, _USUAL), np.setdiff1d(days, _USUAL)
@@ -31,7 +31,7 @@ def find_placeholders(dates: Cells) -> tuple[str, ...]:
     return tuple(str(day) for day in usual if not real[0] - _FAR <= day <= real[-1] + _FAR)
 
 
-def without_placeholders(cells: Cells, days: Sequence[str] = ()) -> Cells:
+def without_placeholders(cells: ArrowColumn, days: Sequence[str] = ()) -> ArrowColumn:
     """Text or timestamps, null for dates in impossible years; timestamps also on these `days`."""
     if is_text(cells):
         return null_where(pc.match_substring_regex(cells, _WRITTEN), cells)

@@ -9,10 +9,20 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, from_series, is_numeric, to_floats, without
+from stacker.data.arrow_columns import (
+    MISSING,
+    PLACEHOLDERS,
+    ArrowColumn,
+    as_text,
+    count,
+    from_series,
+    is_numeric,
+    to_floats,
+    without,
+)
 from stacker.data.labels import names_classes
 from stacker.data.numbers import parse_numbers
-from stacker.data.sheet import Sheet, as_pandas, listed, match_names, name_key
+from stacker.data.raw_table import RawTable, as_pandas, listed, match_names, name_key
 
 # What samples call their column of answers, whatever train calls the target.
 _PREDICTION = re.compile(r".*(pred|prob|expected|forecast|estimate).*|score|answer|output|result|value")
@@ -21,7 +31,12 @@ _JOIN = "join them to train by the id, as in train.merge(labels, on='id'), and u
 
 
 def find_targets(
-    train: Sheet, test: Sheet, sample: Sheet | None, given: Any, taken: Sequence[str], beside: Iterable[Sheet] = ()
+    train: RawTable,
+    test: RawTable,
+    sample: RawTable | None,
+    given: Any,
+    taken: Sequence[str],
+    beside: Iterable[RawTable] = (),
 ) -> list[str]:
     """The named columns, or those that test lacks; the sample chooses among several.
 
@@ -32,7 +47,7 @@ def find_targets(
     if given is not None:
         wanted = [given] if isinstance(given, str | int) else list(given)
         if absent := [str(name) for name in wanted if train.find(name) is None]:
-            _refuse_labels_apart(train, (sheet for sheet in beside if sheet.find(absent[0])), absent)
+            _refuse_labels_apart(train, (raw for raw in beside if raw.find(absent[0])), absent)
         names = list(dict.fromkeys(train.need(name, "target") for name in wanted))
         if not names or set(names) & set(taken):
             raise StackerError("The target must be one or more columns other than the id and the weight.")
@@ -66,18 +81,18 @@ def find_targets(
     )
 
 
-def _refuse_labels_apart(train: Sheet, beside: Iterable[Sheet], asked: Sequence[str]) -> None:
+def _refuse_labels_apart(train: RawTable, beside: Iterable[RawTable], asked: Sequence[str]) -> None:
     """Refuse if a table has a column that train lacks: one that is asked for, or one with a cell for each row."""
-    for sheet in beside:
-        new = [name for name in sheet.columns if train.find(name) is None and not name.startswith("Unnamed: ")]
-        if new and (sheet.n_rows == train.n_rows or match_names(asked, new)):
+    for raw in beside:
+        new = [name for name in raw.columns if train.find(name) is None and not name.startswith("Unnamed: ")]
+        if new and (raw.n_rows == train.n_rows or match_names(asked, new)):
             raise StackerError(
-                f"The labels seem to be {listed(new, 3)} in {sheet.label}, and not in {train.label}. First {_JOIN}. "
+                f"The labels seem to be {listed(new, 3)} in {raw.label}, and not in {train.label}. First {_JOIN}. "
                 "Or name one of train's own columns with --target, or target= in Python."
             )
 
 
-def _may_stand_for(header: str, sample: Sheet, target: str, train: Sheet) -> bool:
+def _may_stand_for(header: str, sample: RawTable, target: str, train: RawTable) -> bool:
     """Whether the sample's value column can be meant for this target, although it has another name."""
     asked, own = name_key(header), name_key(target)
     if _PREDICTION.fullmatch(asked) or (min(len(asked), len(own)) > 2 and (asked in own or own in asked)):
@@ -96,7 +111,7 @@ def _may_stand_for(header: str, sample: Sheet, target: str, train: Sheet) -> boo
     return bool(_LABEL.fullmatch(asked)) and "fold" not in own
 
 
-def read_weights(train: Sheet, weight: Any, labelled: np.ndarray) -> np.ndarray | None:
+def read_weights(train: RawTable, weight: Any, labelled: np.ndarray) -> np.ndarray | None:
     """The weights of the `labelled` rows, from a column's name or from one number for each row."""
     if weight is None:
         return None
@@ -114,7 +129,7 @@ def read_weights(train: Sheet, weight: Any, labelled: np.ndarray) -> np.ndarray 
     return values
 
 
-def _lacks(test: Sheet, name: str, in_train: Cells, min_filled: int | None = None) -> bool:
+def _lacks(test: RawTable, name: str, in_train: ArrowColumn, min_filled: int | None = None) -> bool:
     """Whether test lacks the column, or has only placeholders in one that train fills: by default, in every row."""
     if name not in test.columns:
         return True

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import Column, StackerError, Table, log
-from stacker.data.cells import Cells, count, distinct, from_series, matching, to_floats, to_frame
+from stacker.data.arrow_columns import ArrowColumn, count, distinct, from_series, matching, to_floats, to_frame
 from stacker.data.fields import Field
-from stacker.data.parts import Part, date_parts, text_parts
-from stacker.data.sheet import Sheet, listed, read_sheet
+from stacker.data.raw_table import RawTable, listed, read_raw_table
+from stacker.data.subfields import Subfield, date_subfields, text_subfields
 
 _MICROSECONDS_A_DAY = 86_400e6
 
@@ -26,23 +26,23 @@ class Feature:
     field: Field
     kind: Literal["number", "date", "category", "text"] = "number"
     levels: tuple[str, ...] = ()
-    parts: tuple[Part, ...] = ()
+    parts: tuple[Subfield, ...] = ()
 
     @classmethod
-    def learn(cls, field: Field, cells: Cells) -> "Feature":
+    def learn(cls, field: Field, cells: ArrowColumn) -> "Feature":
         if field.type == "date":
-            return cls(field, "date", parts=date_parts(distinct(cells)[0]))
+            return cls(field, "date", parts=date_subfields(distinct(cells)[0]))
         if field.type not in ("labels", "categorical"):
             return cls(field)
         values, positions = distinct(_canonical(cells))
-        parts = text_parts(values, positions)
+        parts = text_subfields(values, positions)
         if field.type == "categorical" or not _is_free_text(values, count(cells)):
             return cls(field, "category", tuple(values.sort().to_pylist()), parts)
         # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
         repeated = np.bincount(positions.drop_null().to_numpy()) > 1
         return cls(field, "text", tuple(values.filter(repeated).sort().to_pylist()), parts)
 
-    def encode(self, cells: Cells) -> Iterator[np.ndarray]:
+    def encode(self, cells: ArrowColumn) -> Iterator[np.ndarray]:
         if self.kind == "number":
             yield to_floats(cells)
             return
@@ -83,28 +83,28 @@ class Schema:
                 columns.append(Column(name, "category" if part.levels else "number", len(part.levels or ()), source))
         return tuple(columns)
 
-    def convert(self, sheet: Sheet, notes: list[str]) -> dict[str, Cells]:
+    def convert(self, raw: RawTable, notes: list[str]) -> dict[str, ArrowColumn]:
         """The sheet's feature columns, typed like train's."""
-        sheet = sheet.spelled_as(self.names)
-        if missing := [name for name in self.names if name not in sheet.columns]:
+        raw = raw.spelled_as(self.names)
+        if missing := [name for name in self.names if name not in raw.columns]:
             raise StackerError(
-                f"The feature columns {listed(missing)} are not in {sheet.label}. Add them, empty if need be."
+                f"The feature columns {listed(missing)} are not in {raw.label}. Add them, empty if need be."
             )
-        return {feature.field.name: feature.field.convert(sheet, notes) for feature in self.features}
+        return {feature.field.name: feature.field.convert(raw, notes) for feature in self.features}
 
     def encode(self, frame: Any) -> Table:
         """The frame as models see it. It may be raw or already typed; columns that are no features are ignored."""
         notes: list[str] = []
-        columns = self.convert(sheet := read_sheet(frame, role="the rows"), notes)
+        columns = self.convert(raw := read_raw_table(frame, role="the rows"), notes)
         for note in notes:
             log.warning(note)
-        return replace(self._table(columns, to_frame(columns, sheet.n_rows)), sparse=sheet.sparse)
+        return replace(self._table(columns, to_frame(columns, raw.n_rows)), sparse=raw.sparse)
 
     def encode_typed(self, frame: pd.DataFrame) -> Table:
         """As `encode`, for a frame that this schema has typed. The table shares it rather than holding a copy."""
         return self._table({name: from_series(frame[name]) for name in self.names}, frame)
 
-    def _table(self, columns: Mapping[str, Cells], original: pd.DataFrame) -> Table:
+    def _table(self, columns: Mapping[str, ArrowColumn], original: pd.DataFrame) -> Table:
         values = np.empty((len(self.columns), len(original)))
         encoded = (array for feature in self.features for array in feature.encode(columns[feature.field.name]))
         for position, array in enumerate(encoded):
@@ -116,8 +116,8 @@ class Schema:
 
     @classmethod
     def from_json(cls, features: Sequence[Mapping[str, Any]]) -> "Schema":
-        def part(name: str, pattern: str | None, levels: list[str] | None, decimal: str | None = None) -> Part:
-            return Part(name, pattern, None if levels is None else tuple(levels), decimal)
+        def part(name: str, pattern: str | None, levels: list[str] | None, decimal: str | None = None) -> Subfield:
+            return Subfield(name, pattern, None if levels is None else tuple(levels), decimal)
 
         def feature(field: dict[str, Any], kind: Any, levels: list[str], parts: list[dict[str, Any]]) -> Feature:
             typed = replace(Field(**field), categories=tuple(field["categories"]))
@@ -128,7 +128,7 @@ class Schema:
         return cls(tuple(feature(**each) for each in features))
 
 
-def _canonical(cells: Cells) -> Cells:
+def _canonical(cells: ArrowColumn) -> ArrowColumn:
     """Strings in which an accented letter or a space has one spelling, whichever system wrote it."""
     text = cells.cast(pa.string())
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFKD")

@@ -6,14 +6,16 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stacker.data.cells import Cells, as_text, is_text
-from stacker.data.sheet import Sheet
+from stacker.data.arrow_columns import ArrowColumn, as_text, is_text
+from stacker.data.raw_table import RawTable
 
 # Pairs of a label's value and what train has for it, such as (10, "10%").
 Spelling: TypeAlias = tuple[tuple[Any, Any], ...]
 
 
-def find_spelling(train: Sheet, names: Sequence[str], columns: Sequence[Cells], sample: Sheet | None) -> Spelling:
+def find_spelling(
+    train: RawTable, names: Sequence[str], columns: Sequence[ArrowColumn], sample: RawTable | None
+) -> Spelling:
     """The commonest spelling of each value in `columns`; empty if the values are best written as they are."""
     uses = []
     for name, values in zip(names, columns, strict=True):
@@ -29,7 +31,7 @@ def find_spelling(train: Sheet, names: Sequence[str], columns: Sequence[Cells], 
     return tuple((value, float(value) if text == f"{value}.0" else text) for value, text in written.items())
 
 
-def _sample_is_plainer(written: dict[Any, str], sample: Sheet | None) -> bool:
+def _sample_is_plainer(written: dict[Any, str], sample: RawTable | None) -> bool:
     """Whether the sample has the same labels but for padding, a boolean's letter case or a closing `.0`."""
     if sample is None:
         return False

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import StackerError, Task, write_atomically
-from stacker.data.cells import as_text, from_series
+from stacker.data.arrow_columns import as_text, from_series
 from stacker.data.ids import are_row_numbers
 from stacker.data.labels import class_columns
-from stacker.data.sheet import listed, match_names
+from stacker.data.raw_table import listed, match_names
 from stacker.data.spelling import Spelling, spelled
 
 
 @dataclass(frozen=True)
-class Layout:
+class SubmissionFormat:
     """What a submission's columns hold.
 
     outputs : a column for each target or, if `by_class`, for each class
@@ -31,7 +31,7 @@ class Layout:
     absent: tuple[str, ...] = ()
 
 
-def find_layout(task: Task, names: list[str], id_name: str | None, labels: Sequence[Any]) -> Layout:
+def find_format(task: Task, names: list[str], id_name: str | None, labels: Sequence[Any]) -> SubmissionFormat:
     """Read the layout from the names of the sample's columns. `labels` are the classes as train spells them."""
     first = match_names([id_name], names).get(id_name) if id_name else None
     others = [name for name in names if name != first]
@@ -53,10 +53,10 @@ def find_layout(task: Task, names: list[str], id_name: str | None, labels: Seque
     if first is None and names[0] not in outputs:
         first = names[0]
     absent = [name for name in names if by_class and name != first and name not in outputs]
-    return Layout(first, tuple(outputs), by_class, tuple(absent))
+    return SubmissionFormat(first, tuple(outputs), by_class, tuple(absent))
 
 
-def sample_order(sample: pd.DataFrame, layout: Layout, test_ids: np.ndarray, has_ids: bool) -> np.ndarray:
+def sample_order(sample: pd.DataFrame, layout: SubmissionFormat, test_ids: np.ndarray, has_ids: bool) -> np.ndarray:
     """For each row of the sample, its position in test. Without ids the two must run in step."""
     fix = "Use the sample submission and the test file of the same competition."
     if not has_ids or layout.id is None:
@@ -75,7 +75,7 @@ def sample_order(sample: pd.DataFrame, layout: Layout, test_ids: np.ndarray, has
     return order
 
 
-def check_position(sample: pd.DataFrame | None, layout: Layout, has_ids: bool) -> None:
+def check_position(sample: pd.DataFrame | None, layout: SubmissionFormat, has_ids: bool) -> None:
     """Refuse a sample with ids that test lacks, unless they are row numbers: nothing shows that they run in step."""
     if sample is None or (has_ids and layout.id is not None):
         return
@@ -87,7 +87,7 @@ def check_position(sample: pd.DataFrame | None, layout: Layout, has_ids: bool) -
         )
 
 
-def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout, spelling: Spelling) -> str:
+def default_metric(task: Task, sample: pd.DataFrame | None, layout: SubmissionFormat, spelling: Spelling) -> str:
     """A metric whose submission has the sample's shape."""
     if task.kind in ("regression", "multilabel"):
         return "rmse" if task.is_regression else "auc"
@@ -103,7 +103,7 @@ def default_metric(task: Task, sample: pd.DataFrame | None, layout: Layout, spel
     return f"map@{k}" if k > 1 else "accuracy"
 
 
-def check_form(task: Task, layout: Layout, form: str) -> None:
+def check_form(task: Task, layout: SubmissionFormat, form: str) -> None:
     """Refuse a metric whose answers do not fit the sample's columns."""
     if form == "probabilities" and task.kind == "multiclass" and not layout.by_class:
         raise StackerError(
@@ -118,7 +118,7 @@ def check_form(task: Task, layout: Layout, form: str) -> None:
 
 
 def fill_outputs(
-    task: Task, layout: Layout, answer: np.ndarray, form: str, labels: np.ndarray
+    task: Task, layout: SubmissionFormat, answer: np.ndarray, form: str, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The value columns by name. `labels` are the classes as the submission spells them."""
     check_form(task, layout, form)
@@ -145,7 +145,7 @@ def fill_outputs(
     return dict(zip(layout.outputs, answer.T, strict=True)) | zeros
 
 
-def spell_labels(task: Task, sample: pd.DataFrame | None, layout: Layout, spelling: Spelling) -> np.ndarray:
+def spell_labels(task: Task, sample: pd.DataFrame | None, layout: SubmissionFormat, spelling: Spelling) -> np.ndarray:
     """The classes as train has them; booleans follow the sample's letter case."""
     if sample is not None and not spelling and task.classes[:1] and isinstance(task.classes[0], bool):
         shown = set(sample[layout.outputs[0]].unique())

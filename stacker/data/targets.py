@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from stacker.core import StackerError, Target, Task, suggest
 from stacker.core.task import Kind
 from stacker.data import limits
-from stacker.data.cells import Cells, as_text, count, is_numeric, is_text, matching, to_floats
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, is_numeric, is_text, matching, to_floats
 from stacker.data.fields import find_strays
 from stacker.data.labels import names_classes
 from stacker.data.numbers import parse_numbers
-from stacker.data.sheet import Sheet, listed, name_key, rows
+from stacker.data.raw_table import RawTable, listed, name_key, rows
 from stacker.data.spelling import Spelling, find_spelling, spelled
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -31,7 +31,7 @@ def allowed_kinds(task: str | None, kinds: Collection[Kind] | None) -> Collectio
 
 
 def read_target(
-    train: Sheet, names: Sequence[str], sample: Sheet | None, task: str | None, kinds: Collection[Kind] | None
+    train: RawTable, names: Sequence[str], sample: RawTable | None, task: str | None, kinds: Collection[Kind] | None
 ) -> tuple[Target, Spelling, str]:
     """The target, the spelling of its labels, and a sentence on the task. Every row of `train` has a target."""
     wanted = allowed_kinds(task, kinds)
@@ -73,7 +73,7 @@ def read_target(
     return target, spelling, f"Task: {kind} on {listed(names)}, with {about}{reason}."
 
 
-def _are_labels(written: Cells, numbers: Cells, sample: Sheet | None, kinds: Collection[Kind]) -> bool:
+def _are_labels(written: ArrowColumn, numbers: ArrowColumn, sample: RawTable | None, kinds: Collection[Kind]) -> bool:
     """Whether these are classes that numbers would merge, as `1.1` and `1.10`, or negate, as `(1)`."""
     if is_numeric(written) or is_text(numbers) or ("regression" in kinds and set(kinds) != set(KINDS)):
         return False
@@ -87,11 +87,11 @@ def _are_labels(written: Cells, numbers: Cells, sample: Sheet | None, kinds: Col
     return len(pc.unique(plain)) > len(values) or (_is_whole(values) and count(matching(text, r"^\(|-$")) > 0)
 
 
-def _has_class_columns(sample: Sheet | None, cells: Cells) -> bool:
+def _has_class_columns(sample: RawTable | None, cells: ArrowColumn) -> bool:
     return sample is not None and names_classes(cells, list(sample.columns))
 
 
-def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
+def _read_column(train: RawTable, name: str, task: str | None) -> ArrowColumn:
     """Booleans, whole numbers, floats or labels, none of them missing."""
     cells, where = train.columns[name], train.where(name)
     if not is_numeric(cells):
@@ -111,7 +111,7 @@ def _read_column(train: Sheet, name: str, task: str | None) -> Cells:
     return cells
 
 
-def _parse(text: Cells, decimal: str | None, where: str, task: str | None) -> Cells:
+def _parse(text: ArrowColumn, decimal: str | None, where: str, task: str | None) -> ArrowColumn:
     """Numbers, unless the cells are labels: words, codes such as 007, or numbers mixed with words."""
     numbers = parse_numbers(text, decimal, where)
     if task == "regression":
@@ -145,7 +145,7 @@ def _shared_classes(levels: list[pa.Array]) -> pa.Array:
     return pc.unique(pa.concat_arrays(levels)).sort()
 
 
-def _asks_for(label: object, spelling: Spelling, target: str, sample: Sheet) -> bool:
+def _asks_for(label: object, spelling: Spelling, target: str, sample: RawTable) -> bool:
     """Whether the sample's one value column is named after this class, which is then the positive one."""
     last = name_key(list(sample.columns)[-1])
     names = [name_key(f"{prefix}{text}") for text in (label, *spelled([label], spelling)) for prefix in ("", target)]
@@ -153,7 +153,7 @@ def _asks_for(label: object, spelling: Spelling, target: str, sample: Sheet) -> 
 
 
 def _choose(
-    allowed: list[Kind], levels: pa.Array, sample: Sheet | None, ordinal: bool, by_class: bool
+    allowed: list[Kind], levels: pa.Array, sample: RawTable | None, ordinal: bool, by_class: bool
 ) -> tuple[Kind, str]:
     """The kind, and why if the values alone do not settle it. An `ordinal` metric serves classes and numbers."""
     if allowed[0] != "multiclass" or "regression" not in allowed:
@@ -172,12 +172,12 @@ def _choose(
     return "regression", f", since it holds {len(levels):,} different numbers{other}"
 
 
-def _numbers(sample: Sheet) -> Cells:
+def _numbers(sample: RawTable) -> ArrowColumn:
     """The first of the values in the sample's last column."""
     return parse_numbers(as_text([*sample.columns.values()][-1][:1000]), sample.decimal or ".", sample.label)
 
 
-def _is_whole(cells: Cells) -> bool:
+def _is_whole(cells: ArrowColumn) -> bool:
     values = to_floats(cells.drop_null())
     return bool((values == np.floor(values)).all())
 

@@ -7,14 +7,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.cells import MISSING, PLACEHOLDERS, Cells, as_text, count, is_numeric, matching, null_where
+from stacker.data.arrow_columns import (
+    MISSING,
+    PLACEHOLDERS,
+    ArrowColumn,
+    as_text,
+    count,
+    is_numeric,
+    matching,
+    null_where,
+)
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
-from stacker.data.sheet import Sheet, listed, rows
+from stacker.data.raw_table import RawTable, listed, rows
 
 
 def labelled_rows(
-    train: Sheet, names: Sequence[str], sample: Sheet | None, kinds: Collection[str], notes: list[str]
+    train: RawTable, names: Sequence[str], sample: RawTable | None, kinds: Collection[str], notes: list[str]
 ) -> np.ndarray:
     """A mask of the rows that have every target. `kinds` are the tasks that are still possible."""
     labelled = np.ones(train.n_rows, dtype=bool)
@@ -42,7 +51,9 @@ def labelled_rows(
     return labelled
 
 
-def _are_gaps(words: list[str], others: Cells, decimal: str, sample: Sheet | None, kinds: Collection[str]) -> bool:
+def _are_gaps(
+    words: list[str], others: ArrowColumn, decimal: str, sample: RawTable | None, kinds: Collection[str]
+) -> bool:
     """Whether `words` such as `NA` mean "no value": among numbers, or if the submission has no room for them."""
     levels = pc.unique(others).drop_null().to_pylist()
     if len(levels) < 2 or list(kinds) == ["multiclass"]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from stacker.blends import arrays
-from stacker.blends.errors import error_products, exact_differences
-from stacker.blends.problem import Inputs
+from stacker.blends._solvers.error_products import error_products, exact_differences
+from stacker.blends.blend_data import BlendInputs
 
 
 class ErrorCovariance(NamedTuple):
@@ -44,7 +44,7 @@ class BiasVariance(NamedTuple):
 def error_covariance(P: Any, y: Any, sample_weight: Any = None) -> ErrorCovariance:
     given = arrays.read(P, y, None, sample_weight)
     target, names = given.target, list(given.names)
-    products = error_products(Inputs(given.members), target, np.arange(len(target)), exact_differences)
+    products = error_products(BlendInputs(given.members), target, np.arange(len(target)), exact_differences)
     products /= target.task.n_outputs * (len(target) if target.weight is None else target.weight.sum())
     sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
     correlation = products / np.outer(sizes, sizes)

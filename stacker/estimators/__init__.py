@@ -1,5 +1,5 @@
 """The engine behind scikit-learn's interface."""
 
-from stacker.estimators.predictors import StackerClassifier, StackerRegressor
+from stacker.estimators.stackers import StackerClassifier, StackerRegressor
 
 __all__ = ["StackerClassifier", "StackerRegressor"]

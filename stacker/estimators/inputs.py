@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, get_tags
 
 from stacker.core import StackerError
-from stacker.data.sheet import SparseRows, as_pandas
+from stacker.data.raw_table import SparseRows, as_pandas
 
 _MAX_DENSE_COLUMNS, _MAX_DENSE_CELLS = 1000, 25_000_000
 

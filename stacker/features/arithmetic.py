@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from stacker.core import Table, Target, Transform
-from stacker.features.columns import as_names
-from stacker.features.encoding import Cells
-from stacker.features.strength import discrete, numeric, probe
+from stacker.features.encoding import KeyIndex
+from stacker.features.importance import discrete, numeric, probe
+from stacker.features.selecting import as_names
 
 _OPERATIONS: dict[str, np.ufunc] = {"/": np.divide, "-": np.subtract, "*": np.multiply, "+": np.add}
 Formula = tuple[int, str, int]
@@ -77,7 +77,7 @@ class Arithmetic:
 
 @dataclass(frozen=True)
 class _GroupMeans:
-    cells: Cells
+    cells: KeyIndex
     keys: list[int]
     columns: list[int]
     means: list[np.ndarray]
@@ -108,7 +108,7 @@ class GroupStats:
             view.strongest(among, self.top) if names is None else [table.position(name) for name in as_names(names)]
             for names, among in ((self.by, discrete(table)), (self.columns, numeric(table)))
         )
-        cells, means = Cells(), []
+        cells, means = KeyIndex(), []
         for code in cells.codes(table.values, [(key,) for key in keys]):
             block = np.full((code.max() + 2, len(columns)), np.nan)
             for k, column in enumerate(table.values[:, columns].T):

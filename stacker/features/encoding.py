@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import StackerError, Table, Target, Transform
-from stacker.features.columns import as_names
-from stacker.features.strength import discrete, numeric, probe, signals
+from stacker.features.importance import discrete, numeric, probe, signals
+from stacker.features.selecting import as_names
 from stacker.folds import inner_ids
 
 Combination = tuple[int, ...]
 
 
-class Cells:
+class KeyIndex:
     """Numbers the distinct values of some columns and of their combinations. Missing is a value of its own."""
 
     def __init__(self) -> None:
@@ -42,10 +42,10 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class FittedEncoding:
     """For each combination, a row of new values for each cell, and a last row for unseen cells."""
 
-    cells: Cells
+    cells: KeyIndex
     wanted: list[Combination]
     tables: list[np.ndarray]
     names: list[str]
@@ -94,7 +94,7 @@ class Count(_Encoder):
     """
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        cells, wanted = Cells(), self._combinations(table, target, seed)
+        cells, wanted = KeyIndex(), self._combinations(table, target, seed)
         blocks, tables = [], []
         for code in cells.codes(table.values, wanted):
             counts = np.append(np.bincount(code), 0)[:, None].astype(np.float32)
@@ -102,7 +102,7 @@ class Count(_Encoder):
             blocks.append(np.log(counts[code]))
             tables.append(np.log1p(counts))
         names = [f"count({_label(table, combination)})" for combination in wanted]
-        return _append(table, blocks, names), Lookup(cells, wanted, tables, names)
+        return _append(table, blocks, names), FittedEncoding(cells, wanted, tables, names)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class TargetEncode(_Encoder):
     counts: bool = False
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        cells, wanted = Cells(), self._combinations(table, target, seed)
+        cells, wanted = KeyIndex(), self._combinations(table, target, seed)
         n_inner = 10 if len(table) < 100_000 else 5
         fold, ordered = inner_ids(table, n_inner, seed), table.times is not None
         weight = target.relative_weight
@@ -150,12 +150,12 @@ class TargetEncode(_Encoder):
                 names.append(f"count({_label(table, combination)})")
             blocks.append(block.astype(np.float32))
             tables.append(np.pad(values, ((0, 1), (0, 0))).astype(np.float32))
-        return _append(table, blocks, names), Lookup(cells, wanted, tables, names)
+        return _append(table, blocks, names), FittedEncoding(cells, wanted, tables, names)
 
 
 @dataclass(frozen=True)
-class _Copies:
-    cells: Cells
+class _CategoryCopies:
+    cells: KeyIndex
     wanted: list[Combination]
 
     def __call__(self, table: Table) -> Table:
@@ -178,5 +178,5 @@ class Categories(_Encoder):
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         allowed = range(len(table.columns)) if self.columns is not None else numeric(table)
         wanted = [c for c in self._combinations(table, target, seed) if len(c) > 1 or c[0] in allowed]
-        transform = _Copies(Cells(), wanted)
+        transform = _CategoryCopies(KeyIndex(), wanted)
         return transform(table), transform

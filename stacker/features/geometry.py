@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Table, Target, Transform
-from stacker.features.columns import as_names
+from stacker.features.importance import numeric, probe, signals
 from stacker.features.scaling import Scaler, deviation
-from stacker.features.strength import numeric, probe, signals
+from stacker.features.selecting import as_names
 from stacker.folds import inner_pairs
 
 
@@ -43,7 +43,7 @@ class Rotate:
 
 
 @dataclass(frozen=True)
-class _Space:
+class _NeighbourSpace:
     """The fit rows as points in a few columns."""
 
     columns: list[int]
@@ -54,7 +54,9 @@ class _Space:
     weight: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, values: np.ndarray, columns: list[int], outputs: np.ndarray, weight: np.ndarray | None) -> "_Space":
+    def fit(
+        cls, values: np.ndarray, columns: list[int], outputs: np.ndarray, weight: np.ndarray | None
+    ) -> "_NeighbourSpace":
         from scipy.spatial import KDTree
 
         points = np.ma.masked_invalid(values[:, columns])
@@ -81,7 +83,7 @@ class _Space:
 
 @dataclass(frozen=True)
 class _NeighbourMeans:
-    spaces: list[_Space]
+    spaces: list[_NeighbourSpace]
     sizes: Sequence[int]
 
     def append(self, table: Table, blocks: list[np.ndarray]) -> Table:
@@ -112,7 +114,9 @@ class Neighbours:
         values, strong = table.values[view.rows], view.strongest(numeric(table), 6)
 
         def agreement(columns: list[int]) -> float:
-            means = _Space.fit(values, columns, view.residuals, None).means(values, [4], np.arange(len(values)))
+            means = _NeighbourSpace.fit(values, columns, view.residuals, None).means(
+                values, [4], np.arange(len(values))
+            )
             return float((means[:, :-1] * view.residuals).sum())
 
         pairs = sorted(map(list, combinations(strong, 2)), key=agreement)
@@ -120,17 +124,17 @@ class Neighbours:
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         outputs, chosen = signals(target), self._choose(table, target, seed)
-        spaces = [_Space.fit(table.values, columns, outputs, target.weight) for columns in chosen]
+        spaces = [_NeighbourSpace.fit(table.values, columns, outputs, target.weight) for columns in chosen]
         transform = _NeighbourMeans(spaces, self.sizes)
         return transform.append(table, [self._own(space, table, seed) for space in spaces]), transform
 
-    def _own(self, space: _Space, table: Table, seed: int) -> np.ndarray:
+    def _own(self, space: _NeighbourSpace, table: Table, seed: int) -> np.ndarray:
         """The fit rows' values, from other rows; with groups or times, from other groups or earlier times."""
         if table.groups is None and table.times is None:
             return space.means(table.values, self.sizes, np.arange(len(table)))
         block = np.full((len(table), len(self.sizes) * space.outputs.shape[1] + 1), np.nan)
-        for fit, held in inner_pairs(table, 8, seed):
+        for fit, valid in inner_pairs(table, 8, seed):
             weight = None if space.weight is None else space.weight[fit]
-            inner = _Space.fit(table.values[fit], space.columns, space.outputs[fit], weight)
-            block[held] = inner.means(table.values[held], self.sizes)
+            inner = _NeighbourSpace.fit(table.values[fit], space.columns, space.outputs[fit], weight)
+            block[valid] = inner.means(table.values[valid], self.sizes)
         return block

@@ -6,7 +6,7 @@ from typing import Any
 
 from stacker.core import FeatureStep, StackerError, Table, Target, Transform
 from stacker.features.cleaning import MaskEnormous, clipped, target_bounds
-from stacker.features.columns import Stateless
+from stacker.features.selecting import Stateless
 from stacker.features.transformer import Transformer
 
 

@@ -39,14 +39,14 @@ class Scaler:
     reach: np.ndarray | float = 1e18
 
     @classmethod
-    def fit(cls, table: Table, most_levels: int = 50, fewest_rows: int = 3) -> "Scaler":
+    def fit(cls, table: Table, max_levels: int = 50, min_rows: int = 3) -> "Scaler":
         sample = table.values[:: max(1, len(table) // 100_000)]
         numeric, knots, centre, spread, indicators, reach = [], [], [], [], {}, []
         for i, column in enumerate(table.columns):
             values, counts = np.unique(np.nan_to_num(sample[:, i], nan=np.inf), return_counts=True)
             if column.is_coded or len(values) <= 2:
-                common = np.argsort(-counts, kind="stable")[int(len(values) <= 2) : most_levels]
-                indicators[i] = np.sort(values[common[counts[common] >= min(fewest_rows, len(sample) // 20)]])
+                common = np.argsort(-counts, kind="stable")[int(len(values) <= 2) : max_levels]
+                indicators[i] = np.sort(values[common[counts[common] >= min(min_rows, len(sample) // 20)]])
                 continue
             if values[-1] == np.inf:
                 indicators[i], values, counts = values[-1:], values[:-1], counts[:-1]

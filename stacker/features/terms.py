@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from stacker.core import Table
-from stacker.data.cells import as_text, distinct, from_series
+from stacker.data.arrow_columns import as_text, distinct, from_series
 
 
 @dataclass(frozen=True)

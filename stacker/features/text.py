@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from stacker.core import Table, Target, Transform
-from stacker.features.columns import as_names
+from stacker.features.importance import signals
 from stacker.features.pipeline import Chain
-from stacker.features.strength import signals
+from stacker.features.selecting import as_names
 from stacker.features.terms import terms_of
 from stacker.features.transformer import with_sparse
 from stacker.folds import inner_pairs
@@ -46,7 +46,7 @@ class _Vocabulary:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _FittedTextScore:
     """One column's TF-IDF as a sparse block, or projected on `axes` as columns that are called `kind`."""
 
     vocabulary: _Vocabulary
@@ -90,7 +90,7 @@ class Tfidf:
             block, axes = vocabulary(table), None
             if self.components:
                 axes = randomized_svd(block, min(self.components, *block.shape), n_iter=2, random_state=seed)[2].T
-            readings.append(_Reading(vocabulary, axes, kind="topic"))
+            readings.append(_FittedTextScore(vocabulary, axes, kind="topic"))
             table = readings[-1].add(table, block)
         return table, Chain(tuple(readings))
 
@@ -120,9 +120,9 @@ class TextScore:
         readings = []
         for vocabulary in _vocabularies(table, self.columns, self.most):
             block, own = vocabulary(table), np.full(outputs.shape, np.nan)
-            for fit, held in pairs:
+            for fit, valid in pairs:
                 axes, intercepts = solve(block, fit)
-                own[held] = block[held] @ axes + intercepts
-            readings.append(_Reading(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
+                own[valid] = block[valid] @ axes + intercepts
+            readings.append(_FittedTextScore(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
             table = readings[-1].append(table, own)
         return table, Chain(tuple(readings))

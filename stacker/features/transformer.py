@@ -8,8 +8,8 @@ import numpy as np
 
 from stacker.core import Table, Target, Transform
 from stacker.features.cloning import seeded_clone
-from stacker.features.columns import as_names
 from stacker.features.scaling import Scaler
+from stacker.features.selecting import as_names
 
 
 def with_sparse(table: Table, block: Any) -> Table:
@@ -26,7 +26,7 @@ def reads_frames(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class _Fitted:
+class FittedTransformer:
     transformer: Any
     columns: str | Sequence[str] | None
     scaler: Scaler | None
@@ -63,5 +63,7 @@ class Transformer:
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         bare = self.columns is None and not reads_frames(self.transformer)
-        fitted = _Fitted(seeded_clone(self.transformer, seed), self.columns, Scaler.fit(table) if bare else None)
+        fitted = FittedTransformer(
+            seeded_clone(self.transformer, seed), self.columns, Scaler.fit(table) if bare else None
+        )
         return fitted.append(table, fitted.transformer.fit_transform(fitted.inputs(table), target.y)), fitted

@@ -1,6 +1,6 @@
 """Scores, and the decision rules that turn predictions into what is submitted."""
 
-from stacker.metrics.catalogue import NAMES, get
+from stacker.metrics.built_in import NAMES, get
 from stacker.metrics.functions import custom
 from stacker.metrics.metric import Metric, Scores, cross_score
 

@@ -18,7 +18,7 @@ Decision = dict[str, Any]
 _GROUPS = 24
 _DRAWS = 41
 # With more classes than this, one number for each would only fit noise.
-_MOST_FREE = 12
+_MAX_FREE = 12
 # Gains in standard errors: to take a rule that theory expects to help, and one that it does not.
 _LIKELY, _CLEAR = 0.5, 3.0
 
@@ -53,7 +53,7 @@ def _expected(task: Task, predictions: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _DecisionScorer:
     """Compares rules on bootstrap samples. Rows are dealt into groups and the groups are drawn, which is cheap."""
 
     formula: confusion.Formula
@@ -95,22 +95,22 @@ class _Judge:
         return float(cuts[self._pick(counts, int(cuts.searchsorted(present)), errors)])
 
 
-def _threshold(formula: confusion.Formula, target: Target, chances: np.ndarray) -> float:
-    judge = _Judge(formula, target.codes, target.weight, 2)
+def _threshold(formula: confusion.Formula, target: Target, proba: np.ndarray) -> float:
+    judge = _DecisionScorer(formula, target.codes, target.weight, 2)
     sides = np.zeros_like(target.codes), np.ones_like(target.codes)
-    return judge.slide(chances, sides, 0.5, _CLEAR if formula is confusion.accuracy else _LIKELY)
+    return judge.slide(proba, sides, 0.5, _CLEAR if formula is confusion.accuracy else _LIKELY)
 
 
-def _offsets(formula: confusion.Formula, target: Target, chances: np.ndarray) -> np.ndarray:
+def _offsets(formula: confusion.Formula, target: Target, proba: np.ndarray) -> np.ndarray:
     """Added to the log probabilities: a power of the class shares, then each class's own where that is clear."""
     size = target.task.n_outputs
-    judge, margins = _Judge(formula, target.codes, target.weight, size), target.task.link(chances)
+    judge, margins = _DecisionScorer(formula, target.codes, target.weight, size), target.task.link(proba)
     offsets = np.zeros(size)
     if formula is not confusion.accuracy:
         shares = np.where(target.mean > 0, target.mean, target.mean.max())
         family = np.linspace(0, 1.25, 6)[:, None] * np.log(shares.max() / shares)
         offsets = family[judge.choose([(margins + shift).argmax(axis=1) for shift in family], 0, _LIKELY)]
-    for k in range(size if size <= _MOST_FREE else 0):
+    for k in range(size if size <= _MAX_FREE else 0):
         others = margins + np.where(np.arange(size) == k, -np.inf, offsets)
         rival = others.argmax(axis=1)
         lead = margins[:, k] - others[np.arange(len(rival)), rival]
@@ -125,14 +125,14 @@ def _cuts(target: Target, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     truth = target.values[:, 0]
     levels = np.unique(truth) if target.task.is_regression else np.arange(target.task.n_outputs)
-    judge = _Judge(confusion.qwk, levels.searchsorted(truth), target.weight, len(levels))
+    judge = _DecisionScorer(confusion.qwk, levels.searchsorted(truth), target.weight, len(levels))
     pair = np.array([truth, values])
     means = np.average(pair, axis=1, weights=target.weight)
     spreads = np.average(np.square(pair - means[:, None]), axis=1, weights=target.weight) ** 0.5
     middles = ((levels[1:] + levels[:-1]) / 2 - means[0]) * spreads[1] / (spreads[0] or 1)
     family = means[1] + np.linspace(0.7, 1.1, 9)[:, None] * middles
     cuts = family[judge.choose([np.searchsorted(cuts, values) for cuts in family], 5, _LIKELY)]
-    for k in range(len(cuts) if len(levels) <= _MOST_FREE else 0):
+    for k in range(len(cuts) if len(levels) <= _MAX_FREE else 0):
         said = cuts.searchsorted(values)
         cuts[k] = judge.slide(values, (said - (said == k + 1), said + (said == k)), cuts[k], _CLEAR)
     return levels, np.sort(cuts)

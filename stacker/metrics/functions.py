@@ -16,7 +16,7 @@ _KINDS: tuple[Kind, ...] = ("binary", "multiclass", "multilabel", "regression")
 
 
 @dataclass(frozen=True)
-class _Call:
+class _UserMeasure:
     """Hands the function flat arrays for one column, class positions as integers, and weights if it takes them."""
 
     function: Callable[..., float]
@@ -33,10 +33,10 @@ class _Call:
 
 
 @dataclass(frozen=True)
-class _Custom(Metric):
+class _CustomMetric(Metric):
     @property
     def function(self) -> Callable[..., float]:
-        assert isinstance(self.measure, _Call)
+        assert isinstance(self.measure, _UserMeasure)
         return self.measure.function
 
     def score_answers(self, target: Target, answers: np.ndarray) -> float:
@@ -62,7 +62,7 @@ class _Custom(Metric):
                 f"The metric {self.name!r} does not score good predictions {_word(self.greater_is_better)} than poor "
                 "ones on this target. Give metrics.custom the right greater_is_better= and form=."
             )
-        if target.weight is not None and not _Call(self.function).takes_weights:
+        if target.weight is not None and not _UserMeasure(self.function).takes_weights:
             log.warning("The metric %r has no sample_weight parameter, so its scores are unweighted.", self.name)
 
 
@@ -83,7 +83,9 @@ def custom(
         raise StackerError(f"A metric's form is 'values', 'probabilities' or 'labels', not {form!r}.")
     name = name or getattr(function, "__name__", "custom").replace("<lambda>", "custom")
     forms: tuple[Form, ...] = (form,) if form else ("probabilities", "labels")
-    tried = [_Custom(name, bool(greater_is_better), _KINDS, _Call(function), each, absolute) for each in forms]
+    tried = [
+        _CustomMetric(name, bool(greater_is_better), _KINDS, _UserMeasure(function), each, absolute) for each in forms
+    ]
     metric, found = next(((each, seen) for each in tried if (seen := _directions(each))), (tried[0], {}))
     if greater_is_better is None:
         if len(directions := set(found.values())) != 1:

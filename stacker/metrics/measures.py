@@ -39,32 +39,32 @@ def r2(target: Target, values: np.ndarray) -> float:
     return 1 - (rmse(target, values) / spread) ** 2 if np.ptp(target.values) and spread else np.nan
 
 
-def logloss(target: Target, chances: np.ndarray) -> float:
+def logloss(target: Target, proba: np.ndarray) -> float:
     if target.task.kind == "multiclass":
-        right = chances[np.arange(len(target)), target.codes]
+        right = proba[np.arange(len(target)), target.codes]
     else:
-        right = np.abs(chances + (target.values - 1))
+        right = np.abs(proba + (target.values - 1))
     return -_mean(target, np.log(np.maximum(right, _LEAST), dtype=np.float64))
 
 
-def brier(target: Target, chances: np.ndarray) -> float:
-    return _mean(target, np.square(chances - target.matrix).sum(axis=1, dtype=np.float64))
+def brier(target: Target, proba: np.ndarray) -> float:
+    return _mean(target, np.square(proba - target.matrix).sum(axis=1, dtype=np.float64))
 
 
 def mean_average_precision(target: Target, ranked: np.ndarray) -> float:
     return _mean(target, (ranked == target.codes[:, None]) @ (1 / np.arange(1, ranked.shape[1] + 1)))
 
 
-def auc(target: Target, chances: np.ndarray) -> float:
-    return _one_against_rest(_area, target, chances)
+def auc(target: Target, proba: np.ndarray) -> float:
+    return _one_against_rest(_area, target, proba)
 
 
-def gini(target: Target, chances: np.ndarray) -> float:
-    return 2 * auc(target, chances) - 1
+def gini(target: Target, proba: np.ndarray) -> float:
+    return 2 * auc(target, proba) - 1
 
 
-def average_precision(target: Target, chances: np.ndarray) -> float:
-    return _one_against_rest(_precision, target, chances)
+def average_precision(target: Target, proba: np.ndarray) -> float:
+    return _one_against_rest(_precision, target, proba)
 
 
 def mean_of_defined(scores: list[float]) -> float:
@@ -72,8 +72,8 @@ def mean_of_defined(scores: list[float]) -> float:
     return float(sum(defined) / len(defined)) if defined else np.nan
 
 
-def _one_against_rest(measure: Callable[..., float], target: Target, chances: np.ndarray) -> float:
-    columns = zip(target.matrix.T, chances.T, strict=True)
+def _one_against_rest(measure: Callable[..., float], target: Target, proba: np.ndarray) -> float:
+    columns = zip(target.matrix.T, proba.T, strict=True)
     return mean_of_defined([measure(truth > 0, scores, target.weight) for truth, scores in columns])
 
 

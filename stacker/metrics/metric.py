@@ -15,7 +15,7 @@ from stacker.metrics.decisions import Decision
 Form = Literal["values", "probabilities", "labels", "top_k"]
 Space = Literal["raw", "log1p"]
 
-_MOST_LEVELS = 100
+_MAX_LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Metric:
             )
         if self.measure is measures.mape and not target.values.all():
             raise StackerError("The metric 'mape' divides by the target, and some targets are 0. Use 'smape' or 'mae'.")
-        if self.form == "labels" and kind == "regression" and len(np.unique(target.values)) > _MOST_LEVELS:
+        if self.form == "labels" and kind == "regression" and len(np.unique(target.values)) > _MAX_LEVELS:
             raise StackerError(
-                f"The metric {self.name!r} needs an ordinal target of at most {_MOST_LEVELS} levels. Use 'rmse'."
+                f"The metric {self.name!r} needs an ordinal target of at most {_MAX_LEVELS} levels. Use 'rmse'."
             )
 
     def to_space(self, values: np.ndarray) -> np.ndarray:
@@ -87,8 +87,8 @@ class Metric:
         if self.form == "labels":
             return decisions.labels(task, predictions, decision)
         if self.form == "top_k":
-            chances = np.hstack([1 - predictions, predictions]) if task.kind == "binary" else predictions
-            return np.argsort(-chances, axis=1, kind="stable")[:, : self.k]
+            proba = np.hstack([1 - predictions, predictions]) if task.kind == "binary" else predictions
+            return np.argsort(-proba, axis=1, kind="stable")[:, : self.k]
         return np.maximum(predictions, 0) if self.space == "log1p" else predictions
 
     def score(self, target: Target, predictions: np.ndarray, decision: Decision | None = None) -> float:
@@ -125,9 +125,9 @@ def cross_score(metric: Metric, target: Target, oof: np.ndarray, splits: Splits)
     def rule(rows: np.ndarray) -> Decision | None:
         return metric.fit_decision(target.take(rows), oof[rows]) if metric.form == "labels" else None
 
-    folds = [held for _, held in splits.blend_pairs]
-    answers = [metric.decide(target.task, oof[held], rule(fit)) for fit, held in splits.blend_pairs]
-    scores = [metric.score_answers(target.take(held), said) for held, said in zip(folds, answers, strict=True)]
+    folds = [valid for _, valid in splits.blend_pairs]
+    answers = [metric.decide(target.task, oof[valid], rule(fit)) for fit, valid in splits.blend_pairs]
+    scores = [metric.score_answers(target.take(valid), said) for valid, said in zip(folds, answers, strict=True)]
     pooled = metric.score_answers(target.take(covered := np.concatenate(folds)), np.concatenate(answers))
     decision = rule(splits.covered if splits.ordered else np.sort(covered))
     return Scores(pooled, [score if np.isfinite(score) else None for score in scores], decision)

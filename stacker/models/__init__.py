@@ -1,17 +1,17 @@
 """One small adapter for each learner, and the techniques that wrap them."""
 
-from stacker.models.averaged import Bagged, Seeds
 from stacker.models.catboost import CatBoost
 from stacker.models.estimator import Estimator, Function, as_model
 from stacker.models.forests import ExtraTrees, RandomForest
 from stacker.models.kernel import Kernel
+from stacker.models.knn import KNN
 from stacker.models.lightgbm import LightGBM
 from stacker.models.linear import Linear
-from stacker.models.neighbours import KNN
 from stacker.models.network import Network
-from stacker.models.rows import ExtraRows, WithoutOutliers
-from stacker.models.sample import Sample
-from stacker.models.taught import FromMargins, PseudoLabels
+from stacker.models.wrappers.averaging import Bagged, Seeds
+from stacker.models.wrappers.extra_rows import ExtraRows, WithoutOutliers
+from stacker.models.wrappers.pseudo_labels import FromMargins, PseudoLabels
+from stacker.models.wrappers.sampling import Sample
 from stacker.models.xgboost import XGBoost
 
 __all__ = [

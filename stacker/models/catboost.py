@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from stacker.core import Context, Fit, Part, Predictor, StackerError, Table, Target, Task, require, suggest
-from stacker.models.base import Constant, refuse_sparse, total_importance
-from stacker.models.constraints import per_column, positions, with_constraints
-from stacker.models.objectives import (
+from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target, Task, require, suggest
+from stacker.models.boosting.constraints import per_column, positions, with_constraints
+from stacker.models.boosting.objectives import (
     LOG,
     LOGIT,
     ONE_VS_REST,
@@ -26,7 +25,8 @@ from stacker.models.objectives import (
     inverse_link,
     link_of,
 )
-from stacker.models.rounds import MOST_ROUNDS, Booster, valid_weight
+from stacker.models.early_stopping import MAX_ROUNDS, Booster, valid_weight
+from stacker.models.learner import ConstantPredictor, refuse_sparse, total_importance
 
 _ALIASES = {
     "eta": "learning_rate",
@@ -108,32 +108,32 @@ class CatBoost(Booster):
                 "or with evaluate, as CatBoost documents."
             )
 
-    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
-        most = context.rounds or self.most_rounds or MOST_ROUNDS
-        folds: list[_Fold | Constant] = []
+    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+        most = context.rounds or self.max_rounds or MAX_ROUNDS
+        folds: list[_CatBoostFold | ConstantPredictor] = []
         cut_short, scouted = False, bool(context.rounds)
         for index, part in enumerate(parts):
             if not np.ptp(part.target.values, axis=0).any():
-                folds.append(Constant(part.target.mean))
+                folds.append(ConstantPredictor(part.target.mean))
                 continue
-            clock = _Clock(time.time() + 0.92 * context.seconds_left / (len(parts) - index))
+            clock = _DeadlineCallback(time.time() + 0.92 * context.seconds_left / (len(parts) - index))
             folds.append(fold := self._train(part, context, most, clock, scout=not scouted))
             scouted, cut_short = scouted or bool(fold.weight), cut_short or clock.rang
             most = fold.model.tree_count_ if scouted or clock.rang else most
-        scored = [fold for fold in folds if isinstance(fold, _Fold) and fold.weight]
+        scored = [fold for fold in folds if isinstance(fold, _CatBoostFold) and fold.weight]
         curves, weights = [fold.curve[:most] for fold in scored], [fold.weight for fold in scored]
         mean = np.average(curves, axis=0, weights=weights) if scored else np.empty(0)
         if not scouted:
-            most = min((fold.model.tree_count_ for fold in folds if isinstance(fold, _Fold)), default=1)
+            most = min((fold.model.tree_count_ for fold in folds if isinstance(fold, _CatBoostFold)), default=1)
         rounds = most if context.rounds or not len(mean) else self._choose_round(mean)
         predictors: list[Predictor] = []
         for index, each in enumerate(folds):
-            if isinstance(each, _Fold) and not each.has_round(rounds, exactly=not cut_short):
-                each = self._train(parts[index], context, rounds, _Clock(np.inf), scout=False)
+            if isinstance(each, _CatBoostFold) and not each.has_round(rounds, exactly=not cut_short):
+                each = self._train(parts[index], context, rounds, _DeadlineCallback(np.inf), scout=False)
             threads = max(1, context.threads // len(parts))
-            predictors.append(each.predictor(rounds, threads) if isinstance(each, _Fold) else each)
+            predictors.append(each.predictor(rounds, threads) if isinstance(each, _CatBoostFold) else each)
         curve = [(i + 1, float(mean[i])) for i in range(0, len(mean), 10)]
-        return Fit(predictors, rounds, curve, cut_short, total_importance(predictors))
+        return FitResult(predictors, rounds, curve, cut_short, total_importance(predictors))
 
     def _choose_round(self, curve: np.ndarray) -> int:
         """The best round of those up to where the user's patience, if any, runs out."""
@@ -143,7 +143,9 @@ class CatBoost(Booster):
             curve = curve[: stalls[0] + patience + 1] if len(stalls) else curve
         return int(curve.argmin()) + 1 if self.given.get("use_best_model", True) else len(curve)
 
-    def _train(self, part: Part, context: Context, rounds: int, clock: "_Clock", scout: bool) -> "_Fold":
+    def _train(
+        self, part: FoldData, context: Context, rounds: int, clock: "_DeadlineCallback", scout: bool
+    ) -> "_CatBoostFold":
         catboost, task = require("catboost", "catboost"), part.target.task
         params = self._library_params(part, context)
         loss = params["loss_function"]
@@ -158,20 +160,20 @@ class CatBoost(Booster):
             # CatBoost cannot shrink a model that starts from margins, and prints as much.
             params.setdefault("model_shrink_rate", 0)
         categories = tuple(positions(part.table, self.given.get("cat_features", ())))
-        held = part.held if weight else None
+        valid = part.valid if weight else None
         params["iterations"] = 1 if scout and not weight else rounds
         model = catboost.CatBoost(params).fit(
             _pool(part.table, part.target, context.threads, categories),
-            eval_set=None if held is None else _pool(held, part.held_target, context.threads, categories),
+            eval_set=None if valid is None else _pool(valid, part.valid_target, context.threads, categories),
             early_stopping_rounds=4 * self.patience if scout and weight else None,
             callbacks=[clock] if context.deadline and "task_type" not in params else None,
         )
         curve = units.loss_factor * _validation_curve(model, metric) if weight else np.empty(0)
         # A flat or undefined curve, as AUC's is on one class, leaves the scouting to the next fold.
         tells = np.isfinite(curve).all() and not (scout and (curve == curve[:1]).all())
-        return _Fold(model, units, part.table.names, categories, curve, weight if tells else 0.0)
+        return _CatBoostFold(model, units, part.table.names, categories, curve, weight if tells else 0.0)
 
-    def _library_params(self, part: Part, context: Context) -> dict[str, Any]:
+    def _library_params(self, part: FoldData, context: Context) -> dict[str, Any]:
         table, task = part.table, part.target.task
         loss = {"binary": "Logloss", "multiclass": "MultiClass", "multilabel": "MultiLogloss"}.get(task.kind)
         loss = loss or ("MultiRMSE" if task.n_outputs > 1 else "MAE" if context.absolute else "RMSE")
@@ -220,7 +222,7 @@ def _validation_curve(model: Any, metric: Any) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Fold:
+class _CatBoostFold:
     """One fold's model before it is cut back to the shared round."""
 
     model: Any
@@ -241,11 +243,13 @@ class _Fold:
         # Other trees cannot be removed, only skipped.
         if self.model.get_all_params()["grow_policy"] == "SymmetricTree":
             self.model.shrink(rounds)
-        return units.predictor(_Trees(self.model, units.task, threads, importance, units.link, self.categories, rounds))
+        return units.predictor(
+            CatBoostPredictor(self.model, units.task, threads, importance, units.link, self.categories, rounds)
+        )
 
 
 @dataclass
-class _Clock:
+class _DeadlineCallback:
     end: float
     rang: bool = False
 
@@ -269,7 +273,7 @@ def _pool(table: Table, target: Target | None, threads: int, categories: tuple[i
 
 
 @dataclass(frozen=True)
-class _Trees:
+class CatBoostPredictor:
     """`link` is the task's unless given. `rounds=0` uses every tree."""
 
     model: Any

@@ -13,8 +13,8 @@ from stacker.features.cleaning import RankFine
 from stacker.features.cloning import is_frozen, library_of, nested, params_of, seeded_clone, set_params, unfitted_copy
 from stacker.features.scaling import Scaler
 from stacker.features.transformer import reads_frames
-from stacker.models.base import PerFold, all_classes, beside_sparse, by_column, refuse_sparse
 from stacker.models.fitting import fit_estimator, in_proportion, last_step, recode_class_weights, takes_weights
+from stacker.models.learner import IndependentFoldsModel, all_classes, beside_sparse, by_column, refuse_sparse
 
 _CLASS_OUTPUTS = ("predict_proba", "decision_function")
 _FLOAT32_TREES = ("xgboost", "catboost", "sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb")
@@ -36,7 +36,7 @@ def as_model(model: Any) -> Model:
     )
 
 
-class Estimator(PerFold):
+class Estimator(IndependentFoldsModel):
     """A Pipeline gets the original frame. A bare estimator gets columns imputed, encoded and scaled in the fold.
 
     One whose parameters name columns gets them in their own order, unscaled. With sparse features a Pipeline gets a
@@ -77,7 +77,7 @@ class Estimator(PerFold):
         if names_columns or any(hasattr(part, "transformers") for part in nested(self.estimator)):
             refuse_sparse(f"{type(self.estimator).__name__}, which picks columns,", table)
         is_scaled = table.sparse is not None or not (names_columns or reads_frames(self.estimator))
-        scaler = Scaler.fit(table, fewest_rows=1) if is_scaled else None
+        scaler = Scaler.fit(table, min_rows=1) if is_scaled else None
         if target.weight is not None and not takes_weights(self.estimator):
             rows = in_proportion(target.weight, context.seed)
             table, target = table.take(rows), Target(target.task, target.values[rows])
@@ -90,7 +90,7 @@ class Estimator(PerFold):
                 seen, labels = np.unique(column.codes, return_inverse=True)
                 column = replace(column, values=labels[:, None].astype(np.float64))
                 recode_class_weights(estimator, column.task, seen)
-            ready = _Fitted(estimator, scaler, column.task, seen, names_columns)
+            ready = EstimatorPredictor(estimator, scaler, column.task, seen, names_columns)
             return replace(ready, estimator=fit_estimator(estimator, ready.inputs(table), table, column, context.seed))
 
         return by_column(fit, target)
@@ -150,7 +150,7 @@ def _plain_frame(table: Table, estimator: Any) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class _Fitted:
+class EstimatorPredictor:
     """`seen` are the classes of the fit rows; the estimator knows them by their positions among these."""
 
     estimator: Any
@@ -208,7 +208,7 @@ def _softmax(margins: Any) -> np.ndarray:
     return Task("multiclass").inverse_link(np.pad(margins, ((0, 0), (int(margins.shape[1] == 1), 0))))
 
 
-class Function(PerFold):
+class Function(IndependentFoldsModel):
     """Your own training code: `fit(frame, y)` returns a function from a frame to predictions.
 
     `y` holds numbers, or positions in the class order. Predictions are values, or probabilities (of the second
@@ -236,11 +236,11 @@ class Function(PerFold):
         offered = {name: value for name, value in known.items() if name in takes}
         predict = self.function(table.frame, target.y.copy(), **offered | self.params)
         seen = np.unique(target.codes) if target.task.kind == "multiclass" else None
-        return _Callable(predict, target.task, "sparse" in takes, seen)
+        return FunctionPredictor(predict, target.task, "sparse" in takes, seen)
 
 
 @dataclass(frozen=True)
-class _Callable:
+class FunctionPredictor:
     """`seen` are the classes of the fit rows, for a function that gives a column for each of those only."""
 
     function: Callable[..., Any]

@@ -7,10 +7,10 @@ import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
 from stacker.features.scaling import deviation
-from stacker.models.base import PerFold, beside_sparse
+from stacker.models.learner import IndependentFoldsModel, beside_sparse
 
 
-class _Forest(PerFold):
+class _Forest(IndependentFoldsModel):
     """Takes the parameters of scikit-learn's regression forests.
 
     Classes are fitted as one-hot targets, which gives the Gini criterion's splits. Leaves grow with the rows, to
@@ -37,7 +37,7 @@ class _Forest(PerFold):
         for tree in () if weight is None else forest.estimators_:
             _merge_light_nodes(tree.tree_, leaf / 2)
         importance = dict(zip(table.names, forest.feature_importances_, strict=False))
-        return _Trees(forest.set_params(n_jobs=1), below, target.task, target.mean, importance, unit)
+        return ForestPredictor(forest.set_params(n_jobs=1), below, target.task, target.mean, importance, unit)
 
 
 class RandomForest(_Forest):
@@ -65,7 +65,7 @@ def _inputs(table: Table, below: np.ndarray) -> Any:
 
 
 @dataclass(frozen=True)
-class _Trees:
+class ForestPredictor:
     forest: Any
     below: np.ndarray
     task: Task

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, Part, Predictor, StackerError, Table, Target, Task, suggest
-from stacker.models.base import beside_sparse
-from stacker.models.constraints import per_column, positions, refuse_monotone, with_constraints
-from stacker.models.custom import Losses, UserFunction
-from stacker.models.objectives import (
+from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, Task, suggest
+from stacker.models.boosting.constraints import per_column, positions, refuse_monotone, with_constraints
+from stacker.models.boosting.custom_losses import Losses, UserFunction
+from stacker.models.boosting.objectives import (
     LOG,
     LOGIT,
     ONE_VS_REST,
@@ -26,7 +25,8 @@ from stacker.models.objectives import (
     inverse_link,
     link_of,
 )
-from stacker.models.rounds import Booster, Run
+from stacker.models.early_stopping import Booster, FoldTrainer
+from stacker.models.learner import beside_sparse
 
 
 def _each(names: str, value: Any) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class LightGBM(Booster):
         if self._is_goss and self.given.get("subsample", 1) < 1:
             raise StackerError("GOSS samples rows by top_rate and other_rate. Remove subsample, or bagging_fraction.")
 
-    def start(self, part: Part, context: Context) -> Run:
+    def start(self, part: FoldData, context: Context) -> FoldTrainer:
         task, params = part.target.task, with_constraints(self.library_params, part.table)
         if params.get("num_class", task.n_outputs) != task.n_outputs:
             raise StackerError(f"num_class={params['num_class']} does not fit this {task.kind} task. Remove it.")
@@ -147,7 +147,7 @@ class LightGBM(Booster):
             params["metric"] = "none"
         elif metric:
             params["metric"] = metric
-        return _Run(self, units.part(part), params, Losses(units, function, metric, context.absolute))
+        return _LightGBMTrainer(self, units.part(part), params, Losses(units, function, metric, context.absolute))
 
     def _metric(self) -> Any:
         """The first metric given; `None` for the task's own loss."""
@@ -157,7 +157,7 @@ class LightGBM(Booster):
         first = given if callable(given) else next(iter(sorted(given) if isinstance(given, set) else given), "")
         return first if callable(first) else None if (name := first.strip().lower()) in _SAME_AS_NONE else name
 
-    def _objective(self, name: str, function: UserFunction | None, part: Part) -> Objective:
+    def _objective(self, name: str, function: UserFunction | None, part: FoldData) -> Objective:
         import lightgbm
 
         target = part.target
@@ -176,7 +176,7 @@ class LightGBM(Booster):
         needs_start = not self.is_additive and target.task.is_regression and self.given.get("boost_from_average", True)
         return replace(objective, needs_start=needs_start)
 
-    def _with_class_weights(self, part: Part, objective: str, stops_on_own_loss: bool) -> Part:
+    def _with_class_weights(self, part: FoldData, objective: str, stops_on_own_loss: bool) -> FoldData:
         """The loss that stops training weighs the classes as training does, or the first round would be its best."""
         target, positive = part.target, self.given.get("scale_pos_weight", 1)
         balances = positive != 1 or self.given.get("is_unbalance")
@@ -185,12 +185,12 @@ class LightGBM(Booster):
         if not balances and "class_weight" not in self.given:
             return part
         weights = class_weights(self.given.get("class_weight", {}), target)
-        weighted, valid = by_class(target, weights), part.held_target
+        weighted, valid = by_class(target, weights), part.valid_target
         if balances and objective == "binary":
             weights = weights * ([1, positive] if positive != 1 else class_weights("balanced", target))
         if valid is not None and stops_on_own_loss:
             valid = by_class(valid, weights)
-        return replace(part, target=weighted, held_target=valid)
+        return replace(part, target=weighted, valid_target=valid)
 
 
 @cache
@@ -210,7 +210,7 @@ def _quieten(thread: threading.Thread, threads: int) -> None:
     lightgbm.Dataset(np.zeros((2, 1)), params={"verbosity": -1, "num_threads": threads}).construct()
 
 
-def _binned(part: Part, params: dict[str, Any], categories: list[int]) -> list[Any]:
+def _binned(part: FoldData, params: dict[str, Any], categories: list[int]) -> list[Any]:
     """The fit rows, then any held rows. Candidates that bin alike share them."""
     import lightgbm
 
@@ -228,7 +228,9 @@ def _binned(part: Part, params: dict[str, Any], categories: list[int]) -> list[A
     def both() -> list[Any]:
         fit = dataset(part.table, part.target)
         return (
-            [fit] if part.held is None or part.held_target is None else [fit, dataset(part.held, part.held_target, fit)]
+            [fit]
+            if part.valid is None or part.valid_target is None
+            else [fit, dataset(part.valid, part.valid_target, fit)]
         )
 
     def size(sets: list[Any]) -> int:
@@ -241,20 +243,20 @@ def _binned(part: Part, params: dict[str, Any], categories: list[int]) -> list[A
     return part.memo.get(("LightGBM", params["seed"], repr(binning), *categories), both, size)
 
 
-class _Run:
-    def __init__(self, model: LightGBM, part: Part, params: dict[str, Any], losses: Losses) -> None:
+class _LightGBMTrainer:
+    def __init__(self, model: LightGBM, part: FoldData, params: dict[str, Any], losses: Losses) -> None:
         import lightgbm
 
         self.model, self.params, self.losses = model, params, losses
-        self.names, self.threads, self.held_target = part.table.names, params["num_threads"], part.held_target
+        self.names, self.threads, self.valid_target = part.table.names, params["num_threads"], part.valid_target
         named = model.given.get("categorical_feature", "auto")
         categories = {i for i, column in enumerate(part.table.columns) if column.kind == "category"}
         categories |= set() if isinstance(named, str) and named == "auto" else set(positions(part.table, named))
         refuse_monotone(params, part.table, categories)
-        fit, *held = _binned(part, params, sorted(categories))
+        fit, *valid = _binned(part, params, sorted(categories))
         self.booster = lightgbm.Booster(params, fit)
-        if held:
-            self.booster.add_valid(held[0], "held")
+        if valid:
+            self.booster.add_valid(valid[0], "held")
 
     def advance(self, rounds: int) -> None:
         _quieten(threading.current_thread(), self.threads)
@@ -270,8 +272,8 @@ class _Run:
         return 1 - value if greater_is_better or name == "r2" else value * self.losses.units.loss_factor
 
     def _evaluate(self, outputs: np.ndarray, dataset: Any) -> tuple[str, float, bool]:
-        assert self.held_target is not None
-        return "loss", self.losses.loss(outputs, dataset, self.held_target), False
+        assert self.valid_target is not None
+        return "loss", self.losses.loss(outputs, dataset, self.valid_target), False
 
     def predictor(self, rounds: int) -> Predictor:
         import lightgbm
@@ -283,11 +285,11 @@ class _Run:
         # Predicting goes by this.
         booster.best_iteration = rounds
         units, is_raw = self.losses.units, self.losses.gradients is not None
-        return units.predictor(_Trees(booster, units.task, self.threads, importance, units.link, is_raw))
+        return units.predictor(LightGBMPredictor(booster, units.task, self.threads, importance, units.link, is_raw))
 
 
 @dataclass(frozen=True)
-class _Trees:
+class LightGBMPredictor:
     """`link` is the task's unless given. `is_raw` says that the booster does not know it."""
 
     booster: Any

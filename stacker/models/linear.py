@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, Fit, Part, Predictor, Table, Target, Task
+from stacker.core import Context, FitResult, FoldData, Predictor, Table, Target, Task
 from stacker.features.scaling import Scaler, deviation
-from stacker.models.base import with_fewer_held
-from stacker.models.rounds import InStep
+from stacker.models.early_stopping import IterativeModel
+from stacker.models.learner import with_fewer_valid_rows
 
 _PENALTIES = 300 * 0.3 ** np.arange(12)
 
@@ -27,7 +27,7 @@ def minimise(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.n
     return optimize.minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(start.shape)
 
 
-class Linear(InStep):
+class Linear(IterativeModel):
     """Ridge or logistic regression.
 
     knots : hat functions at this many ranks of each numeric column; 0 keeps it linear
@@ -43,24 +43,24 @@ class Linear(InStep):
     def fixed_rounds(self) -> int | None:
         return None if self.params["alpha"] is None else 1
 
-    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
-        paths = [_Path(with_fewer_held(part, 20_000), self.params["knots"]) for part in parts]
+    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+        paths = [_RegularisationPath(with_fewer_valid_rows(part, 20_000), self.params["knots"]) for part in parts]
         if context.rounds:
             alpha = _PENALTIES[context.rounds - 1] if self.params["alpha"] is None else self.params["alpha"]
-            return Fit([path.solve(alpha, steps=300) for path in paths], context.rounds)
+            return FitResult([path.solve(alpha, steps=300) for path in paths], context.rounds)
         curve: list[tuple[int, float]] = []
         best: list[Predictor] = []
         for number, alpha in enumerate(_PENALTIES, 1):
             began = context.seconds_left
             fitted = [path.solve(alpha, steps=40) for path in paths]
-            loss = float(np.mean([path.held_loss(model) for path, model in zip(paths, fitted, strict=True)]))
+            loss = float(np.mean([path.valid_loss(model) for path, model in zip(paths, fitted, strict=True)]))
             curve.append((number, loss))
             if best and loss > curve[-2][1] * (1 - 1e-4):
-                return Fit(best, number - 1, curve)
+                return FitResult(best, number - 1, curve)
             best = [*fitted]
             if 2.5 * context.seconds_left < 1.5 * began:
-                return Fit(best, number, curve, cut_short=True)
-        return Fit(best, len(_PENALTIES), curve)
+                return FitResult(best, number, curve, cut_short=True)
+        return FitResult(best, len(_PENALTIES), curve)
 
 
 def _design(scaler: Scaler, knots: int, table: Table) -> tuple[np.ndarray, Any]:
@@ -84,7 +84,7 @@ def _times(design: tuple[np.ndarray, Any], coefficients: np.ndarray) -> np.ndarr
 
 
 @dataclass(frozen=True)
-class _Coefficients:
+class LinearPredictor:
     scaler: Scaler
     knots: int
     task: Task
@@ -94,14 +94,14 @@ class _Coefficients:
         return self.task.inverse_link(_times(_design(self.scaler, self.knots, table), self.values))
 
 
-class _Path:
+class _RegularisationPath:
     """One fold's solutions for falling penalties, each started from the last."""
 
-    def __init__(self, part: Part, knots: int) -> None:
-        self.scaler, self.knots = Scaler.fit(part.table, most_levels=20_000, fewest_rows=1), knots
+    def __init__(self, part: FoldData, knots: int) -> None:
+        self.scaler, self.knots = Scaler.fit(part.table, max_levels=20_000, min_rows=1), knots
         self.design = dense, wide = _design(self.scaler, knots, part.table)
-        self.held = None if part.held is None else _design(self.scaler, knots, part.held)
-        self.held_target, target = part.held_target, part.target
+        self.valid = None if part.valid is None else _design(self.scaler, knots, part.valid)
+        self.valid_target, target = part.valid_target, part.target
         self.centre, self.spread = np.zeros(1), np.ones(1)
         if target.task.is_regression:
             self.centre, self.spread = target.mean, deviation(target.values)
@@ -116,7 +116,7 @@ class _Path:
     def _uncentred(self, solution: np.ndarray) -> np.ndarray:
         return np.vstack([solution[0] - self.means @ solution, solution[1:]])
 
-    def solve(self, alpha: float, steps: int) -> _Coefficients:
+    def solve(self, alpha: float, steps: int) -> LinearPredictor:
         """Solved for centred columns, each scaled by its curvature, which L-BFGS needs far fewer steps for."""
         task, (dense, wide) = self.target.task, self.design
         penalty = np.r_[1e-3, np.full(len(self.solution) - 1, alpha * (3 if task.is_regression else 1))][:, None]
@@ -133,8 +133,8 @@ class _Path:
         self.solution = minimise(loss, self.solution / scale, steps) * scale
         values = self._uncentred(self.solution) * self.spread
         values[0] += self.centre
-        return _Coefficients(self.scaler, self.knots, task, values)
+        return LinearPredictor(self.scaler, self.knots, task, values)
 
-    def held_loss(self, model: _Coefficients) -> float:
-        assert self.held is not None and self.held_target is not None
-        return self.held_target.loss(model.task.inverse_link(_times(self.held, model.values)))
+    def valid_loss(self, model: LinearPredictor) -> float:
+        assert self.valid is not None and self.valid_target is not None
+        return self.valid_target.loss(model.task.inverse_link(_times(self.valid, model.values)))

@@ -7,12 +7,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, Part, Predictor, StackerError, Table, Target, suggest
-from stacker.models.base import beside_sparse
-from stacker.models.constraints import with_constraints
-from stacker.models.custom import Losses, UserFunction
-from stacker.models.objectives import LOG, LOGIT, QUANTILE, ROBUST, SCALE_FREE, SOFTMAX, Objective, by_class, link_of
-from stacker.models.rounds import Booster, Run
+from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, suggest
+from stacker.models.boosting.constraints import with_constraints
+from stacker.models.boosting.custom_losses import Losses, UserFunction
+from stacker.models.boosting.objectives import (
+    LOG,
+    LOGIT,
+    QUANTILE,
+    ROBUST,
+    SCALE_FREE,
+    SOFTMAX,
+    Objective,
+    by_class,
+    link_of,
+)
+from stacker.models.early_stopping import Booster, FoldTrainer
+from stacker.models.learner import beside_sparse
 
 _ALIASES = {
     "eta": "learning_rate",
@@ -38,7 +48,7 @@ _WITH_LINK = {
 }
 _MAXIMISED = ("auc", "aucpr", "pre", "map", "ndcg", "ams", "interval-regression-accuracy")
 # Above this many levels, splitting a category by its levels overfits, and its codes serve as numbers.
-_MOST_LEVELS = 256
+_MAX_LEVELS = 256
 
 
 class XGBoost(Booster):
@@ -78,7 +88,7 @@ class XGBoost(Booster):
         if not np.isnan(self.given.get("missing", np.nan)):
             raise StackerError("XGBoost takes only NaN as missing here. Replace that value in the data with NaN.")
 
-    def start(self, part: Part, context: Context) -> Run:
+    def start(self, part: FoldData, context: Context) -> FoldTrainer:
         import xgboost
 
         target, task = part.target, part.target.task
@@ -117,10 +127,10 @@ class XGBoost(Booster):
             if task.kind != "binary" or function:
                 raise StackerError("scale_pos_weight needs a binary task and a built-in objective. Use sample weights.")
             params["scale_pos_weight"] = positive
-            if metric is None and part.held_target is not None:
+            if metric is None and part.valid_target is not None:
                 # The loss that stops training weighs the classes as training does.
-                weighted = by_class(part.held_target, np.array([1.0, positive]))
-                part = replace(part, held_target=weighted).remembering(part.memo)
+                weighted = by_class(part.valid_target, np.array([1.0, positive]))
+                part = replace(part, valid_target=weighted).remembering(part.memo)
         elif task.kind == "binary":
             params.setdefault("base_score", 0.5 if function else float(target.mean[0].clip(1e-4, 1 - 1e-4)))
 
@@ -128,11 +138,11 @@ class XGBoost(Booster):
         losses = Losses(units, function, metric, context.absolute, self.given.get("maximize"))
         params |= {"device": context.device, "nthread": context.threads}
         # XGBoost's generator belongs to the thread, and folds share threads; this makes each fold's draws its own.
-        return _Run(self, units.part(part), params | {"seed_per_iteration": True}, losses)
+        return _XGBoostTrainer(self, units.part(part), params | {"seed_per_iteration": True}, losses)
 
 
 def _inputs(table: Table, threads: int, categorical: bool) -> dict[str, Any]:
-    most = _MOST_LEVELS if categorical else -1
+    most = _MAX_LEVELS if categorical else -1
     types = ["c" if column.kind == "category" and column.levels <= most else "q" for column in table.columns]
     types += [] if table.sparse is None else ["q"] * table.sparse.shape[1]
     values = beside_sparse(table.values.clip(-3e38, 3e38).astype(np.float32), table)
@@ -153,12 +163,12 @@ def _keys(config: Any) -> Iterator[str]:
         yield from _keys(inner)
 
 
-class _Run:
-    def __init__(self, model: XGBoost, part: Part, params: dict[str, Any], losses: Losses) -> None:
+class _XGBoostTrainer:
+    def __init__(self, model: XGBoost, part: FoldData, params: dict[str, Any], losses: Losses) -> None:
         import xgboost
 
         self.model, self.params, self.losses, self.done = model, params, losses, 0
-        self.names, self.threads, self.held_target = part.table.names, params["nthread"], part.held_target
+        self.names, self.threads, self.valid_target = part.table.names, params["nthread"], part.valid_target
         method = "linear" if params.get("booster") == "gblinear" else params.get("updater", params.get("tree_method"))
         self.categorical = method in (None, "auto", "hist", "approx")
 
@@ -174,10 +184,10 @@ class _Run:
             )
         else:
             self.fit = matrix(xgboost.DMatrix, part.table, part.target)
-        self.held = None
-        if part.held is not None and part.held_target is not None:
-            self.held = matrix(xgboost.DMatrix, part.held, part.held_target)
-        self.booster = xgboost.Booster(params, [rows for rows in (self.fit, self.held) if rows is not None])
+        self.valid = None
+        if part.valid is not None and part.valid_target is not None:
+            self.valid = matrix(xgboost.DMatrix, part.valid, part.valid_target)
+        self.booster = xgboost.Booster(params, [rows for rows in (self.fit, self.valid) if rows is not None])
         # The configuration lists what this booster and objective read. XGBoost would only warn of the rest.
         self.booster.set_param("validate_parameters", "0")
         used = set(_keys(json.loads(self.booster.save_config())))
@@ -192,14 +202,14 @@ class _Run:
             self.done += 1
 
     def loss(self) -> float:
-        assert self.held is not None and self.held_target is not None
+        assert self.valid is not None and self.valid_target is not None
         if name := self.params.get("eval_metric"):
-            value = float(self.booster.eval(self.held).rpartition(":")[2])
+            value = float(self.booster.eval(self.valid).rpartition(":")[2])
             if self.model.given.get("maximize", name.partition("@")[0].rstrip("-") in _MAXIMISED):
                 return 1 - value
         else:
-            outputs = self.booster.predict(self.held, output_margin=self.losses.gradients is not None)
-            value = self.losses.loss(outputs, self.held, self.held_target)
+            outputs = self.booster.predict(self.valid, output_margin=self.losses.gradients is not None)
+            value = self.losses.loss(outputs, self.valid, self.valid_target)
         return value * self.losses.units.loss_factor
 
     def predictor(self, rounds: int) -> Predictor:
@@ -210,11 +220,11 @@ class _Run:
         kind = self.model.given.get("importance_type", "total_gain")
         gains: dict[str, Any] = {} if is_linear else booster.get_score(importance_type=kind)
         importance = {name: gains.get(f"f{i}", 0.0) for i, name in enumerate(self.names)}
-        return self.losses.units.predictor(_Trees(booster, self.threads, importance, self.categorical))
+        return self.losses.units.predictor(XGBoostPredictor(booster, self.threads, importance, self.categorical))
 
 
 @dataclass(frozen=True)
-class _Trees:
+class XGBoostPredictor:
     booster: Any
     threads: int
     importance: dict[str, float]

@@ -6,83 +6,85 @@ from typing import Any, NamedTuple
 import matplotlib
 
 from stacker.core import StackerError, suggest
-from stacker.report import blending, checks, members, scores
+from stacker.engine.competition_data import CompetitionData
+from stacker.report import blend_plots, member_plots, prediction_plots, score_plots
 from stacker.report.drawing import STYLE, Plot
 from stacker.report.evidence import Evidence
 from stacker.store import Store
-from stacker.training import Problem
 
 
-class Entry(NamedTuple):
+class PlotEntry(NamedTuple):
     draw: Callable[[Evidence], Plot]
     title: str
     reading: str
 
 
 PLOTS = {
-    "leaderboard": Entry(
-        scores.leaderboard,
+    "leaderboard": PlotEntry(
+        score_plots.leaderboard,
         "Which gaps are real",
         "Gaps with two paired standard errors. A bar that crosses the line is a tie.",
     ),
-    "time": Entry(scores.time, "Score against time", "Candidates on the line are beaten by nothing cheaper."),
-    "stack": Entry(
-        blending.stack,
+    "time": PlotEntry(score_plots.time, "Score against time", "Candidates on the line are beaten by nothing cheaper."),
+    "stack": PlotEntry(
+        blend_plots.stack,
         "The stack",
         "Members feed the blends to their right, each with its CV score. Thicker is heavier; orange is negative.",
     ),
-    "weights": Entry(
-        blending.weights,
+    "weights": PlotEntry(
+        blend_plots.weights,
         "Weights",
         "Similar members share their weight, so a small one does not make a member useless: see its contribution.",
     ),
-    "meta_weights": Entry(
-        blending.meta_weights,
+    "meta_weights": PlotEntry(
+        blend_plots.meta_weights,
         "Weights along each meta-feature",
         "A rising line is a member that the blend trusts more where the meta-feature is high. Flat lines add nothing.",
     ),
-    "contribution": Entry(
-        members.contribution,
+    "contribution": PlotEntry(
+        member_plots.contribution,
         "What each member adds",
         "A linear blend of the leading members, cross-fitted without each in turn. Near zero, the others replace it.",
     ),
-    "correlation": Entry(
-        members.correlation,
+    "correlation": PlotEntry(
+        member_plots.correlation,
         "Error correlation",
         "Members near 1 miss the same rows. A pale row with a good score is what a blend needs.",
     ),
-    "ambiguity": Entry(
-        members.ambiguity,
+    "ambiguity": PlotEntry(
+        member_plots.ambiguity,
         "Ambiguity",
         "Ambiguity is a member's distance from the members' mean. Averaging cuts the error by just that much.",
     ),
-    "calibration": Entry(
-        checks.calibration,
+    "calibration": PlotEntry(
+        prediction_plots.calibration,
         "Calibration",
         "Out-of-fold rows in equal groups, with two standard errors. On the dashed line, chances mean what they say.",
     ),
-    "residuals": Entry(
-        checks.residuals,
+    "residuals": PlotEntry(
+        prediction_plots.residuals,
         "Residuals",
         "Out-of-fold rows, and their mean in equal groups with two standard errors. A bend from zero is a bias.",
     ),
-    "drift": Entry(
-        checks.drift,
+    "drift": PlotEntry(
+        prediction_plots.drift,
         "Train-to-test drift",
         "A bar past its mark differs by more than chance. Test predictions often spread a little less than OOF ones.",
     ),
-    "public": Entry(
-        scores.public,
+    "public": PlotEntry(
+        score_plots.public,
         "CV against public score",
         "Points that rise together mean that CV can be trusted to choose. On the dashed line the two are equal.",
     ),
 }
 
 
-def plot(name: str, problem: Problem, store: Store, rows: list[dict[str, Any]], candidate: str | None = None) -> Plot:
+def plot(
+    name: str, data: CompetitionData, store: Store, rows: list[dict[str, Any]], candidate: str | None = None
+) -> Plot:
     """One of `PLOTS` as a matplotlib figure, about the candidate named or else the recommended one."""
     if name not in PLOTS:
         raise StackerError(f"There is no plot {name!r}. {suggest(name, PLOTS)}")
-    evidence = Evidence(problem, store, rows, candidate)
+    evidence = Evidence(data, store, rows, candidate)
     with matplotlib.rc_context(STYLE):
         return PLOTS[name].draw(evidence.checked())

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from stacker.blends.problem import thin
+from stacker.blends.blend_data import thin
 from stacker.core import Table
 
-_MOST_ROWS, _BINS, _SHUFFLES = 20_000, 10, 200
+_MAX_ROWS, _BINS, _SHUFFLES = 20_000, 10, 200
 
 
 def column_drift(train: Table, test: Table) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def column_drift(train: Table, test: Table) -> pd.DataFrame:
     chance : the 99.5th percentile of that share, were both drawn from the same rows
     """
     rng, found = np.random.default_rng(0), {}
-    rows = [thin(np.arange(len(table)), _MOST_ROWS) for table in (train, test)]
+    rows = [thin(np.arange(len(table)), _MAX_ROWS) for table in (train, test)]
     for i, column in enumerate(train.columns):
         if column.kind == "text":
             continue

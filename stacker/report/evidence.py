@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 
 from stacker import diagnostics, metrics
-from stacker.blends.problem import thin
+from stacker.blends.blend_data import thin
 from stacker.core import StackerError, Target, suggest
+from stacker.engine.competition_data import CompetitionData
 from stacker.report.drift import column_drift
-from stacker.report.uncertainty import Errors, standard_errors
+from stacker.report.uncertainty import StandardErrors, standard_errors
 from stacker.report.weights import typical_weights
 from stacker.store import Record, Store
-from stacker.training import Problem
 
-MOST_MEMBERS = 12
-_MOST_PREDICTIONS = 30_000
+MAX_MEMBERS = 12
+_MAX_PREDICTIONS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """About `candidate`, or else the recommended one. What cannot be had raises `StackerError` with the reason."""
 
-    problem: Problem
+    data: CompetitionData
     store: Store
     rows: list[dict[str, Any]]
     candidate: str | None = None
@@ -54,7 +54,7 @@ class Evidence:
 
     @property
     def sign(self) -> int:
-        return 1 if self.problem.metric.greater_is_better else -1
+        return 1 if self.data.metric.greater_is_better else -1
 
     def score(self, name: str) -> float:
         score = self.records[name].score
@@ -66,8 +66,8 @@ class Evidence:
         return self.score(name) - self.score(self.name)
 
     @cached_property
-    def errors(self) -> Errors:
-        return standard_errors(self.problem, self.store, self.records, self.name)
+    def errors(self) -> StandardErrors:
+        return standard_errors(self.data, self.store, self.records, self.name)
 
     def verdict(self, name: str) -> str:
         """One of "better", "worse", and "level" within two standard errors; empty if the error is unknown."""
@@ -113,28 +113,28 @@ class Evidence:
         if self.candidate and blend:
             singles = {name: key for name, key in singles.items() if key in blend.members.values()}
         # The best single candidate is kept even if many members are heavier.
-        team = dict(list(team.items())[: MOST_MEMBERS - 1])
+        team = dict(list(team.items())[: MAX_MEMBERS - 1])
         for name, key in singles.items():
             if key not in team.values():
                 team.setdefault(name, key)
         if len(team) < 2:
             raise StackerError("It takes two models to compare members. Train another.")
-        return dict(list(team.items())[:MOST_MEMBERS])
+        return dict(list(team.items())[:MAX_MEMBERS])
 
     @cached_property
     def sample(self) -> np.ndarray:
         """The rows that members are analysed on."""
-        return thin(self.problem.splits.scored, max(3000, _MOST_PREDICTIONS // self.problem.target.task.n_outputs))
+        return thin(self.data.splits.scored, max(3000, _MAX_PREDICTIONS // self.data.target.task.n_outputs))
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, Target]:
         """The team's `(n_rows, n_members, n_outputs)` predictions and their target, in the target's units."""
         stack = np.stack([self.store.predictions(key, "oof")[self.sample] for key in self.team.values()], axis=1)
-        return stack, self.problem.target.take(self.sample)
+        return stack, self.data.target.take(self.sample)
 
     def _in_space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         stack, target = self._arrays
-        return self.problem.metric.to_space(stack), self.problem.metric.to_space(target.matrix), target.weight
+        return self.data.metric.to_space(stack), self.data.metric.to_space(target.matrix), target.weight
 
     @cached_property
     def covariance(self) -> diagnostics.ErrorCovariance:
@@ -148,26 +148,26 @@ class Evidence:
     @cached_property
     def smooth_metric(self) -> metrics.Metric:
         """The metric; or the task's loss where a count of labels would be too coarse, or it is the user's own."""
-        metric = self.problem.metric
+        metric = self.data.metric
         if metric.function is None and metric.form in ("values", "probabilities"):
             return metric
-        return metrics.get("rmse" if self.problem.target.task.is_regression else "logloss")
+        return metrics.get("rmse" if self.data.target.task.is_regression else "logloss")
 
     @cached_property
     def contributions(self) -> pd.Series:
         """Largest first."""
-        (stack, target), folds = self._arrays, np.zeros(self.problem.splits.n_rows, dtype=int)
-        for fold, (_, held) in enumerate(self.problem.splits.blend_pairs):
-            folds[held] = fold
+        (stack, target), folds = self._arrays, np.zeros(self.data.splits.n_rows, dtype=int)
+        for fold, (_, valid) in enumerate(self.data.splits.blend_pairs):
+            folds[valid] = fold
         options = {"folds": folds[self.sample], "sample_weight": target.weight}
         found = diagnostics.contributions(stack, target.values, None, self.smooth_metric, **options)
         return found.set_axis(list(self.team)).sort_values(ascending=False)
 
     @cached_property
     def drift(self) -> pd.DataFrame:
-        if not len(self.problem.test):
+        if not len(self.data.test):
             raise StackerError("There are no test rows to compare with the training rows.")
-        return column_drift(self.problem.train, self.problem.test)
+        return column_drift(self.data.train, self.data.test)
 
     @cached_property
     def public(self) -> pd.DataFrame:

@@ -11,20 +11,20 @@ import jinja2
 import matplotlib.style
 
 from stacker.core import StackerError, write_atomically
-from stacker.core.files import check_writable
+from stacker.core.atomic_files import check_writable
+from stacker.engine.competition_data import CompetitionData
 from stacker.report.advice import next_steps
 from stacker.report.catalogue import PLOTS
 from stacker.report.drawing import STYLE
 from stacker.report.evidence import Evidence
 from stacker.report.snippets import describe, number
 from stacker.store import Store
-from stacker.training import Problem
 
 
-def write_report(problem: Problem, store: Store, rows: list[dict[str, Any]], path: str | PathLike[str]) -> Path:
+def write_report(data: CompetitionData, store: Store, rows: list[dict[str, Any]], path: str | PathLike[str]) -> Path:
     """`rows` are the leaderboard's. A plot that does not apply is listed with the reason."""
     check_writable(path := Path(path).expanduser())
-    evidence = Evidence(problem, store, rows).checked()
+    evidence = Evidence(data, store, rows).checked()
     drawn, skipped = _draw(evidence)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["number"] = number
@@ -50,7 +50,7 @@ def write_report(problem: Problem, store: Store, rows: list[dict[str, Any]], pat
 def _draw(evidence: Evidence) -> tuple[dict[str, str], dict[str, str]]:
     """By name: the SVG of each plot that applies, and the reason for each that does not."""
     drawn, skipped = {}, {}
-    other_task = "calibration" if evidence.problem.target.task.is_regression else "residuals"
+    other_task = "calibration" if evidence.data.target.task.is_regression else "residuals"
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser sets the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

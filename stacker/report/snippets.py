@@ -8,7 +8,7 @@ from typing import Any
 from stacker.report.weights import typical_weights
 from stacker.store import Record, Store
 
-_MOST_ROWS = 15
+_MAX_ROWS = 15
 
 
 def number(value: float | None, digits: int = 5) -> str:
@@ -27,7 +27,7 @@ def describe(about: dict[str, Any]) -> str:
 
 def competition_html(store: Store, rows: list[dict[str, Any]]) -> str:
     """The competition in a line, and the top of its leaderboard."""
-    shown = [row for rank, row in enumerate(rows) if rank < _MOST_ROWS or row["recommended"]]
+    shown = [row for rank, row in enumerate(rows) if rank < _MAX_ROWS or row["recommended"]]
     cells = [(row["name"], row["family"], number(row["score"]), f"{row['seconds']:.1f}", _notes(row)) for row in shown]
     board = _table(["Candidate", "Family", store.about["metric"], "Seconds", ""], cells)
     if len(shown) < len(rows):
@@ -51,7 +51,7 @@ def candidate_html(name: str, record: Record, store: Store) -> str:
     header, shares = ["Column", "Importance"], record.importance
     if record.weights:
         header, shares = ["Member", "Weight"], typical_weights(record)
-    if largest := sorted((key for key in shares if shares[key]), key=lambda key: -abs(shares[key]))[:_MOST_ROWS]:
+    if largest := sorted((key for key in shares if shares[key]), key=lambda key: -abs(shares[key]))[:_MAX_ROWS]:
         body += _table(header, [(key, f"{shares[key]:.3f}") for key in largest])
     return _block(
         name, f"{record.family}, {store.about['metric']} {number(record.score)}, {record.seconds:.1f} s", body

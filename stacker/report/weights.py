@@ -18,7 +18,7 @@ class Profile(NamedTuple):
     added: np.ndarray
 
 
-class Part(NamedTuple):
+class WeightPart(NamedTuple):
     """The weights for one target column: `constant` is `(n_members,)`."""
 
     constant: np.ndarray
@@ -30,7 +30,7 @@ class Part(NamedTuple):
         return self.constant + sum(profile.added.mean(axis=1) for profile in self.profiles.values())
 
 
-def parts(record: Record) -> dict[str, Part]:
+def parts(record: Record) -> dict[str, WeightPart]:
     """By target column; by "" if all share their weights. A column's terms are "NAME: term", its constant first."""
     assert record.weights
     table = dict(zip(record.weights["terms"], np.array(record.weights["values"], dtype=float).T, strict=True))
@@ -40,18 +40,18 @@ def parts(record: Record) -> dict[str, Part]:
     for target in targets:
         own = [term for term in table if term.startswith(f"{target}: ")]
         found[target] = _part({term[len(target) + 2 :]: table.pop(term) for term in own}, record.family)
-    return found | {term: Part(weights, {}) for term, weights in table.items()}
+    return found | {term: WeightPart(weights, {}) for term, weights in table.items()}
 
 
-def _part(table: dict[str, np.ndarray], family: str) -> Part:
+def _part(table: dict[str, np.ndarray], family: str) -> WeightPart:
     constant = table.pop("constant")
     if family != "Gated":
-        return Part(constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()})
+        return WeightPart(constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()})
     gates: dict[str, dict[float, np.ndarray]] = defaultdict(dict)
     for term, heights in table.items():
         name, _, knot = term.rpartition(" at ")
         gates[name][float(knot)] = heights
-    return Part(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
+    return WeightPart(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
 
 
 def typical_weights(record: Record) -> dict[str, float]:

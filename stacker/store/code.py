@@ -16,12 +16,13 @@ from typing import Any
 
 import cloudpickle
 
+from stacker import stored
 from stacker.store.origins import is_users
 from stacker.store.reach import (
     Import,
-    Partly,
+    PartialModule,
     Scope,
-    Shipped,
+    ShippedModule,
     contents,
     enclosed,
     is_importable,
@@ -34,19 +35,35 @@ from stacker.store.reach import (
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 
 
-def dumps(thing: Any, buffers: list[pickle.PickleBuffer] | None = None) -> bytes:
-    """Large arrays go to `buffers`, if given. Helpers that hold what cannot be pickled go by name, and have no key."""
-    for kind in (_Pickler, cloudpickle.Pickler):
+def dumps(thing: Any, buffers: list[pickle.PickleBuffer] | None = None, *, to_store: bool = False) -> bytes:
+    """Large arrays go to `buffers`, if given. Helpers that hold what cannot be pickled go by name, and have no key.
+
+    to_store : name this package's classes and functions so that a later release finds them wherever they have moved
+    """
+    for kind in (_CodePickler, StoringPickler):
         stream, found = io.BytesIO(), list[pickle.PickleBuffer]()
         try:
-            kind(stream, 5, None if buffers is None else found.append).dump(thing)
+            kind(stream, None if buffers is None else found.append, to_store).dump(thing)
             break
         except (TypeError, pickle.PicklingError):
-            if kind is not _Pickler:
+            if kind is not _CodePickler:
                 raise
     if buffers is not None:
         buffers += found
     return stream.getvalue()
+
+
+class StoringPickler(cloudpickle.Pickler):
+    """Writes this package's classes and functions by their stored names, if `to_store`."""
+
+    def __init__(self, stream: Any, keep_buffer: Any = None, to_store: bool = True) -> None:
+        super().__init__(stream, 5, keep_buffer)
+        self._to_store = to_store
+
+    def reducer_override(self, thing: Any) -> Any:
+        if self._to_store and isinstance(thing, type | FunctionType) and (name := stored.name_of(thing)):
+            return stored.find, (name,)
+        return super().reducer_override(thing)
 
 
 def reduce_cache(thing: Any) -> tuple[Any, ...] | None:
@@ -69,7 +86,7 @@ class _Importer(dict[Import, Any]):
         return self.get((name, tuple(fromlist or ()), level)) or __import__(name, scope, local, fromlist, level)
 
 
-class _Call:
+class _Deferred:
     """Unpickles as the result of a call; once, however often it occurs."""
 
     def __init__(self, function: Any, *arguments: Any) -> None:
@@ -79,10 +96,10 @@ class _Call:
         return self.function, self.arguments
 
 
-class _Pickler(cloudpickle.Pickler):
+class _CodePickler(StoringPickler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._stand_ins: dict[int, tuple[Any, _Call]] = {}
+        self._stand_ins: dict[int, tuple[Any, _Deferred]] = {}
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, CodeType):
@@ -95,18 +112,18 @@ class _Pickler(cloudpickle.Pickler):
             # Without its tracking id, a class is loaded as a new class.
             make, arguments, *rest = cloudpickle.cloudpickle._dynamic_class_reduce(thing)
             return make, (*arguments[:-2], None, None), *rest
-        if isinstance(thing, Partly):
-            return Shipped, (self._scope(vars(thing.module)),)
+        if isinstance(thing, PartialModule):
+            return ShippedModule, (self._scope(vars(thing.module)),)
         if is_users_module(thing):
-            return Shipped, (self._scope(vars(thing)),), contents(thing)
+            return ShippedModule, (self._scope(vars(thing)),), contents(thing)
         if (type(thing) is object or getattr(thing, "__dict__", None) == {}) and (home := _home_of(thing)):
             return getattr, home
         return reduce_cache(thing) or super().reducer_override(thing)
 
-    def _stand_in(self, thing: Any, function: Any, *arguments: Any) -> _Call:
-        return self._stand_ins.setdefault(id(thing), (thing, _Call(function, *arguments)))[1]
+    def _stand_in(self, thing: Any, function: Any, *arguments: Any) -> _Deferred:
+        return self._stand_ins.setdefault(id(thing), (thing, _Deferred(function, *arguments)))[1]
 
-    def _scope(self, scope: Scope) -> _Call:
+    def _scope(self, scope: Scope) -> _Deferred:
         if not is_users_scope(scope):
             return self._stand_in(scope, _library_scope, scope["__name__"])
         return self._stand_in(scope, _new_scope, {k: scope[k] for k in ("__name__", "__package__") if k in scope})

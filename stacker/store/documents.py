@@ -4,7 +4,7 @@ import json
 import zlib
 from typing import Any
 
-from stacker.store.shelves import Shelf
+from stacker.store.backends import Backend
 
 _OPENING = b'{"checksum": "%08x", "content": '
 
@@ -15,21 +15,21 @@ def seal(content: Any) -> bytes:
     return _OPENING % zlib.crc32(body) + body
 
 
-def read_sealed(shelf: Shelf, name: str) -> Any:
+def read_sealed(backend: Backend, name: str) -> Any:
     """The content, or `None` if the file is absent or damaged."""
-    text, start = bytes(shelf.read(name) or b""), len(_OPENING % 0)
+    text, start = bytes(backend.read(name) or b""), len(_OPENING % 0)
     return json.loads(text[start:-1]) if text[:start] == _OPENING % zlib.crc32(text[start:]) else None
 
 
-def read_twin(shelf: Shelf, name: str) -> Any:
-    content = read_sealed(shelf, name)
-    return read_sealed(shelf, f"spare/{name}") if content is None else content
+def read_twin(backend: Backend, name: str) -> Any:
+    content = read_sealed(backend, name)
+    return read_sealed(backend, f"spare/{name}") if content is None else content
 
 
-def write_twin(shelf: Shelf, name: str, content: Any) -> None:
+def write_twin(backend: Backend, name: str, content: Any) -> None:
     """A copy that is already right is left alone."""
     text = seal(content)
-    with shelf.locked():
+    with backend.locked():
         for copy in (f"spare/{name}", name):
-            if shelf.read(copy) != text:
-                shelf.write(copy, text)
+            if backend.read(copy) != text:
+                backend.write(copy, text)

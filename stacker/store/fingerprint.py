@@ -14,7 +14,16 @@ import pandas as pd
 
 from stacker.store.code import reduce_cache
 from stacker.store.origins import is_users, release, versions
-from stacker.store.reach import Partly, contents, enclosed, files_named, is_importable, is_users_module, names_in, reach
+from stacker.store.reach import (
+    PartialModule,
+    contents,
+    enclosed,
+    files_named,
+    is_importable,
+    is_users_module,
+    names_in,
+    reach,
+)
 
 __all__ = ["Inspection", "fingerprint", "inspect_code", "versions"]
 
@@ -123,7 +132,7 @@ class _Walk:
             self._each("code", [getattr(thing, f"co_{name}") for name in _CODE])
         elif kind is partial:
             self._each("partial", [thing.func, thing.args, thing.keywords])
-        elif kind is Partly:
+        elif kind is PartialModule:
             self._text("module")
         else:
             self._reduced(thing)

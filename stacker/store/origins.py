@@ -1,23 +1,33 @@
 """Where code comes from: the user's own files, or an installed library and which version of it."""
 
 import hashlib
+import re
 import sys
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
-_DECIDING = ("core", "data", "metrics", "features", "models", "blends", "training", "inference")
+_DECIDING = ("core", "data", "folds", "metrics", "features", "models", "blends", "engine")
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "torch")
+# A docstring with its line break, a comment, or a string, which is kept and may hold a "#".
+_STRINGS = (r'"""(?s:.*?)"""', r'"(?:[^"\\\n]+|\\.)*+"', r"'(?:[^'\\\n]+|\\.)*+'")
+_PROSE = re.compile("|".join([rf"\n *{_STRINGS[0]}", "#.*", *_STRINGS]))
 
 
 @cache
 def versions() -> dict[str, str]:
     """Of Python, of the learners that are installed, and a digest of the part of stacker that decides results."""
-    files = [_PACKAGE / "folds.py", *(file for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))]
-    source = hashlib.sha256(b"".join(file.read_bytes() for file in files))
+    files = (file for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))
+    source = hashlib.sha256(bare_code("".join(file.read_text(encoding="utf-8") for file in files)).encode())
     found = {"python": "{}.{}".format(*sys.version_info), "stacker": source.hexdigest()[:12]}
     return found | {name: package.version for name in _LIBRARIES if (package := _installed(name))}
+
+
+def bare_code(source: str) -> str:
+    """Formatted source without comments, docstrings and blank lines. Parsing it would slow every command."""
+    code = _PROSE.sub(lambda found: "" if found[0][0] in "\n#" else found[0], "\n" + source)
+    return "\n".join(filter(None, map(str.rstrip, code.splitlines())))
 
 
 def _installed(name: str) -> metadata.Distribution | None:

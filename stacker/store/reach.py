@@ -22,7 +22,7 @@ Import = tuple[str, tuple[str, ...], int]
 _DATA_FILE = re.compile(r"\.([ct]sv|gz|zip|parquet|feather|xlsx|np[yz]|json|ya?ml|toml|pkl|pickle|joblib|pt)$")
 
 
-class Shipped:
+class ShippedModule:
     """Stands in for one of the user's modules in unpickled code. It is never put in `sys.modules`."""
 
     def __init__(self, scope: Scope) -> None:
@@ -30,7 +30,7 @@ class Shipped:
 
 
 def is_users_module(thing: Any) -> bool:
-    return isinstance(thing, Shipped) or (isinstance(thing, ModuleType) and is_users(thing.__name__))
+    return isinstance(thing, ShippedModule) or (isinstance(thing, ModuleType) and is_users(thing.__name__))
 
 
 def is_users_scope(scope: Scope) -> bool:
@@ -60,7 +60,7 @@ def enclosed(function: FunctionType) -> dict[int, Any]:
 
 
 @dataclass
-class Names:
+class CodeNames:
     """The names in some code and in the code nested in it. `bare` ones are used other than before a dot."""
 
     globals: set[str] = field(default_factory=set)
@@ -78,8 +78,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> Names:
-    names, dots = Names(), ("LOAD_ATTR", "LOAD_METHOD")
+def names_in(code: CodeType) -> CodeNames:
+    names, dots = CodeNames(), ("LOAD_ATTR", "LOAD_METHOD")
     for inner in _nested(code):
         names.texts |= {constant for constant in inner.co_consts if isinstance(constant, str)}
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
@@ -108,7 +108,7 @@ class Reach:
 
 
 @dataclass(frozen=True, eq=False)
-class Partly:
+class PartialModule:
     """A user's module of which only the attributes listed in `Reach.variables` are used."""
 
     module: Any
@@ -124,7 +124,7 @@ def reach(function: FunctionType) -> Reach:
         for name in sorted(wanted & scope.keys()):
             value = scope[name]
             narrow = is_users_module(value) and name not in names.bare and "__dict__" not in names.attributes
-            found.variables.append((scope, name, Partly(value) if narrow else value))
+            found.variables.append((scope, name, PartialModule(value) if narrow else value))
             if narrow and id(value) not in path:
                 follow(value.__dict__, names.attributes, (*path, id(value)))
 
@@ -136,7 +136,7 @@ def reach(function: FunctionType) -> Reach:
             continue
         with suppress(ImportError):
             module = importer(name, scope, None, taken, level)
-            found.imports[name, taken, level] = Partly(module) if taken else module
+            found.imports[name, taken, level] = PartialModule(module) if taken else module
             found.variables += [(vars(module), item, getattr(module, item)) for item in taken if hasattr(module, item)]
     return found
 

@@ -61,7 +61,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Label:
+class Alias:
     """What a name points to, and what the user has said about it since."""
 
     key: str
@@ -86,7 +86,7 @@ class Outcome:
     spec: bytes | None = None
 
 
-Saved = TypeVar("Saved", Record, Label)
+Saved = TypeVar("Saved", Record, Alias)
 
 
 def from_json(kind: type[Saved], saved: dict[str, Any]) -> Saved:

@@ -16,17 +16,17 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 
 from stacker.core import StackerError, log
+from stacker.store.backends import Backend, Content, FolderBackend, MemoryBackend, ReadOnlyError
 from stacker.store.documents import read_sealed, read_twin, seal, write_twin
 from stacker.store.reads import changed_reads
-from stacker.store.records import Columns, Label, Outcome, Record, from_json
-from stacker.store.shelves import Content, Folder, Memory, ReadOnlyError, Shelf
+from stacker.store.records import Alias, Columns, Outcome, Record, from_json
 
 T = TypeVar("T")
 
 _PREDICTOR, _SPEC = "predictor.pkl", "spec.pkl"
 
 
-class _Entry(NamedTuple):
+class _CachedRecord(NamedTuple):
     stamp: Hashable
     record: Record | None
     checksums: dict[str, int]
@@ -38,32 +38,32 @@ class Store:
     A candidate's `record.json` is written last and holds its files' checksums, so a candidate is whole or absent.
     """
 
-    def __init__(self, folder: Path, shelf: Shelf | None = None) -> None:
+    def __init__(self, folder: Path, backend: Backend | None = None) -> None:
         self.folder = folder
         self.key = folder.name
         self.workspace = folder.parent.parent
-        self.on_disk = shelf is None
-        self._shelf = shelf or Folder(folder)
-        self._entries: dict[str, _Entry] = {}
+        self.on_disk = backend is None
+        self._backend = backend or FolderBackend(folder)
+        self._entries: dict[str, _CachedRecord] = {}
         self._warned: set[str] = set()
         self._opened_with: dict[str, Columns] | None = None
 
     @classmethod
     def in_memory(cls, about: dict[str, Any] | None = None, key: str = "memory") -> Self:
         """A store that never touches the disk."""
-        store = cls(Path(key), Memory())
+        store = cls(Path(key), MemoryBackend())
         store.describe(about or {})
         return store
 
     @property
     def about(self) -> dict[str, Any]:
         """`name`, `metric`, `greater_is_better`, `task`, `n_rows`, `n_folds`, and the digests `data` and `folds`."""
-        return read_twin(self._shelf, "about.json") or {}
+        return read_twin(self._backend, "about.json") or {}
 
     def describe(self, about: dict[str, Any]) -> None:
         """Say what the store is about. What was said before stands."""
-        with self._shelf.locked():
-            write_twin(self._shelf, "about.json", about | self.about)
+        with self._backend.locked():
+            write_twin(self._backend, "about.json", about | self.about)
 
     def set_columns(self, features: Columns, hidden: Columns) -> None:
         """Note the data's columns as they are now. `hidden` are no features, but feature functions get them."""
@@ -80,31 +80,31 @@ class Store:
         key = outcome.record.key
         arrays = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
         files = {**arrays, _PREDICTOR: outcome.predictor, _SPEC: outcome.spec}
-        with self._shelf.locked():
+        with self._backend.locked():
             if (earlier := self.finished(key)) and not self.is_pruned(key):
                 return earlier
             checksums = {}
             for file, content in files.items():
                 if content is not None:
                     pieces = content if isinstance(content, list) else [content]
-                    self._shelf.write(_path(key, file), *pieces)
-                    checksums[file] = reduce(lambda so_far, piece: zlib.crc32(piece, so_far), pieces, 0)
+                    self._backend.write(_path(key, file), *pieces)
+                    checksums[file] = reduce(lambda so_far, result: zlib.crc32(result, so_far), pieces, 0)
             document = {"record": vars(outcome.record), "checksums": checksums, "name": name}
-            self._shelf.write(_path(key, "record.json"), seal(document))
+            self._backend.write(_path(key, "record.json"), seal(document))
             self._entries.pop(key, None)
         return outcome.record
 
     def _keys(self) -> list[str]:
         """Without what a file manager may have put beside them."""
-        return [key for key in self._shelf.listing("candidates") if key.isalnum()]
+        return [key for key in self._backend.listing("candidates") if key.isalnum()]
 
-    def _entry(self, key: str) -> _Entry:
-        stamp = self._shelf.stamp(file := _path(key, "record.json"))
+    def _entry(self, key: str) -> _CachedRecord:
+        stamp = self._backend.stamp(file := _path(key, "record.json"))
         if key not in self._entries or self._entries[key].stamp != stamp:
-            if (document := read_sealed(self._shelf, file)) is None:
-                self._entries[key] = _Entry(stamp, None, {})
+            if (document := read_sealed(self._backend, file)) is None:
+                self._entries[key] = _CachedRecord(stamp, None, {})
             else:
-                self._entries[key] = _Entry(stamp, from_json(Record, document["record"]), document["checksums"])
+                self._entries[key] = _CachedRecord(stamp, from_json(Record, document["record"]), document["checksums"])
         return self._entries[key]
 
     def record(self, key: str) -> Record | None:
@@ -113,7 +113,7 @@ class Store:
 
     def _read(self, key: str, file: str) -> Content | None:
         """The file's content, if it is what was written."""
-        written, content = self._entry(key).checksums.get(file), self._shelf.read(_path(key, file))
+        written, content = self._entry(key).checksums.get(file), self._backend.read(_path(key, file))
         return content if content is not None and zlib.crc32(content) == written else None
 
     def finished(self, key: str) -> Record | None:
@@ -156,34 +156,36 @@ class Store:
 
     def prune(self, keys: Iterable[str]) -> int:
         """Delete the fold models that these candidates do not need, and return the bytes freed. Predictions stay."""
-        with self._shelf.locked():
+        with self._backend.locked():
             unneeded = {key: self.record(key) for key in set(self._keys()) - set(self.under(keys))}
             files = [_path(key, _PREDICTOR) for key, record in unneeded.items() if not record or record.kind == "model"]
-            return sum(map(self._shelf.remove, files))
+            return sum(map(self._backend.remove, files))
 
     def is_pruned(self, key: str) -> bool:
         _, record, checksums = self._entry(key)
         had_models = record is not None and record.kind == "model" and _PREDICTOR in checksums
-        return had_models and self._shelf.stamp(_path(key, _PREDICTOR)) is None
+        return had_models and self._backend.stamp(_path(key, _PREDICTOR)) is None
 
-    def labels(self) -> dict[str, Label]:
+    def labels(self) -> dict[str, Alias]:
         """By name, in the order they were first given."""
-        written = self._shelf.stamp("spare/names.json") or self._shelf.stamp("names.json")
-        if (saved := read_twin(self._shelf, "names.json")) is None and written:
+        written = self._backend.stamp("spare/names.json") or self._backend.stamp("names.json")
+        if (saved := read_twin(self._backend, "names.json")) is None and written:
             return self._first_names()
-        return {name: from_json(Label, label) for name, label in (saved or {}).items()}
+        return {name: from_json(Alias, label) for name, label in (saved or {}).items()}
 
-    def _first_names(self) -> dict[str, Label]:
+    def _first_names(self) -> dict[str, Alias]:
         """The labels as far as the records know them."""
         self.warn_once(
             "damage",
             f"{self.folder / 'names.json'} and its spare copy are damaged. "
             "Candidates have their first names again; tags and public scores are lost.",
         )
-        labels: dict[str, Label] = {}
+        labels: dict[str, Alias] = {}
         records = filter(None, map(self.record, self._keys()))
         for record in sorted(records, key=lambda record: record.created):
-            _point(labels, read_sealed(self._shelf, _path(record.key, "record.json"))["name"] or record.key, record.key)
+            _point(
+                labels, read_sealed(self._backend, _path(record.key, "record.json"))["name"] or record.key, record.key
+            )
         return labels
 
     def warn_once(self, topic: str, message: str) -> None:
@@ -192,11 +194,11 @@ class Store:
         self._warned.add(topic)
 
     @contextmanager
-    def relabel(self) -> Iterator[dict[str, Label]]:
+    def relabel(self) -> Iterator[dict[str, Alias]]:
         """Edit the labels, one process at a time."""
-        with self._shelf.locked():
+        with self._backend.locked():
             yield (labels := self.labels())
-            write_twin(self._shelf, "names.json", {name: vars(label) for name, label in labels.items()})
+            write_twin(self._backend, "names.json", {name: vars(label) for name, label in labels.items()})
 
     def name(self, name: str, key: str) -> None:
         """Point a name at a key. What it pointed at stays, archived as `name@key`."""
@@ -235,7 +237,7 @@ class Store:
         """For messages."""
         return next((name for name, label in self.labels().items() if label.key == key), key)
 
-    def entries(self) -> dict[str, tuple[Label, Record]]:
+    def entries(self) -> dict[str, tuple[Alias, Record]]:
         """Every name's label and record, archived and failed ones too."""
         found = {name: (label, self.record(label.key)) for name, label in self.labels().items()}
         if lost := [repr(name) for name, (label, record) in found.items() if record is None and not label.archived]:
@@ -248,7 +250,7 @@ class Store:
         """Keep a copy of a candidate's submission file, whose name ends like `ending`; not if read-only."""
         copy = f"submissions/{hashlib.sha256(content).hexdigest()[:12]}{re.sub(r'[^.A-Za-z0-9]', '', ending)[-20:]}"
         with suppress(ReadOnlyError), self.relabel() as labels:
-            self._shelf.write(copy, content)
+            self._backend.write(copy, content)
             for name, label in labels.items():
                 if label.key == key and copy not in label.submissions:
                     labels[name] = replace(label, submissions=[*label.submissions, copy])
@@ -257,38 +259,38 @@ class Store:
         """Keep the text of a script or command, and return the digest that records refer to it by."""
         digest = hashlib.sha256(content := seal(text)).hexdigest()[:16]
         if self.recipe(digest) is None:
-            self._shelf.write(f"recipes/{digest}.json", content)
+            self._backend.write(f"recipes/{digest}.json", content)
         return digest
 
     def recipe(self, digest: str) -> str | None:
-        return read_sealed(self._shelf, f"recipes/{_word(digest)}.json")
+        return read_sealed(self._backend, f"recipes/{_word(digest)}.json")
 
     def note(self, topic: str) -> Any:
         """A small JSON document that another package keeps here, or `None`."""
-        return read_twin(self._shelf, f"notes/{_word(topic)}.json")
+        return read_twin(self._backend, f"notes/{_word(topic)}.json")
 
     def keep_note(self, topic: str, content: Any) -> None:
-        write_twin(self._shelf, f"notes/{_word(topic)}.json", content)
+        write_twin(self._backend, f"notes/{_word(topic)}.json", content)
 
     def extend_note(self, topic: str, entries: dict[str, Any]) -> None:
         """Add entries to a note that is a dict, without losing those of another process."""
-        with self._shelf.locked():
+        with self._backend.locked():
             self.keep_note(topic, (self.note(topic) or {}) | entries)
 
     def keep_functions(self, key: str, packed: bytes) -> None:
         """Keep the pickled feature functions behind an entry of the note "features"."""
         if self.functions(key) != packed:
-            self._shelf.write(f"functions/{_word(key)}.pkl", packed)
+            self._backend.write(f"functions/{_word(key)}.pkl", packed)
 
     def functions(self, key: str) -> bytes:
-        return bytes(self._shelf.read(f"functions/{_word(key)}.pkl") or b"")
+        return bytes(self._backend.read(f"functions/{_word(key)}.pkl") or b"")
 
     def keep_files(self, topic: str, version: str, write: Callable[[Path], None]) -> None:
         """Have `write` fill a folder, unless an intact copy of this version is there. In memory nothing is kept."""
         if not self.on_disk:
             return
         home = self.folder / _word(topic)
-        with self._shelf.locked():
+        with self._backend.locked():
             kept, folder = self.note(f"files-{topic}"), home / _word(version)
             if kept != {"version": version, "checksums": _checksums(folder)}:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -322,17 +324,17 @@ def _path(key: str, file: str) -> str:
     return f"candidates/{_word(key)}/{file}"
 
 
-def _point(labels: dict[str, Label], name: str, key: str) -> None:
+def _point(labels: dict[str, Alias], name: str, key: str) -> None:
     old = labels.get(name)
     if old and old.key == key:
         return
     if old:
         labels[f"{name}@{old.key[:6]}"] = replace(old, archived=True)
-    labels[name] = replace(labels.pop(f"{name}@{key[:6]}", Label(key)), key=key, archived=False)
+    labels[name] = replace(labels.pop(f"{name}@{key[:6]}", Alias(key)), key=key, archived=False)
 
 
 def _checksums(path: Path) -> dict[str, int]:
-    folder = Folder(path)
+    folder = FolderBackend(path)
     return {name: zlib.crc32(folder.read(name) or b"") for name in folder.listing("") if not name.startswith(".")}
 
 

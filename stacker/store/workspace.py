@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from stacker.core import StackerError
-from stacker.store.shelves import Folder
+from stacker.store.backends import FolderBackend
 from stacker.store.store import Store
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Workspace:
@@ -29,7 +29,7 @@ class Workspace:
     @staticmethod
     def in_memory() -> "Workspace":
         """One that never touches the disk, and holds only the store opened last."""
-        return _Unsaved()
+        return _MemoryWorkspace()
 
     def _marker(self) -> dict[str, Any]:
         """Plain JSON, so that every release can read the format. Empty if absent or damaged."""
@@ -42,10 +42,10 @@ class Workspace:
         """The store with this key, made if need be. It becomes the one that commands work on."""
         store = Store(self.root / "competitions" / key)
         store.describe(about)
-        with (shelf := Folder(self.root)).locked():
+        with (backend := FolderBackend(self.root)).locked():
             marker = {"format": FORMAT, "used": [*(other for other in self._used() if other != key), key]}
             if self._marker() != marker:
-                shelf.write("workspace.json", json.dumps(marker).encode())
+                backend.write("workspace.json", json.dumps(marker).encode())
         return store
 
     def _used(self) -> list[str]:
@@ -73,7 +73,7 @@ class Workspace:
         return stores[-1]
 
 
-class _Unsaved(Workspace):
+class _MemoryWorkspace(Workspace):
     def __init__(self) -> None:
         self.root = Path("memory")
         self._stores: list[Store] = []

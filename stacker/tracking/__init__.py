@@ -9,11 +9,11 @@ from stacker.lazy import on_first_use
 
 if TYPE_CHECKING:
     from stacker.tracking.export import export_model
-    from stacker.tracking.process import PROCESS
+    from stacker.tracking.sync_process import PROCESS
     from stacker.tracking.tracker import Tracker, sync
     from stacker.tracking.ui import serve_ui
 
-_HOMES = {"PROCESS": "process", "Tracker": "tracker", "export_model": "export", "serve_ui": "ui", "sync": "tracker"}
+_HOMES = {"PROCESS": "sync_process", "Tracker": "tracker", "export_model": "export", "serve_ui": "ui", "sync": "tracker"}
 
 __all__ = ["PROCESS", "Tracker", "export_model", "serve_ui", "sync"]
 

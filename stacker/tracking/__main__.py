@@ -40,7 +40,7 @@ def main() -> None:
     while request := sys.stdin.readline():
         _progress()
         folder, address, is_file = json.loads(request)
-        store, destination, problem, warning = Store(Path(folder)), Destination(address, is_file), "", ""
+        store, destination, data, warning = Store(Path(folder)), Destination(address, is_file), "", ""
         try:
             if store.about:
                 is_unusable = destination.belongs_to(store) and database.is_unusable(destination)
@@ -53,8 +53,8 @@ def main() -> None:
                 births[destination] = destination.birth()
                 mirrors[request].sync()
         except Exception as error:
-            problem = _cause(error)
-        print(json.dumps([problem, warning]), file=answers, flush=True)
+            data = _cause(error)
+        print(json.dumps([data, warning]), file=answers, flush=True)
         if not gc.isenabled():
             gc.freeze()
             gc.enable()

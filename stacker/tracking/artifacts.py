@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from stacker.store import Label, Record, Store
+from stacker.store import Alias, Record, Store
 from stacker.tracking.views import member_weights
 
 _STYLE = (
@@ -18,7 +18,7 @@ _STYLE = (
 )
 
 
-def write_artifacts(folder: Path, store: Store, label: Label, record: Record, runs: dict[str, str]) -> None:
+def write_artifacts(folder: Path, store: Store, label: Alias, record: Record, runs: dict[str, str]) -> None:
     """`runs` holds a run's id for each candidate's key."""
     if record.recipe and (recipe := store.recipe(record.recipe)):
         (folder / ("recipe.py" if "\n" in recipe else "recipe.txt")).write_text(recipe, encoding="utf-8")

@@ -15,7 +15,7 @@ import pandas as pd
 from stacker.core import StackerError
 from stacker.store.origins import versions
 from stacker.tracking.destination import OFFLINE
-from stacker.tracking.process import import_path
+from stacker.tracking.sync_process import import_path
 
 _TRIAL = """
 import pickle, sys
@@ -23,7 +23,7 @@ before = set(sys.modules)
 predictor, example = pickle.load(sys.stdin.buffer)
 predictor.predict(example)
 loaded = set(sys.modules)
-if processes := sys.modules.get("stacker.training.processes"):
+if processes := sys.modules.get("stacker.parallel.processes"):
     # On macOS a worker has predicted with PyTorch. A job that names it goes to the same worker.
     loaded |= processes.local_workers(1).submit(lambda *_: set(sys.modules), None, "torch", threads=1).result()
 print("\\n", *{name.partition(".")[0] for name in loaded - before})

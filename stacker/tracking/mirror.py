@@ -13,7 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from stacker.store import Label, Record, Store
+from stacker.store import Alias, Record, Store
 from stacker.tracking import database
 from stacker.tracking.artifacts import write_artifacts
 from stacker.tracking.destination import NOTE, Destination
@@ -82,7 +82,7 @@ class Mirror:
             database.relocate(self.destination, experiment.experiment_id, experiment.artifact_location, location)
         return experiment.experiment_id
 
-    def _write(self, entries: dict[str, tuple[Label, Record]]) -> None:
+    def _write(self, entries: dict[str, tuple[Alias, Record]]) -> None:
         about, trials = self.store.about, defaultdict(list)
         for _, record in entries.values():
             if record.study:
@@ -131,18 +131,18 @@ class Mirror:
         if self.shown.get(run_id) == view:
             return
         run = self._revive(run_id)
-        held, unfinished = run.data, run.info.status == "RUNNING"
-        if attach and held.tags.get(FILES) != view.tags[FILES]:
+        valid, unfinished = run.data, run.info.status == "RUNNING"
+        if attach and valid.tags.get(FILES) != view.tags[FILES]:
             with tempfile.TemporaryDirectory() as folder:
                 attach(Path(folder))
                 self.client.log_artifacts(run_id, folder)
         # Once a run has a description it is the user's to edit.
-        wanted = {name: value for name, value in view.tags.items() if name != DESCRIPTION or name not in held.tags}
-        for name in (name for name, value in wanted.items() if value is None and name in held.tags):
+        wanted = {name: value for name, value in view.tags.items() if name != DESCRIPTION or name not in valid.tags}
+        for name in (name for name, value in wanted.items() if value is None and name in valid.tags):
             self.client.delete_tag(run_id, name)
-        tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, held.tags.get(name))]
-        params = [Param(name, value) for name, value in view.params.items() if name not in held.params]
-        metrics = _changed(view.metrics, held.metrics)
+        tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, valid.tags.get(name))]
+        params = [Param(name, value) for name, value in view.params.items() if name not in valid.params]
+        metrics = _changed(view.metrics, valid.metrics)
         if unfinished:
             metrics += [Metric("held_out_loss", loss, int(view.end * 1000), step) for step, loss in view.curve]
         if metrics or params or tags:
@@ -153,8 +153,8 @@ class Mirror:
         self.progress()
 
 
-def _changed(wanted: dict[str, float | None], held: dict[str, float]) -> list[Metric]:
+def _changed(wanted: dict[str, float | None], valid: dict[str, float]) -> list[Metric]:
     """MLflow cannot remove a metric, so one that no longer has a value becomes NaN."""
-    now, held = int(time.time() * 1000), {name: value for name, value in held.items() if not math.isnan(value)}
-    changed = {name: value for name, value in wanted.items() if value != held.get(name)}
+    now, valid = int(time.time() * 1000), {name: value for name, value in valid.items() if not math.isnan(value)}
+    changed = {name: value for name, value in wanted.items() if value != valid.get(name)}
     return [Metric(name, math.nan if value is None else float(value), now, 0) for name, value in changed.items()]

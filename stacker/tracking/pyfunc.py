@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 from mlflow.pyfunc import PythonModel
 
-from stacker.inference import made_with, unpack
+from stacker.engine.nodes import unpack
+from stacker.engine.upgrades import made_with
 
 
 class ExportedModel(PythonModel):

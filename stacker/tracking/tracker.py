@@ -6,9 +6,9 @@ from threading import Event, Lock, Thread
 
 from stacker.core import StackerError, log
 from stacker.store import Store
-from stacker.store.shelves import Folder, ReadOnlyError
+from stacker.store.backends import FolderBackend, ReadOnlyError
 from stacker.tracking.destination import Destination, without_passwords
-from stacker.tracking.process import PROCESS
+from stacker.tracking.sync_process import PROCESS
 
 # Seconds between syncs, so that changes are batched. The pause doubles with each failure.
 _PAUSE, _LONGEST_PAUSE = 1.0, 30.0
@@ -23,12 +23,12 @@ def _sync(store: Store, destination: Destination) -> None:
     try:
         if not store.about or destination.is_current(store):
             return
-        Folder(store.folder).check_writable()
-        if not (problem := PROCESS.ask(store, destination)):
+        FolderBackend(store.folder).check_writable()
+        if not (data := PROCESS.ask(store, destination)):
             return
     except sqlite3.DatabaseError as error:
-        problem = str(error)
-    cause = without_passwords(problem).splitlines()[0][:300].rstrip(".")
+        data = str(error)
+    cause = without_passwords(data).splitlines()[0][:300].rstrip(".")
     raise StackerError(
         f"MLflow at {destination} was not updated ({cause}). Nothing is lost: the next run or `stacker ui` catches up."
     )

@@ -10,7 +10,7 @@ from typing import Any
 from stacker.core import StackerError, log
 from stacker.store import Store, Workspace
 from stacker.tracking.destination import NOTE, OFFLINE, Destination
-from stacker.tracking.process import PROCESS
+from stacker.tracking.sync_process import PROCESS
 from stacker.tracking.tracker import sync
 from stacker.tracking.views import LEADERBOARD
 

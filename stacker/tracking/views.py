@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from stacker.store import Label, Record, Weights
+from stacker.store import Alias, Record, Weights
 
 KEY, FILES, DESCRIPTION = "stacker.key", "stacker.files", "mlflow.note.content"
 # The name of the experiment's saved view: its columns and sort order.
@@ -60,7 +60,7 @@ def study_view(trials: list[Record], about: dict[str, Any]) -> View:
     )
 
 
-def candidate_view(label: Label, record: Record, about: dict[str, Any], experiment: str, runs: dict[str, str]) -> View:
+def candidate_view(label: Alias, record: Record, about: dict[str, Any], experiment: str, runs: dict[str, str]) -> View:
     """`runs` holds a run's id for each candidate's and study's key."""
     members = {name: runs[key] for name, key in record.members.items() if key in runs}
     tags = {

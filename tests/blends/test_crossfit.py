@@ -68,10 +68,10 @@ def run(blend, P, target, splits, table=None, metric=None):
 @every_case
 def test_a_fold_never_sees_its_own_targets_and_a_row_never_its_batch(blend, kind, make):
     (P, target), splits, table = make(kind, n=150, weighted=True), k_fold(150), table_of(150)
-    held, values = splits.blend_pairs[0][1], target.values.copy()
-    values[held] = values[held[::-1]]
+    valid, values = splits.blend_pairs[0][1], target.values.copy()
+    values[valid] = values[valid[::-1]]
     oof, fitted = run(blend, P, target, splits)
-    assert_array_equal(oof[held], run(blend, P, replace(target, values=values), splits).oof[held])
+    assert_array_equal(oof[valid], run(blend, P, replace(target, values=values), splits).oof[valid])
 
     fitted = pickle.loads(pickle.dumps(fitted))
     members = [P[:, t] if t in fitted.used else None for t in range(4)]

@@ -10,8 +10,8 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 from stacker import blends, metrics
-from stacker.blends.quadratic import Bounds, minimise
-from stacker.blends.squares import Squares
+from stacker.blends._solvers.least_squares import SquaredLoss
+from stacker.blends._solvers.quadratic import Bounds, minimise
 from stacker.core import Splits, Table
 
 
@@ -152,8 +152,8 @@ def test_kept_sums_serve_a_new_member_and_never_other_data(kind, make, tmp_path,
     expected = [cross_fit(blend, P, each, meta=meta).oof for each in (target, other)]
     cross_fit(blend, P[:, [4, 0, 3, 1]], target, meta=meta, sums=sums)
     np.savez(tmp_path / "sums.npz", **sums)
-    sums, asked, gram = dict(np.load(tmp_path / "sums.npz")), [], Squares._gram
-    monkeypatch.setattr(Squares, "_gram", lambda self, cell, new: asked.append(new) or gram(self, cell, new))
+    sums, asked, gram = dict(np.load(tmp_path / "sums.npz")), [], SquaredLoss._gram
+    monkeypatch.setattr(SquaredLoss, "_gram", lambda self, cell, new: asked.append(new) or gram(self, cell, new))
 
     assert_allclose(cross_fit(blend, P, target, meta=meta, sums=sums).oof, expected[0], atol=1e-4)
     assert asked and all(new == [2] for new in asked)
@@ -182,5 +182,5 @@ def test_a_wide_fwls_matches_least_squares_on_the_products(make):
 def test_margins_past_the_memory_limit_are_sampled(make, monkeypatch):
     P, target = make("multiclass", n=6000)
     whole = blends.Linear().cross_validate(P, target.values).score
-    monkeypatch.setattr("stacker.blends.curved._MOST_BYTES", P.size)
+    monkeypatch.setattr("stacker.blends._solvers.newton._MAX_BYTES", P.size)
     assert whole < blends.Linear().cross_validate(P, target.values).score < 1.01 * whole

@@ -2,7 +2,7 @@ import pytest
 
 from stacker import Competition, Folds, models
 from stacker.cli.commands import invoke
-from stacker.training import thread_workers
+from stacker.parallel.threads import thread_workers
 from tests import samples
 
 

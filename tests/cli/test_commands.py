@@ -137,6 +137,6 @@ def test_help_and_the_leaderboard_import_nothing_heavy(stacker, comp):
 
 @pytest.mark.parametrize("command", ["submit", "record-lb linear 0.9", "prune"])
 def test_commands_that_fit_nothing_encode_no_rows(comp, stacker, monkeypatch, command):
-    monkeypatch.setattr("stacker.competition.setting.pose", None)
+    monkeypatch.setattr("stacker.workflow.setup.encode_competition", None)
 
     assert stacker(*command.split())[0] == 0

@@ -2,7 +2,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from stacker import Competition, Folds, models
-from stacker.training import thread_workers
+from stacker.parallel.threads import thread_workers
 from tests import samples
 
 

@@ -57,12 +57,12 @@ def test_adversarial_validation_names_the_column_that_drifts(make):
 def test_the_holdout_is_scored_but_never_seen(make, zoo, tmp_path):
     comp = make(metric="auc").with_holdout(0.25)
     best = zoo(comp)[0]
-    held = TRAIN[~TRAIN["id"].astype(str).isin(comp.dataset.train_ids)]
+    valid = TRAIN[~TRAIN["id"].astype(str).isin(comp.dataset.train_ids)]
 
     audit = Competition.open(tmp_path / "work").audit()
 
-    assert (len(held), len(best.oof)) == (75, 225)
-    assert audit["holdout"].item() == pytest.approx(roc_auc_score(held["y"] == "yes", best.predict(held)))
+    assert (len(valid), len(best.oof)) == (75, 225)
+    assert audit["holdout"].item() == pytest.approx(roc_auc_score(valid["y"] == "yes", best.predict(valid)))
     with pytest.raises(StackerError, match="with_holdout"):
         make().audit(zoo(make())[0])
 
@@ -74,6 +74,6 @@ def test_the_holdout_takes_whole_groups_or_the_latest_rows(make, zoo):
     assert grouped.dataset.train["tenure"].nunique() == 9
     ids = timed.dataset.train_ids.astype(int)
     assert (ids.max(), timed.splits.ordered) == (224, True)
-    assert all(ids[fit].max(initial=-1) < ids[held].min() for fit, held in timed.splits.blend_pairs)
+    assert all(ids[fit].max(initial=-1) < ids[valid].min() for fit, valid in timed.splits.blend_pairs)
     zoo(timed)
     assert timed.blend(blends.Linear()).score > 0.9

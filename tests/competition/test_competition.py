@@ -8,9 +8,9 @@ from sklearn.metrics import median_absolute_error, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from stacker import Competition, Folds, StackerError, blends, features, models
-from stacker.competition import predicting
+from stacker.parallel.threads import thread_workers
 from stacker.store import Workspace
-from stacker.training import thread_workers
+from stacker.workflow import submitting
 from tests import samples
 
 
@@ -68,7 +68,7 @@ def test_each_submission_form_follows_the_sample_and_the_answers(make, zoo, tmp_
 
     assert list(written) == list(sample)
     assert_array_equal(written["id"], sample["id"])
-    assert_array_equal(predicting.submission(comp.recommended, test)["id"].astype(int), sample["id"])
+    assert_array_equal(submitting.submission(comp.recommended, test)["id"].astype(int), sample["id"])
     if allowed:
         assert set(written["y"]) <= allowed
         assert (written["y"].str.split().str[0] == answers["y"]).mean() > 0.7

@@ -37,7 +37,7 @@ def dates(numbers):
 
 
 def spans(comp, numbers):
-    return [(numbers[fit].max(), numbers[held].min(), numbers[held].max()) for fit, held in comp.splits.pairs]
+    return [(numbers[fit].max(), numbers[valid].min(), numbers[valid].max()) for fit, valid in comp.splits.pairs]
 
 
 TIMES = {
@@ -113,9 +113,9 @@ def test_other_entities_in_test_get_group_folds_by_the_coarsest(make, spell):
     comp = make(**data, folds=None)
 
     patients = data["train"]["patient"].to_numpy()
-    assert all(not set(patients[fit]) & set(patients[held]) for fit, held in comp.splits.pairs)
+    assert all(not set(patients[fit]) & set(patients[valid]) for fit, valid in comp.splits.pairs)
     assert not comp.splits.ordered
-    assert "patient" not in comp.problem.train.names
+    assert "patient" not in comp.data.train.names
 
 
 def test_few_groups_give_as_many_folds_and_more_are_refused(make):
@@ -133,7 +133,7 @@ def test_copies_stay_in_one_fold_only_if_test_lacks_them(make):
 
     def shares_copies(data):
         x = data["train"]["x"].to_numpy()
-        return [bool(set(x[fit]) & set(x[held])) for fit, held in make(**data, folds=None).splits.pairs]
+        return [bool(set(x[fit]) & set(x[valid])) for fit, valid in make(**data, folds=None).splits.pairs]
 
     assert not any(shares_copies(apart))
     assert all(shares_copies(shared))
@@ -164,8 +164,8 @@ def test_inferred_folds_carry_over_and_can_be_changed(make):
     data = split(rows.assign(sold=dates(rows["number"])), rows["number"] >= 110)
     first = make(**data, folds=None)
     assert {make(**data, folds=again).store.key for again in (None, {"time": "sold"})} == {first.store.key}
-    assert [len(held) for _, held in make(**data, folds={"n": 3}).splits.pairs] == [30] * 3
-    assert [len(held) for _, held in make(**data, folds=None).with_holdout(0.3).splits.pairs] == [30] * 3
+    assert [len(valid) for _, valid in make(**data, folds={"n": 3}).splits.pairs] == [30] * 3
+    assert [len(valid) for _, valid in make(**data, folds=None).with_holdout(0.3).splits.pairs] == [30] * 3
 
 
 @pytest.mark.parametrize("in_test", ["nothing", "first day", "zeros"])
@@ -176,7 +176,7 @@ def test_a_lag_that_test_cannot_have_is_no_feature(make, said, tmp_path, in_test
     comp = make(**split(rows.assign(day=rows["number"], lag=lag), later), folds=None)
 
     assert "'lag' is filled in train but not in test" in said.text
-    assert "lag" not in Competition.open(tmp_path / "work").problem.train.names
+    assert "lag" not in Competition.open(tmp_path / "work").data.train.names
     assert root_mean_squared_error(rows["y"][later], comp.train(models.Linear(knots=0)).test) < 1.3
 
 

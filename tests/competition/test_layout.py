@@ -14,7 +14,7 @@ def with_column(name, values):
 
 
 def keeps_groups_apart(comp, groups):
-    return all(not set(groups[fit]) & set(groups[held]) for fit, held in comp.splits.pairs)
+    return all(not set(groups[fit]) & set(groups[valid]) for fit, valid in comp.splits.pairs)
 
 
 @pytest.mark.parametrize("as_values", [False, True])
@@ -23,7 +23,7 @@ def test_a_fold_column_is_never_a_feature(make, zoo, tmp_path, as_values):
     comp = make(**data, folds=Folds.from_column(data["train"]["kfold"] if as_values else "kfold"))
 
     for again in (comp, make(**data, folds=None), Competition.open(tmp_path / "work")):
-        assert "kfold" not in again.problem.train.names
+        assert "kfold" not in again.data.train.names
         assert_array_equal(again.splits.pairs[1][1], np.arange(1, 300, 4))
     assert zoo(comp)[0].predict(TEST).shape == (100,)
 
@@ -31,8 +31,8 @@ def test_a_fold_column_is_never_a_feature(make, zoo, tmp_path, as_values):
 def test_a_group_column_is_a_feature_only_if_test_shares_groups(make):
     apart = make(**with_column("user", lambda ids: ids // 10), folds=Folds(3, group="user"))
     shared = make(**with_column("user", lambda ids: ids % 30), folds=Folds(3, group="user"))
-    assert "user" not in apart.problem.train.names
-    assert "user" in shared.problem.train.names
+    assert "user" not in apart.data.train.names
+    assert "user" in shared.data.train.names
 
 
 @pytest.mark.parametrize("again", [None, {}, {"seed": 3}, {"group": "tenure"}])
@@ -53,7 +53,7 @@ def test_another_number_of_folds_keeps_the_groups(make, group):
 def test_time_folds_outlive_a_change_of_rows(make):
     make(folds=Folds(3, time="id"))
     comp = make(train=TRAIN[:250], folds=None)
-    assert [fit.max() < held.min() for fit, held in comp.splits.pairs] == [True] * 3
+    assert [fit.max() < valid.min() for fit, valid in comp.splits.pairs] == [True] * 3
 
 
 def test_folds_that_cannot_be_carried_over_are_refused_not_dropped(make):
@@ -65,7 +65,7 @@ def test_folds_that_cannot_be_carried_over_are_refused_not_dropped(make):
 def test_dates_as_ids_order_time_folds_by_date_not_by_spelling(make):
     days = pd.Series(pd.date_range("2020-01-01", periods=400).strftime("%d/%m/%Y"))
     comp = make(**with_column("id", lambda ids: days[ids]), folds=Folds(3, time="id"))
-    assert all(fit.max() < held.min() for fit, held in comp.splits.pairs)
+    assert all(fit.max() < valid.min() for fit, valid in comp.splits.pairs)
 
 
 def test_damaged_group_folds_do_not_turn_into_plain_ones(make):

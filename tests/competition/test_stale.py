@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 
 from stacker import Competition, Folds, StackerError, blends, features, metrics, models
-from stacker.training import thread_workers
+from stacker.parallel.threads import thread_workers
 from tests import samples
 
 TRAIN, TEST, _ = samples.frames("regression", n=90)

@@ -9,9 +9,9 @@ import pytest
 
 from stacker.core import StackerError, resources
 from stacker.data.limits import free_memory
-from stacker.training import limits
-from stacker.training.workers import cores_for
-from tests.samples import problem
+from stacker.engine import capacity
+from stacker.parallel.workers import cores_for
+from tests.samples import data
 
 V1, V2 = "4:memory:/slurm/job\n3:cpu,cpuacct:/slurm/job\n0::/\n", "0::/slurm/job\n"
 
@@ -86,9 +86,9 @@ def test_free_memory_is_what_a_process_limit_leaves():
 
 
 def test_a_process_limit_holds_for_each_worker_and_not_for_their_sum(monkeypatch):
-    task = problem("regression")
-    monkeypatch.setattr(limits, "process_headroom", lambda: 2 * task.train.values.nbytes)
-    limits.check_memory(task, 50)
-    monkeypatch.setattr(limits, "process_headroom", lambda: task.train.values.nbytes // 2)
+    task = data("regression")
+    monkeypatch.setattr(capacity, "process_headroom", lambda: 2 * task.train.values.nbytes)
+    capacity.check_memory(task, 50)
+    monkeypatch.setattr(capacity, "process_headroom", lambda: task.train.values.nbytes // 2)
     with pytest.raises(StackerError, match=r"needs at least .* in one process.*ulimit"):
-        limits.check_memory(task, 1)
+        capacity.check_memory(task, 1)

@@ -4,7 +4,7 @@ import pytest
 
 from stacker.core import StackerError
 from stacker.data import Dataset
-from stacker.outside import rows
+from stacker.external import row_matching
 
 
 def tables(stores=(1, 2, 10), depts=(1, 2, 11, 12)):
@@ -48,8 +48,10 @@ def test_id_columns_may_stand_apart(with_sample):
 
     found = dataset.submission(test["Sales"].to_numpy(), "values")
     assert found.to_dict("list") == (expected[::-1] if with_sample else expected).to_dict("list")
-    wanted = rows.Rows(dataset.test_ids, np.arange(len(test)), (dataset.id_name,), True, key=dataset.key)
-    assert rows.read(found[::-1], wanted, "test").to_dict("list") == {"Sales": test["Sales"].tolist()}
+    wanted = row_matching.ExpectedRows(
+        dataset.test_ids, np.arange(len(test)), (dataset.id_name,), True, key=dataset.key
+    )
+    assert row_matching.read(found[::-1], wanted, "test").to_dict("list") == {"Sales": test["Sales"].tolist()}
 
 
 def test_columns_that_fit_in_either_order_must_be_named():

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from stacker.data import Dataset
-from stacker.outside import rows
+from stacker.external import row_matching
 
 KEPT = [True, False, True, True]
 
@@ -60,5 +60,5 @@ def test_the_mask_is_saved(tmp_path):
     ],
 )
 def test_imported_predictions_may_cover_the_unlabelled_rows(oof):
-    wanted = rows.Rows(np.array(["0", "2", "3"]), np.arange(3), ("id",), False, np.array(KEPT))
-    assert rows.read(oof, wanted, "oof").iloc[:, 0].tolist() == [0.1, 0.3, 0.4]
+    wanted = row_matching.ExpectedRows(np.array(["0", "2", "3"]), np.arange(3), ("id",), False, np.array(KEPT))
+    assert row_matching.read(oof, wanted, "oof").iloc[:, 0].tolist() == [0.1, 0.3, 0.4]

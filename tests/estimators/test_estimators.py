@@ -61,7 +61,7 @@ def test_the_mean_blend_is_the_mean_of_every_members_fold_models():
     members, cv = [make_pipeline(Ridge()), make_pipeline(KNeighborsRegressor())], KFold(3)
     model = StackerRegressor(members, blend=blends.Mean(), cv=cv, n_jobs=1).fit(X, Y)
     each = np.array([[clone(m).fit(X[fit], Y[fit]).predict(X) for m in members] for fit, _ in cv.split(X)])
-    oof = np.concatenate([each[k].mean(axis=0)[held] for k, (_, held) in enumerate(cv.split(X))])
+    oof = np.concatenate([each[k].mean(axis=0)[valid] for k, (_, valid) in enumerate(cv.split(X))])
     assert_allclose(model.predict(X), each.mean(axis=(0, 1)), atol=1e-6)
     assert_allclose(model.oof_, oof, atol=1e-4)
     assert model.cv_score_ == pytest.approx(np.sqrt(np.mean((oof - Y) ** 2)))
@@ -176,9 +176,9 @@ def test_by_default_nothing_is_written_printed_or_tracked(tmp_path):
 import sys
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
-import stacker.estimators.base
-from stacker.training.processes import LocalWorkers
-stacker.estimators.base.thread_workers = lambda jobs: LocalWorkers(2)  # Processes, even on one core.
+import stacker.estimators.base_stacker
+from stacker.parallel.processes import LocalWorkers
+stacker.estimators.base_stacker.thread_workers = lambda jobs: LocalWorkers(2)  # Processes, even on one core.
 X, y = load_iris(return_X_y=True)
 assert stacker.StackerClassifier([GaussianNB()]).fit(X, y).score(X, y) > 0.9
 assert "mlflow" not in sys.modules

@@ -12,9 +12,9 @@ from sklearn.naive_bayes import MultinomialNB
 from stacker import Competition, StackerClassifier, StackerRegressor, blends, models
 from stacker.core import StackerError
 from stacker.data import Dataset
-from stacker.data.sheet import SparseRows
+from stacker.data.raw_table import SparseRows
+from stacker.parallel.threads import thread_workers
 from stacker.store import Workspace
-from stacker.training import thread_workers
 
 Y = np.arange(60) % 2
 

@@ -8,7 +8,7 @@ from sklearn.feature_selection import SelectKBest
 
 from stacker import Folds, StackerError, features, models
 from stacker.folds import inner_ids
-from tests.samples import cross_fit, frames, problem, problem_of, with_other_targets
+from tests.samples import cross_fit, data, frames, problem_of, with_other_targets
 
 STEPS = [
     features.TargetEncode(order=3, counts=True),
@@ -32,18 +32,18 @@ MODEL = models.LightGBM(n_estimators=10, min_child_samples=5)
 @pytest.mark.parametrize("step", STEPS, ids=repr)
 @pytest.mark.parametrize("kind", ["binary", "multiclass"])
 def test_a_fold_never_sees_its_own_targets(step, kind):
-    task = problem(kind)
-    held = task.splits.pairs[0][1]
+    task = data(kind)
+    valid = task.splits.pairs[0][1]
 
-    before, after = (cross_fit(version, MODEL, [step]).oof for version in (task, with_other_targets(task, held)))
+    before, after = (cross_fit(version, MODEL, [step]).oof for version in (task, with_other_targets(task, valid)))
 
-    assert_array_equal(before[held], after[held])
+    assert_array_equal(before[valid], after[valid])
     assert not np.array_equal(before, after)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=repr)
 def test_a_row_is_transformed_alone_as_in_a_batch(step):
-    task = problem()
+    task = data()
     transform = step.fit_step(task.train, task.target, 0)[1]
 
     assert_allclose(transform(task.test.take(np.array([99]))).values, transform(task.test).values[99:], atol=1e-6)
@@ -51,7 +51,7 @@ def test_a_row_is_transformed_alone_as_in_a_batch(step):
 
 @pytest.mark.parametrize("folds", [Folds(3), Folds(3, group="tenure"), Folds(3, time="tenure")])
 def test_target_encoding_matches_a_plain_loop(folds):
-    task = problem("regression", folds=folds)
+    task = data("regression", folds=folds)
     frame, y, ids = task.train.frame, task.target.y, inner_ids(task.train, 10, 0)
 
     table, transform = features.TargetEncode(["city", "b"], order=2, smoothing=3).fit_step(task.train, task.target, 0)
@@ -68,7 +68,7 @@ def test_target_encoding_matches_a_plain_loop(folds):
 
 
 def test_counts_are_of_other_fit_rows():
-    task = problem()
+    task = data()
     sizes = task.train.frame["city"].astype(str).value_counts()
 
     table, transform = features.Count("city").fit_step(task.train, task.target, 0)
@@ -82,7 +82,7 @@ def test_counts_are_of_other_fit_rows():
     "step", [features.TargetEncode(order=2), features.Neighbours(["a", "b"]), features.TextScore("city")], ids=repr
 )
 def test_a_fit_row_does_not_see_its_own_target(step):
-    task = problem("regression")
+    task = data("regression")
     changed = replace(task.target, values=task.target.values + 100 * (np.arange(300) == 5)[:, None])
 
     before, after = (step.fit_step(task.train, target, 0)[0].values[5] for target in (task.target, changed))
@@ -102,7 +102,7 @@ def test_arithmetic_finds_the_ratio_behind_the_target():
 
 
 def test_an_unknown_column_is_named():
-    task = problem()
+    task = data()
 
     with pytest.raises(StackerError, match="Did you mean 'city'"):
         features.Count("City").fit_step(task.train, task.target, 0)

@@ -43,8 +43,8 @@ def test_scores_are_ridge_regressions_on_other_rows(folds):
     task = reviews(folds=folds)
     table, transform = features.TextScore().fit_step(task.train, task.target, 0)
     (fit, new), y, expected = reference(task), task.target.y, np.full(300, np.nan)
-    for some, held in inner_pairs(task.train, 5, 0):
-        expected[held] = Ridge(2).fit(fit[some].toarray(), y[some]).predict(fit[held].toarray())
+    for some, valid in inner_pairs(task.train, 5, 0):
+        expected[valid] = Ridge(2).fit(fit[some].toarray(), y[some]).predict(fit[valid].toarray())
 
     assert_allclose(table.values[:, -1], expected, atol=0.03)
     assert_allclose(

@@ -14,10 +14,10 @@ def classes(seed, size, n=300, weighted=False, shift=0.0):
     """Calibrated probabilities, and classes drawn from them."""
     rng = np.random.default_rng(seed)
     odds = np.exp(1.5 * rng.normal(size=(n, size)) - shift * np.arange(size))
-    chances = odds / odds.sum(axis=1, keepdims=True)
-    y = (chances.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1, keepdims=True)
+    proba = odds / odds.sum(axis=1, keepdims=True)
+    y = (proba.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1, keepdims=True)
     task = Task("binary" if size == 2 else "multiclass", tuple(range(size)))
-    return Target(task, y * 1.0, rng.uniform(0, 3, n) if weighted else None), chances[:, 1:] if size == 2 else chances
+    return Target(task, y * 1.0, rng.uniform(0, 3, n) if weighted else None), proba[:, 1:] if size == 2 else proba
 
 
 def folds(n):
@@ -135,8 +135,8 @@ def test_cut_points_turn_a_regression_into_its_levels():
 def test_a_fold_is_decided_without_its_own_targets():
     (target, p), metric, splits = classes(0, 2, n=600, shift=3), metrics.get("f1"), folds(600)
     expected = [
-        metric.score(target.take(held), p[held], metric.fit_decision(target.take(fit), p[fit]))
-        for fit, held in splits.blend_pairs
+        metric.score(target.take(valid), p[valid], metric.fit_decision(target.take(fit), p[fit]))
+        for fit, valid in splits.blend_pairs
     ]
     assert metrics.cross_score(metric, target, p, splits).fold_scores == expected
 

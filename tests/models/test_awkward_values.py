@@ -15,7 +15,7 @@ from xgboost import XGBRegressor
 from stacker import features, models
 from stacker.core import Table, Target, Task
 from stacker.features.cleaning import target_bounds
-from tests.samples import cross_fit, frames, problem, problem_of
+from tests.samples import cross_fit, data, frames, problem_of
 from tests.zoo import ZOO, installed, model_for
 
 REGRESSION = Task("regression")
@@ -68,14 +68,14 @@ def test_a_large_unit_or_a_placeholder_does_not_flatten_its_column(name, spoil):
     train, test, _ = frames("regression")
     spoilt = problem_of(train.assign(a=spoil(train["a"])), test)
 
-    errors = [cross_fit(task, *CANDIDATES[name]).oof - task.target.values for task in (problem("regression"), spoilt)]
+    errors = [cross_fit(task, *CANDIDATES[name]).oof - task.target.values for task in (data("regression"), spoilt)]
 
     assert np.abs(errors[1]).mean() < 1.2 * np.abs(errors[0]).mean()
 
 
 @pytest.mark.parametrize("name", [*OWN, "steps"])
 def test_the_scales_of_target_and_weights_do_not_matter(name):
-    task, weight = problem("regression", n=150), np.random.default_rng(0).uniform(0.5, 1.5, 150)
+    task, weight = data("regression", n=150), np.random.default_rng(0).uniform(0.5, 1.5, 150)
     model, steps = CANDIDATES["linear"][0] if name == "steps" else CANDIDATES[name][0], CANDIDATES[name][1]
 
     plain, tiny = (
@@ -88,7 +88,7 @@ def test_the_scales_of_target_and_weights_do_not_matter(name):
 
 @pytest.mark.parametrize("name", CANDIDATES)
 def test_neither_features_nor_targets_of_weightless_rows_count(name):
-    task, void = problem("regression", n=150), np.arange(150) % 3 == 0
+    task, void = data("regression", n=150), np.arange(150) % 3 == 0
     task = replace(task, target=replace(task.target, weight=1.0 - void))
     values = task.train.values.copy()
     values[void, 0] += 50
@@ -100,7 +100,7 @@ def test_neither_features_nor_targets_of_weightless_rows_count(name):
 
 @pytest.mark.parametrize("name", [*OWN, "no_weights", "pipeline"])
 def test_light_rows_hardly_teach(name):
-    task, light = problem("regression"), np.arange(300) % 2 == 0
+    task, light = data("regression"), np.arange(300) % 2 == 0
     target = Target(REGRESSION, task.target.values + 6 * light[:, None], np.where(light, 0.01, 1))
 
     assert abs((cross_fit(replace(task, target=target), *CANDIDATES[name]).oof - task.target.values).mean()) < 0.6
@@ -117,7 +117,7 @@ def test_neighbours_are_averaged_by_weight():
 
 @pytest.mark.parametrize("name", [*OWN, "linear_path", "steps"])
 def test_a_wild_target_does_little_harm_under_an_absolute_error(name):
-    task = problem("regression", metric="mae")
+    task = data("regression", metric="mae")
     values = task.target.values.copy()
     values[[5, 6]] = [[1e9], [-1e7]]
     model, steps = CANDIDATES.get(name, (models.Linear(), []))

@@ -9,8 +9,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeRegressor
 
 from stacker import Folds, StackerError, features, models
-from stacker.core import Context, Part, Table
-from tests.samples import cross_fit, problem
+from stacker.core import Context, FoldData, Table
+from tests.samples import cross_fit, data
 
 
 def arrays(seed=0, n=120):
@@ -80,11 +80,11 @@ def test_groups_are_drawn_whole():
 
 
 def test_copies_of_a_row_do_not_reveal_its_target_to_an_encoder():
-    task, seen = problem("regression"), []
+    task, seen = data("regression"), []
     spy = models.Function(
         lambda frame, y: seen.append(np.corrcoef(frame["mean(a)"] + frame["b"].isna(), y)[0, 1]) or len
     )
-    part = Part(task.train, task.target, steps=(features.TargetEncode("a", smoothing=0),))
+    part = FoldData(task.train, task.target, steps=(features.TargetEncode("a", smoothing=0),))
 
     models.Bagged(spy, 2).fit([part], Context())
 
@@ -94,17 +94,17 @@ def test_copies_of_a_row_do_not_reveal_its_target_to_an_encoder():
 def test_a_competition_records_the_out_of_bag_score_except_for_time_folds():
     bagged = models.Bagged(DecisionTreeRegressor(), 12)
 
-    record = cross_fit(problem("regression", metric="rmsle"), bagged).record
-    in_time = cross_fit(problem("regression", folds=Folds(2, time="id")), bagged).record
+    record = cross_fit(data("regression", metric="rmsle"), bagged).record
+    in_time = cross_fit(data("regression", folds=Folds(2, time="id")), bagged).record
 
     assert record.params["out_of_bag_score"] == pytest.approx(record.score, rel=0.2)
     assert "out_of_bag_score" not in in_time.params
 
 
 def test_a_passed_deadline_keeps_the_fits_that_are_done():
-    task = problem()
+    task = data()
 
-    fit = models.Bagged(models.Linear(alpha=1.0), 5).fit([Part(task.train, task.target)], Context(deadline=1.0))
+    fit = models.Bagged(models.Linear(alpha=1.0), 5).fit([FoldData(task.train, task.target)], Context(deadline=1.0))
 
     assert fit.cut_short
     assert len(fit.predictors[0].predictors) == 1

@@ -13,10 +13,10 @@ from scipy.special import expit, softmax
 from sklearn.metrics import mean_squared_error, roc_auc_score
 
 from stacker import StackerError, models
-from stacker.core import Column, Context, Part, Table, Target, Task
+from stacker.automl.search_spaces import space_for
+from stacker.core import Column, Context, FoldData, Table, Target, Task
 from stacker.models import CatBoost, LightGBM, XGBoost
-from stacker.search.spaces import space_for
-from tests.samples import cross_fit, problem
+from tests.samples import cross_fit, data
 
 _rng = np.random.default_rng(0)
 X = pd.DataFrame(_rng.normal(size=(500, 3)).round(3), columns=list("abc")).assign(k=_rng.integers(0, 5, 500))
@@ -48,9 +48,9 @@ def fit(model, kind, scale=1.0, weight=None, teacher=None, **context):
     task, y = TARGETS[kind]
     table = Table(X.to_numpy(np.float64), tuple(map(Column, X)), margin=teacher)
     target = Target(task, scale * y[:, None], weight)
-    part = Part(table.take(TRAIN), target.take(TRAIN), table.take(VALID), target.take(VALID))
+    part = FoldData(table.take(TRAIN), target.take(TRAIN), table.take(VALID), target.take(VALID))
     done = model.fit([part], Context(**context))
-    return done, done.predictors[0].predict(part.held).squeeze()
+    return done, done.predictors[0].predict(part.valid).squeeze()
 
 
 def error(kind, predictions):
@@ -299,7 +299,7 @@ def test_margins_go_through_the_objectives_link(family, loss):
 
 
 def test_from_margins_takes_a_teacher_that_predicts_below_zero():
-    task = problem("regression")
+    task = data("regression")
     task = replace(task, target=replace(task.target, values=np.maximum(task.target.values - 20, 0)))
     teacher = models.Linear(knots=0, alpha=1.0)
 
@@ -385,10 +385,10 @@ def test_what_cannot_be_honoured_is_refused(family, kind, params, message):
 def test_a_fold_without_a_class_or_without_weight_leaves_the_round_to_the_others(family, params):
     task, y = TARGETS["binary"]
     table, target = Table.of_numbers(X.to_numpy()), Target(task, y[:, None])
-    whole = Part(table.take(TRAIN), target.take(TRAIN), table.take(VALID), target.take(VALID))
+    whole = FoldData(table.take(TRAIN), target.take(TRAIN), table.take(VALID), target.take(VALID))
     negative = VALID[y[VALID] == 0]
-    one_class = replace(whole, held=table.take(negative), held_target=target.take(negative))
-    weightless = replace(whole, held_target=replace(whole.held_target, weight=np.zeros(200)))
+    one_class = replace(whole, valid=table.take(negative), valid_target=target.take(negative))
+    weightless = replace(whole, valid_target=replace(whole.valid_target, weight=np.zeros(200)))
     model = family(learning_rate=0.3, max_depth=2, **params)
 
     alone, together = (model.fit(parts, Context()) for parts in ([whole], [one_class, weightless, whole]))
@@ -398,7 +398,7 @@ def test_a_fold_without_a_class_or_without_weight_leaves_the_round_to_the_others
 
 def test_catboost_takes_a_label_that_a_fold_never_sees():
     pytest.importorskip("catboost")
-    task = problem("multilabel")
+    task = data("multilabel")
     values = np.column_stack([task.target.values[:, 0], np.arange(300) == 7])
 
     outcome = cross_fit(replace(task, target=replace(task.target, values=values)), CatBoost(n_estimators=20, eta=0.3))

@@ -7,31 +7,31 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stacker import Folds
-from tests.samples import KINDS, cross_fit, frames, node_of, problem, problem_of, with_other_targets
+from tests.samples import KINDS, cross_fit, data, frames, node_of, problem_of, with_other_targets
 from tests.zoo import installed, model_for
 
 
 @pytest.fixture(params=installed())
 def pick(request):
-    return lambda problem: model_for(request.param, problem.target.task)
+    return lambda data: model_for(request.param, data.target.task)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_learns_and_a_fold_never_sees_its_own_targets(pick, kind):
-    clean = problem(kind)
-    held = clean.splits.pairs[1][1]
+    clean = data(kind)
+    valid = clean.splits.pairs[1][1]
 
     before = cross_fit(clean, pick(clean))
-    after = cross_fit(with_other_targets(clean, held), pick(clean))
+    after = cross_fit(with_other_targets(clean, valid), pick(clean))
 
     assert clean.target.loss(before.oof) < 0.85 * clean.target.loss(np.tile(clean.target.mean, (300, 1)))
-    assert_array_equal(before.oof[held], after.oof[held])
+    assert_array_equal(before.oof[valid], after.oof[valid])
     assert not np.array_equal(before.oof, after.oof)
 
 
 @pytest.mark.parametrize("kind", ["multiclass", "regression"])
 def test_the_stored_model_predicts_one_row_as_it_did_in_the_batch(pick, kind):
-    task = problem(kind)
+    task = data(kind)
     outcome = cross_fit(task, pick(task), refit=0.5)
 
     last = node_of(outcome).predict(task.test.take(np.array([99])))
@@ -55,7 +55,7 @@ def test_a_class_with_one_row_keeps_its_column(pick, labels):
 
 
 def test_rows_without_weight_do_not_teach(pick):
-    clean = problem("regression", n=400)
+    clean = data("regression", n=400)
     spoilt = np.arange(400) % 2 == 0
     target = replace(clean.target, values=clean.target.values + 6 * spoilt[:, None], weight=1.0 - spoilt)
 
@@ -65,7 +65,7 @@ def test_rows_without_weight_do_not_teach(pick):
 
 
 def test_time_folds_leave_the_first_rows_unpredicted(pick):
-    task = problem(folds=Folds(3, time="id"))
+    task = data(folds=Folds(3, time="id"))
 
     oof = cross_fit(task, pick(task), refit=1).oof[:, 0]
 

@@ -19,7 +19,7 @@ from sklearn.tree import ExtraTreeClassifier
 from stacker import Folds, StackerError, features, models
 from stacker.core import Target
 from stacker.features.cloning import seeded_clone
-from tests.samples import cross_fit, frames, node_of, problem, problem_of, with_other_targets
+from tests.samples import cross_fit, data, frames, node_of, problem_of, with_other_targets
 from tests.zoo import pipeline
 
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
@@ -55,7 +55,7 @@ class Bare:
         return self.model.predict_proba(X)
 
 
-@pytest.mark.parametrize("make", [problem, with_rare_class])
+@pytest.mark.parametrize("make", [data, with_rare_class])
 def test_a_classifier_without_classes_gives_its_probabilities(make):
     assert_allclose(cross_fit(make(), Bare()).oof, cross_fit(make(), LogisticRegression()).oof)
 
@@ -68,12 +68,12 @@ def forwarding(frame, y):
 @pytest.mark.parametrize("name", [*BOOSTERS, "function"])
 def test_a_fold_may_lack_a_class(name):
     task = with_rare_class()
-    held = next(held for _, held in task.splits.pairs if 7 in held)
+    valid = next(valid for _, valid in task.splits.pairs if 7 in valid)
 
     oof = cross_fit(task, models.Function(forwarding) if name == "function" else booster(name, n_estimators=10)).oof
 
-    assert not oof[held, 1].any()
-    assert (oof[held].argmax(axis=1) == task.target.codes[held]).mean() > 0.55
+    assert not oof[valid, 1].any()
+    assert (oof[valid].argmax(axis=1) == task.target.codes[valid]).mean() > 0.55
 
 
 @pytest.mark.parametrize("labels", [(1, 2), ("no", "yes")])
@@ -89,7 +89,7 @@ def test_class_weights_go_by_label(labels):
     assert_allclose(named, coded)
     assert named.mean() < 0.4
     with pytest.raises(StackerError, match="class_weight names 'maybe'"):
-        cross_fit(problem(), LogisticRegression(class_weight={"maybe": 2}))
+        cross_fit(data(), LogisticRegression(class_weight={"maybe": 2}))
 
 
 @pytest.mark.parametrize("library", BOOSTERS)
@@ -98,19 +98,19 @@ def test_early_stopping_stops_without_the_folds_own_targets(library, wrap, tmp_p
     monkeypatch.chdir(tmp_path)
     task = with_rare_class()
     model = wrap(booster(library, n_estimators=300, learning_rate=0.5, early_stopping_rounds=3))
-    held = task.splits.pairs[1][1]
+    valid = task.splits.pairs[1][1]
 
-    before, after = cross_fit(task, model), cross_fit(with_other_targets(task, held), model)
+    before, after = cross_fit(task, model), cross_fit(with_other_targets(task, valid), model)
 
     fitted = node_of(before)._unpacked[0].predictor.estimator
     assert (fitted[-1] if wrap is pipeline else fitted).get_params()["n_estimators"] < 100
     assert (before.oof.argmax(axis=1) == task.target.codes).mean() > 0.65
-    assert_array_equal(before.oof[held], after.oof[held])
+    assert_array_equal(before.oof[valid], after.oof[valid])
     assert not list(tmp_path.iterdir())
 
 
 def test_weights_reach_an_inner_estimator_that_takes_none():
-    task, light = problem(metric="auc"), np.arange(300) % 2 == 0
+    task, light = data(metric="auc"), np.arange(300) % 2 == 0
     spoilt = Target(task.target.task, np.abs(task.target.values - light[:, None]), np.where(light, 0.01, 1))
 
     oof = cross_fit(replace(task, target=spoilt), CalibratedClassifierCV(KNeighborsClassifier(15), cv=2)).oof
@@ -124,7 +124,7 @@ def test_a_function_as_objective_gives_probabilities():
         return proba - y, proba * (1 - proba)
 
     own, built_in = (
-        cross_fit(problem(), booster("lightgbm", n_estimators=5, objective=objective, boost_from_average=False)).oof
+        cross_fit(data(), booster("lightgbm", n_estimators=5, objective=objective, boost_from_average=False)).oof
         for objective in (logistic, "binary")
     )
 
@@ -145,7 +145,7 @@ def test_a_function_as_objective_gives_probabilities():
     ],
 )
 def test_seeds_vary_and_repeat(make):
-    task = problem(n=90)
+    task = data(n=90)
 
     one, two, again = (cross_fit(task, models.Seeds(make(), n)).oof for n in (1, 2, 2))
 
@@ -178,7 +178,7 @@ def test_sparse_features_arrive(model):
 @pytest.mark.parametrize("model", [pipeline(LogisticRegression()), models.Function(forwarding)])
 def test_sparse_features_that_cannot_arrive_are_refused(model):
     with pytest.raises(StackerError, match=r"sparse.*components=32"):
-        cross_fit(problem(), model, features.Tfidf("city"))
+        cross_fit(data(), model, features.Tfidf("city"))
 
 
 def test_parameters_that_name_columns_mean_the_users_columns():
@@ -198,7 +198,7 @@ def test_parameters_that_name_columns_mean_the_users_columns():
 def test_catboost_takes_its_categories_by_name():
     model = booster("catboost", n_estimators=20, cat_features=["city", "tenure"], early_stopping_rounds=3)
 
-    assert cross_fit(problem(metric="auc"), model).record.score > 0.9
+    assert cross_fit(data(metric="auc"), model).record.score > 0.9
 
 
 def test_what_cannot_be_honoured_is_refused():
@@ -207,4 +207,4 @@ def test_what_cannot_be_honoured_is_refused():
 
     for model, message in [(frozen, "already fitted"), (pipeline(frozen), "already fitted"), (stopping, "stop early")]:
         with pytest.raises(StackerError, match=message):
-            cross_fit(problem(), model)
+            cross_fit(data(), model)

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from stacker import features, models
 from stacker.models.kernel import solving
-from stacker.models.kernel.metric import Geometry
-from stacker.training.devices import gpu_works
+from stacker.models.kernel.metric_learning import LearnedMetric
+from stacker.parallel.devices import gpu_works
 from tests import zoo
-from tests.samples import KINDS, cross_fit, problem
+from tests.samples import KINDS, cross_fit, data
 
 torch = pytest.importorskip("torch")
 
@@ -52,9 +52,9 @@ def recording(graph, **options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_replayed_step_trains_the_same_network(kind, monkeypatch):
-    from stacker.models.network import graph, training
+    from stacker.models.network import graph, schedule
 
-    task, network = problem(kind), zoo.ZOO["network"].with_params(depth=2)
+    task, network = data(kind), zoo.ZOO["network"].with_params(depth=2)
     # The pairs make a category that is large enough to be embedded.
     steps = [features.Categories(["tenure", "city"], order=2)]
     expected = cross_fit(task, network, steps)
@@ -62,7 +62,7 @@ def test_a_replayed_step_trains_the_same_network(kind, monkeypatch):
     stream = partial(SimpleNamespace, wait_stream=lambda other: None)
     cuda = SimpleNamespace(Stream=stream, current_stream=stream, stream=nullcontext, CUDAGraph=Graph, graph=recording)
     monkeypatch.setattr(graph, "torch", SimpleNamespace(cuda=cuda))
-    monkeypatch.setattr(training, "repeatable", lambda work, device: graph.repeatable(work, "cuda"))
+    monkeypatch.setattr(schedule, "repeatable", lambda work, device: graph.repeatable(work, "cuda"))
     monkeypatch.setattr(Graph, "replays", 0)
 
     assert_array_equal(cross_fit(task, network, steps).oof, expected.oof)
@@ -73,7 +73,7 @@ def test_a_replayed_step_trains_the_same_network(kind, monkeypatch):
 def test_torch_solves_a_kernel_cell_as_lapack_does(last):
     rng = np.random.default_rng(last)
     points, y = rng.normal(size=(60, 4)).astype(np.float32), rng.normal(size=(60, 2)).astype(np.float32)
-    geometry, diagonal = Geometry(np.ones(4), 0.5, 0.1), rng.uniform(1.05, 1.5, 60)
+    geometry, diagonal = LearnedMetric(np.ones(4), 0.5, 0.1), rng.uniform(1.05, 1.5, 60)
 
     for solve in (solving.with_lapack, partial(solving.with_torch, device="cpu")):
         assert solve(geometry, points, -diagonal, y, last) is None
@@ -92,7 +92,7 @@ def test_catboost_is_given_only_what_it_can_do_on_a_gpu(monkeypatch):
 
     monkeypatch.setattr(catboost, "CatBoost", on_the_cpu)
     for metric in ("rmse", "mae"):
-        cross_fit(problem("regression", metric=metric), models.CatBoost(n_estimators=3, rsm=0.5), device="cuda")
+        cross_fit(data("regression", metric=metric), models.CatBoost(n_estimators=3, rsm=0.5), device="cuda")
 
     assert {(p["loss_function"], p.get("task_type"), p.get("rsm")) for p in asked} == {
         ("RMSE", "GPU", None),
@@ -100,7 +100,7 @@ def test_catboost_is_given_only_what_it_can_do_on_a_gpu(monkeypatch):
     }
     for params in ({"subsample": 0.7}, {"monotone_constraints": {"a": 1}}, {"task_type": "CPU"}):
         asked.clear()
-        cross_fit(problem(), models.CatBoost(n_estimators=3, **params), device="cuda")
+        cross_fit(data(), models.CatBoost(n_estimators=3, **params), device="cuda")
         expected = ("GPU", "Bernoulli") if "subsample" in params else (None, None)
         assert (asked[0].get("task_type"), asked[0].get("bootstrap_type")) == expected
 
@@ -109,7 +109,7 @@ def test_catboost_is_given_only_what_it_can_do_on_a_gpu(monkeypatch):
 @pytest.mark.parametrize("name", sorted({"xgboost", "catboost", "kernel", "network"} & set(zoo.installed())))
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_real_gpu_scores_like_the_cpu(name, kind):
-    task = problem(kind, n=1000)
+    task = data(kind, n=1000)
     cpu, gpu = (cross_fit(task, zoo.ZOO[name], device=device).record.score for device in ("cpu", "cuda"))
 
     assert gpu < 1.25 * cpu

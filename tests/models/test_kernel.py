@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 
-from stacker.models.kernel.cells import Solver
-from stacker.models.kernel.metric import Geometry, _gradients
+from stacker.models.kernel.metric_learning import LearnedMetric, _gradients
+from stacker.models.kernel.partition import KernelSolver
 
 
 def covariance(a, b, smooth):
@@ -32,8 +32,8 @@ def test_gradients_match_finite_differences(seed):
 def test_a_cell_is_kernel_ridge_and_its_checks_leave_one_out():
     rng = np.random.default_rng(0)
     points, y, new = rng.normal(size=(40, 3)), rng.normal(size=(40, 1)), rng.normal(size=(5, 3))
-    geometry = Geometry(np.ones(3), 0.5, 0.1)
-    solver = Solver(points.astype(np.float32), y, np.ones(40), geometry, 100, 4, rng, [])
+    geometry = LearnedMetric(np.ones(3), 0.5, 0.1)
+    solver = KernelSolver(points.astype(np.float32), y, np.ones(40), geometry, 100, 4, rng, [])
 
     def ridge(rows, at):
         matrix = covariance(points[rows], points[rows], 0.5) + 0.1 * np.eye(len(rows))

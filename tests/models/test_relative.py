@@ -9,13 +9,13 @@ from sklearn import metrics as sk
 from sklearn.linear_model import Ridge
 
 from stacker import metrics, models
-from tests.samples import cross_fit, node_of, problem
+from tests.samples import cross_fit, data, node_of
 
 BOOSTER = models.LightGBM(learning_rate=0.2, min_child_samples=5)
 
 
 def with_target(change, metric):
-    task = problem("regression")
+    task = data("regression")
     target = replace(task.target, values=change(task.target.values - 20))
     return replace(task, target=target, metric=metrics.get(metric))
 

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from stacker import Folds, StackerError, models
-from stacker.core import Context, Part
-from tests.samples import cross_fit, problem, problem_of
+from stacker.core import Context, FoldData
+from tests.samples import cross_fit, data, problem_of
 
 
 def numbers(n, seed, noise=False):
@@ -62,7 +62,7 @@ def test_a_pipeline_matches_cross_val_predict():
 def test_the_shared_round_gives_what_fixing_it_gives(family):
     if family is models.CatBoost and not find_spec("catboost"):
         pytest.skip("its extra is not installed")
-    task = problem("multiclass")
+    task = data("multiclass")
 
     chosen = cross_fit(task, family(learning_rate=0.3))
     fixed = cross_fit(task, family(learning_rate=0.3, n_estimators=chosen.record.rounds))
@@ -73,15 +73,15 @@ def test_the_shared_round_gives_what_fixing_it_gives(family):
 
 @pytest.mark.parametrize("family", [models.LightGBM, models.XGBoost])
 def test_threads_do_not_change_the_result(family):
-    task = problem()
+    task = data()
 
     assert_allclose(cross_fit(task, family(), threads=2).oof, cross_fit(task, family()).oof, atol=1e-6)
 
 
 def test_a_fit_stopped_by_the_clock_is_whole_and_says_so():
-    task = problem()
+    task = data()
     parts = [
-        Part(task.train.take(a), task.target.take(a), task.train.take(b), task.target.take(b))
+        FoldData(task.train.take(a), task.target.take(a), task.train.take(b), task.target.take(b))
         for a, b in task.splits.pairs
     ]
 
@@ -103,4 +103,4 @@ def test_a_misspelt_parameter_is_named():
     with pytest.raises(StackerError, match="Did you mean 'n_neighbors'"):
         models.KNN(n_neighbours=3)
     with pytest.raises(StackerError, match="Did you mean 'num_lea"):
-        cross_fit(problem(), models.LightGBM(num_leeves=3))
+        cross_fit(data(), models.LightGBM(num_leeves=3))

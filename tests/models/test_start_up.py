@@ -6,9 +6,9 @@ import pytest
 
 from stacker import models
 from stacker.core import Context
-from stacker.training import Spec
-from stacker.training.loop import fit_piece
-from tests.samples import problem
+from stacker.engine.cross_validation import fit_folds
+from stacker.engine.spec import Spec
+from tests.samples import data
 
 NETWORK = models.Network(width=8, depth=1, epochs=2, early_stopping=False)
 
@@ -17,9 +17,9 @@ NETWORK = models.Network(width=8, depth=1, epochs=2, early_stopping=False)
 @pytest.mark.parametrize("model", [NETWORK, models.Seeds(NETWORK, 2)], ids=["one", "seeds"])
 def test_a_slow_start_does_not_cut_the_network_short(slow, model, monkeypatch):
     pytest.importorskip("torch")
-    from stacker.models.network.trainer import Trainer
+    from stacker.models.network.trainer import NetworkTrainer
 
-    owner, now = models.Network if slow == "start_up" else Trainer, [1000.0]
+    owner, now = models.Network if slow == "start_up" else NetworkTrainer, [1000.0]
     real = getattr(owner, slow)
 
     def slow_at_first(*arguments):
@@ -29,7 +29,7 @@ def test_a_slow_start_does_not_cut_the_network_short(slow, model, monkeypatch):
     monkeypatch.setattr(owner, slow, slow_at_first)
     monkeypatch.setattr(time, "time", lambda: now[0])
 
-    fit = fit_piece(problem(n=90), Spec.of(model), [0, 1, 2], Context(deadline=1100.0)).fit
+    fit = fit_folds(data(n=90), Spec.of(model), [0, 1, 2], Context(deadline=1100.0)).fit
 
     assert not fit.cut_short
     assert [done for done, _ in fit.curve] == list(range(1, 21))

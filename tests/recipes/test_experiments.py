@@ -38,13 +38,13 @@ def test_bagging_bends_lines_helps_only_the_unstable_and_can_estimate_its_error(
 
 def test_in_sample_blends_and_flexible_blenders_overfit(experiment):
     errors = experiment("overfitting", "--repeats", 3).errors
-    inside, held = errors.loc["in-sample"], errors.loc["held-out"]
+    inside, valid = errors.loc["in-sample"], errors.loc["held-out"]
     for blend in ("best", "linear"):
         assert inside["apparent"][blend] < 0.1 * inside["test"][blend]
-        assert held["test"][blend] < 0.85 * inside["test"][blend]
-    flexible = held.loc["any: a full tree"]
-    assert flexible["apparent"] < held["apparent"]["linear"] and flexible["test"] > 1.2 * held["test"]["linear"]
-    assert held["cross-fitted"].to_numpy() == pytest.approx(held["test"].to_numpy(), rel=0.15)
+        assert valid["test"][blend] < 0.85 * inside["test"][blend]
+    flexible = valid.loc["any: a full tree"]
+    assert flexible["apparent"] < valid["apparent"]["linear"] and flexible["test"] > 1.2 * valid["test"]["linear"]
+    assert valid["cross-fitted"].to_numpy() == pytest.approx(valid["test"].to_numpy(), rel=0.15)
 
 
 def test_for_each_of_the_three_reasons_the_mean_beats_even_the_best_member(experiment):

@@ -3,18 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stacker import search
+from stacker.engine.blend_jobs import blend
+from stacker.engine.session import Session
+from stacker.leaderboard import ranking
+from stacker.parallel.processes import local_workers
 from stacker.store import Outcome, Record, Workspace
-from stacker.training import Session, local_workers
-from stacker.training.blending import blend
-from tests.samples import problem
+from tests.samples import data
 
 
 class Scene:
     """A competition whose models are the truth plus noise, with real blends of them."""
 
     def __init__(self, folder, kind="binary", name="churn", posed=None, **keywords):
-        self.problem = posed = posed or problem(kind, **keywords)
+        self.data = posed = posed or data(kind, **keywords)
         about = {"name": name, "metric": posed.metric.name, "greater_is_better": posed.metric.greater_is_better}
         about |= {"task": posed.target.task.kind, "n_rows": len(posed.target), "n_folds": len(posed.splits.pairs)}
         self.store = Workspace(folder).store("key", about)
@@ -23,16 +24,16 @@ class Scene:
         self.shared = self.rng.normal(size=posed.target.matrix.shape)
 
     def add(self, name, noise=1.0, family="LightGBM", **fields):
-        target = self.problem.target
+        target = self.data.target
         oof = target.task.inverse_link(target.matrix + 0.5 * self.shared + self.rng.normal(0, noise, self.shared.shape))
-        test = oof[: len(self.problem.test)].copy()
-        oof[np.setdiff1d(np.arange(len(oof)), self.problem.splits.covered)] = np.nan
+        test = oof[: len(self.data.test)].copy()
+        oof[np.setdiff1d(np.arange(len(oof)), self.data.splits.covered)] = np.nan
         record = Record(f"key{len(self.store.labels())}", "model", family, seconds=self.rng.lognormal(), **fields)
-        self.store.put(Outcome(record) if record.error else self.problem.outcome(record, oof, test))
+        self.store.put(Outcome(record) if record.error else self.data.outcome(record, oof, test))
         self.store.name(name, record.key)
 
     def blend(self, name, spec, members=None):
-        return blend(self.session, spec, search.members(self.store, members), name)
+        return blend(self.session, spec, ranking.members(self.store, members), name)
 
     def publish(self, scores):
         with self.store.relabel() as labels:
@@ -40,7 +41,7 @@ class Scene:
 
     @property
     def arguments(self):
-        return self.problem, self.store, search.leaderboard(self.store)
+        return self.data, self.store, ranking.leaderboard(self.store)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def test_a_gaps_standard_error_is_that_of_the_paired_row_losses(scene):
     made.add("far", 2.0)
     evidence = Evidence(*made.arguments, "a")
 
-    a, b = (np.abs(made.store.predictions(key, "oof") - made.problem.target.values) for key in ("key0", "key1"))
+    a, b = (np.abs(made.store.predictions(key, "oof") - made.data.target.values) for key in ("key0", "key1"))
     assert evidence.errors.own == pytest.approx(a.std() / len(a) ** 0.5, rel=0.25)
     assert evidence.errors.gaps["b"] == pytest.approx((a - b).std() / len(a) ** 0.5, rel=0.25)
     assert (evidence.verdict("b"), evidence.verdict("far")) == ("level", "worse")

@@ -59,7 +59,7 @@ def test_every_task_and_kind_of_fold_gets_every_plot(scene, tmp_path, kind, keyw
         made.add(f"model {name}")
     made.blend("mix", spec)
     page = written(made, tmp_path)
-    assert plots_in(page) == FULL | {"residuals" if made.problem.target.task.is_regression else "calibration"}
+    assert plots_in(page) == FULL | {"residuals" if made.data.target.task.is_regression else "calibration"}
     assert not re.search(r"\bnan\b", page)
 
 
@@ -77,5 +77,5 @@ def test_the_users_own_metric_is_never_called(scene, tmp_path):
     made = scene("regression")
     made.add("a")
     made.add("b")
-    made.problem = replace(made.problem, metric=metrics.custom(lambda y, p: 1 / 0, greater_is_better=False, name="own"))
+    made.data = replace(made.data, metric=metrics.custom(lambda y, p: 1 / 0, greater_is_better=False, name="own"))
     assert "contribution" in plots_in(written(made, tmp_path))

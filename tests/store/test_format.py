@@ -1,6 +1,7 @@
 """Today's code gives the first release's answers from that release's workspace, which `make_format1.py` wrote."""
 
 import json
+import pickletools
 import shutil
 import sys
 import tarfile
@@ -13,8 +14,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stacker import Competition, Folds, blends
-from stacker.inference import unpack
-from stacker.training.threads import thread_workers
+from stacker.engine.nodes import _pickle_in, unpack
+from stacker.parallel.threads import thread_workers
 
 ARCHIVE = Path(__file__).with_name("format1.tar.xz")
 with tarfile.open(ARCHIVE) as archive:
@@ -112,7 +113,14 @@ def test_its_pruned_candidate_is_trained_again(extract):
     assert not comp.store.is_pruned(pruned.record.key)
 
 
-def test_every_kind_of_model_in_it_can_be_trained_again_after_pruning(extract):
+def modules_named(packed):
+    """The package's modules that a stored node or its fold models name."""
+    pickles = [_pickle_in(each) for each in (packed, *getattr(unpack(packed), "folds", ()))]
+    texts = (text for each in pickles for _, text, _ in pickletools.genops(each) if isinstance(text, str))
+    return {text for text in texts if text.startswith("stacker.")}
+
+
+def test_every_kind_of_model_in_it_can_be_trained_again_and_then_names_no_module(extract):
     """The values are not compared, since a later release may train better."""
     root = extract("binary")
     comp = reopen(root)
@@ -121,6 +129,10 @@ def test_every_kind_of_model_in_it_can_be_trained_again_after_pruning(extract):
         if comp[name].record.kind == "model" and name != "own_columns":  # That one needs its recipe's with_features.
             found = comp[name].predict(root / "binary/new.csv")
             assert found.shape == np.shape(answer["new"]) and np.isfinite(found).all(), name
+            assert modules_named(comp.store.predictor(comp[name].record.key)) == {"stacker.stored"}, name
+    for blend in blends.BY_NAME.keys() - {"any", "calibrate"}:
+        key = comp.blend(blends.BY_NAME[blend](), comp.select(kind="model", top=2)).record.key
+        assert modules_named(comp.store.predictor(key)) == {"stacker.stored"}, blend
 
 
 def test_the_same_files_find_their_candidates_in_it(extract):

@@ -1,5 +1,5 @@
 """A Gaussian process whose metric is learnt, on numpy and scipy."""
 
-from stacker.models.kernel.model import Kernel
+from stacker.models.kernel.kernel_ridge import Kernel
 
 __all__ = ["Kernel"]

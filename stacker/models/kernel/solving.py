@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from stacker.models.kernel.metric import Geometry
+from stacker.models.kernel.metric_learning import LearnedMetric
 
 # The coefficients, and the last diagonal block of the lower factor. `None` if the matrix is not positive definite.
 Solution = tuple[np.ndarray, np.ndarray] | None
 
 
-def with_lapack(geometry: Geometry, points: np.ndarray, diagonal: np.ndarray, y: np.ndarray, last: int) -> Solution:
+def with_lapack(
+    geometry: LearnedMetric, points: np.ndarray, diagonal: np.ndarray, y: np.ndarray, last: int
+) -> Solution:
     from scipy.linalg import lapack
 
     covariance = geometry.kernel(points, points)
@@ -19,7 +21,7 @@ def with_lapack(geometry: Geometry, points: np.ndarray, diagonal: np.ndarray, y:
 
 
 def with_torch(
-    geometry: Geometry, points: np.ndarray, diagonal: np.ndarray, y: np.ndarray, last: int, *, device: str
+    geometry: LearnedMetric, points: np.ndarray, diagonal: np.ndarray, y: np.ndarray, last: int, *, device: str
 ) -> Solution:
     import torch
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from stacker.core import Context, Fit, Part, require
+from stacker.core import Context, FitResult, FoldData, require
+from stacker.models.early_stopping import IterativeModel
 from stacker.models.gpu import torch_device
-from stacker.models.rounds import InStep
 
 
-class Network(InStep):
+class Network(IterativeModel):
     """A multilayer perceptron on periodic embeddings, with averaged weights; all folds train as one batched model.
 
     epochs : the length of the learning-rate schedule. A round is a twentieth of it.
@@ -43,9 +43,9 @@ class Network(InStep):
     def fixed_rounds(self) -> int | None:
         return None if self.params["early_stopping"] else ROUNDS
 
-    def fit_rounds(self, parts: Sequence[Part], context: Context) -> Fit:
+    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
         require("torch", "nn")
-        from stacker.models.network.training import train
+        from stacker.models.network.schedule import train
 
         return train(parts, self.params, context, ROUNDS)
 

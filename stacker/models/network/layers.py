@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from stacker.core import Table, Target, Task
 from stacker.features.scaling import Scaler, deviation
-from stacker.models.base import refuse_sparse
+from stacker.models.learner import refuse_sparse
 
 Weights = dict[str, torch.Tensor]
 _ONE_HOT = 24
@@ -20,7 +20,7 @@ _PER_NUMBER = 4
 
 
 @dataclass(frozen=True)
-class Encoder:
+class NetworkEncoder:
     """One fold's inputs and target scale.
 
     Numbers get periodic embeddings. Ranks and indicators go in as they are. Large categories get learnt
@@ -37,7 +37,7 @@ class Encoder:
     emphasis: np.ndarray
 
     @classmethod
-    def fit(cls, table: Table, target: Target, log: bool, emphasis: np.ndarray) -> "Encoder":
+    def fit(cls, table: Table, target: Target, log: bool, emphasis: np.ndarray) -> "NetworkEncoder":
         refuse_sparse("Network", table)
         levels, used = {}, 0
         for i, column in enumerate(table.columns):
@@ -50,7 +50,7 @@ class Encoder:
         spread = deviation(target.values) if task.is_regression else np.ones(1)
         exponential = bool(log and task.is_regression and low.min() >= 0 and centre.min() > 0)
         bounds = low - (high - low) / 4, high + (high - low) / 4
-        return cls(Scaler.fit(table, most_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds, emphasis)
+        return cls(Scaler.fit(table, max_levels=_ONE_HOT), levels, task, centre, spread, exponential, bounds, emphasis)
 
     def __call__(self, table: Table) -> list[torch.Tensor]:
         """Numbers, plain inputs and level codes, each `(n_rows, width)`."""
@@ -75,7 +75,7 @@ class Encoder:
         return values.clip(*self.bounds)
 
 
-def initial(encoder: Encoder, widths: list[int], n_levels: int, params: dict[str, Any], seed: int) -> Weights:
+def initial(encoder: NetworkEncoder, widths: list[int], n_levels: int, params: dict[str, Any], seed: int) -> Weights:
     """One fold's weights, for inputs of these widths."""
     generator, numbers, n_outputs = torch.Generator().manual_seed(seed), widths[0], encoder.task.n_outputs
 
@@ -139,10 +139,10 @@ def outputs(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype) ->
 
 
 @dataclass(frozen=True)
-class Trained:
+class NetworkPredictor:
     """One fold's networks."""
 
-    encoder: Encoder
+    encoder: NetworkEncoder
     widths: list[int]
     weights: dict[str, np.ndarray]
 

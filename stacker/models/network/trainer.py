@@ -10,32 +10,32 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from stacker.core import Context, Part, Target
-from stacker.features.strength import probe
-from stacker.models.base import with_fewer_held
-from stacker.models.network.layers import Encoder, forward, initial, outputs
+from stacker.core import Context, FoldData, Target
+from stacker.features.importance import probe
+from stacker.models.learner import with_fewer_valid_rows
+from stacker.models.network.layers import NetworkEncoder, forward, initial, outputs
 
 # Learning rates relative to the layers'.
 _PACE = {"scale": 5.0, "waves": 3.0, "mix": 2.0, "levels": 2.0}
 
 
 @dataclass(frozen=True)
-class Fold:
-    encoder: Encoder
+class NetworkFold:
+    encoder: NetworkEncoder
     fit: list[torch.Tensor]
     target: Target
-    held: list[torch.Tensor]
-    held_target: Target | None
+    valid: list[torch.Tensor]
+    valid_target: Target | None
     row_seconds: float
 
     @classmethod
-    def of(cls, part: Part, params: dict[str, Any], seed: int) -> "Fold":
+    def of(cls, part: FoldData, params: dict[str, Any], seed: int) -> "NetworkFold":
         emphasis = probe(part.table, part.target, seed, 4000).emphasis(params["emphasis"])
-        encoder = Encoder.fit(part.table, part.target, params["log"], emphasis)
-        part, began = with_fewer_held(part, 15_000), time.time()
+        encoder = NetworkEncoder.fit(part.table, part.target, params["log"], emphasis)
+        part, began = with_fewer_valid_rows(part, 15_000), time.time()
         fit, seconds = encoder(part.table), time.time() - began
-        held = [] if part.held is None else encoder(part.held)
-        return cls(encoder, fit, part.target, held, part.held_target, seconds / len(part.table))
+        valid = [] if part.valid is None else encoder(part.valid)
+        return cls(encoder, fit, part.target, valid, part.valid_target, seconds / len(part.table))
 
 
 def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
@@ -57,16 +57,16 @@ def _dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-class Trainer:
+class NetworkTrainer:
     """`feed` puts all that differs between steps into fixed tensors, so that `step` can be replayed as a graph."""
 
-    def __init__(self, folds: list[Fold], params: dict[str, Any], context: Context) -> None:
+    def __init__(self, folds: list[NetworkFold], params: dict[str, Any], context: Context) -> None:
         self.folds, self.params, self.context = folds, params, context
         self.networks = [fold for fold in folds for _ in range(params["members"])]
         device, self.task = context.device, folds[0].target.task
         self.dtype = _dtype(device)
         self.inputs = _stack([fold.fit for fold in folds], device)
-        self.held = _stack([fold.held for fold in folds if fold.held], device)
+        self.valid = _stack([fold.valid for fold in folds if fold.valid], device)
         self.widths = [block.shape[2] for block in self.inputs]
         self.y, self.weight = _stack([self._answers(fold) for fold in folds], device)
         centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in self.networks], dtype=np.float32)
@@ -88,7 +88,7 @@ class Trainer:
         self.paces = np.array([_PACE.get(name, 1.0) for name in self.weights])
         self.rates = torch.zeros(len(self.weights) + 1, device=device)
 
-    def _answers(self, fold: Fold) -> list[torch.Tensor]:
+    def _answers(self, fold: NetworkFold) -> list[torch.Tensor]:
         target = fold.target
         weight = target.relative_weight
         y = target.values / fold.encoder.spread
@@ -171,10 +171,10 @@ class Trainer:
         encoding = sum(fold.row_seconds for fold in self.folds) / min(self.context.threads, len(self.folds))
         return self.context.n_predicted * (min(times) + 1.5 * encoding)
 
-    def held_loss(self) -> float:
+    def valid_loss(self) -> float:
         losses = []
-        for fold, output in zip(self.folds, outputs(self.average, self.held, self.dtype), strict=True):
-            assert fold.held_target is not None
-            predictions = fold.encoder.predictions(output[: len(fold.held_target)])
-            losses.append(fold.held_target.loss(predictions, self.context.absolute))
+        for fold, output in zip(self.folds, outputs(self.average, self.valid, self.dtype), strict=True):
+            assert fold.valid_target is not None
+            predictions = fold.encoder.predictions(output[: len(fold.valid_target)])
+            losses.append(fold.valid_target.loss(predictions, self.context.absolute))
         return float(np.mean(losses))

@@ -1,0 +1,140 @@
+"""The blends that an automatic run makes of its zoo."""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+from stacker import blends, models
+from stacker.blends.blend_data import thin
+from stacker.core import Splits, StackerError, log
+from stacker.diagnostics.scale import off_scale
+from stacker.engine.blend_jobs import blend
+from stacker.engine.competition_data import CompetitionData
+from stacker.engine.session import Session
+from stacker.leaderboard.ranking import members
+from stacker.store import Record
+
+_MIN_SIGNAL_Z = 4.0
+# The mean of these is steadier than any of them.
+_AVERAGED = ("blend_free", "blend_greedy", "blend_fwls")
+
+
+def _stacks(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
+    """Each with its expected seconds, in the order they are made."""
+    outputs, linear = data.target.task.n_outputs, linear_seconds(data, n_members)
+    size, ordered = len(data.train) * outputs * 1e-6, data.splits.ordered
+    # Over time, a member's scale and bias in the past say little about those to come.
+    constraint = "simplex" if ordered else "nonnegative"
+    booster = models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)
+    return {
+        "blend_linear": (blends.Linear(constraint), linear),
+        **({} if ordered else {"blend_free": (blends.Linear("none"), linear)}),
+        "blend_greedy": (blends.Greedy(steps=40), linear + 4 * size),
+        "blend_fwls": (blends.FWLS(constraint=constraint), linear * (3 + n_members / 8)),
+        "blend_any": (blends.AnyBlend(booster), 0.05 * outputs + (size + 0.003 * outputs) * (10 + n_members * outputs)),
+    }
+
+
+def blending_seconds(data: CompetitionData, n_members: int) -> float:
+    """About what the blends that are averaged take, with the linear one."""
+    return sum(cost for name, (_, cost) in _stacks(data, n_members).items() if name != "blend_any")
+
+
+def linear_seconds(data: CompetitionData, n_members: int) -> float:
+    """About what cross-fitting and storing the linear blend takes."""
+    task = data.target.task
+    each = 4e-8 if task.is_regression and not data.metric.absolute else 1.5e-7
+    return 0.05 + len(data.train) * task.n_outputs * (n_members + 4) * each
+
+
+def weights_of(session: Session, keys: list[str]) -> np.ndarray:
+    """Each candidate's share of a quick linear blend."""
+    data = session.data
+    covered = data.splits.covered
+    rows = covered[:: 1 + len(covered) * data.target.task.n_outputs // 60_000]
+    predictions = [session.store.predictions(key, "oof")[rows] for key in keys]
+    whole = Splits(len(rows), (), ())
+    fitted = blends.cross_fit(blends.Linear(), predictions, data.target.take(rows), data.metric, whole, names=keys)[1]
+    weights = np.abs(np.asarray(fitted.weights)).sum(axis=1)
+    return weights / max(weights.sum(), 1e-12)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).rank().to_numpy()
+
+
+def _on_scale(session: Session, zoo: dict[str, str]) -> dict[str, str]:
+    """The zoo without the few members whose test predictions go astray, which no OOF score can show."""
+    data, read = session.data, session.store.predictions
+    if data.splits.ordered:
+        return zoo  # The one member that follows a trend may rightly leave the range of the past.
+    astray = {
+        name: mismatch
+        for name, key in zoo.items()
+        if (mismatch := off_scale(read(key, "oof"), read(key, "test"), data.target, data.splits, data.metric))
+    }
+    # If most do, it is the test rows that differ.
+    if 2 * len(astray) >= len(zoo):
+        return zoo
+    for name, mismatch in astray.items():
+        log.warning("%s is left out of the blends: its test predictions %s.", name, mismatch)
+    return {name: key for name, key in zoo.items() if name not in astray}
+
+
+def _not_wild(session: Session, zoo: dict[str, str]) -> dict[str, str]:
+    """Under an absolute error, the zoo without the members that a wild target has dragged far from most rows."""
+    data, rows = session.data, thin(session.data.splits.covered, 20_000)
+    if not data.metric.absolute:
+        return zoo
+    truth = data.target.values[rows]
+    errors = {name: np.median(np.abs(session.store.predictions(key, "oof")[rows] - truth)) for name, key in zoo.items()}
+    limit = 5 * max(np.quantile(np.abs(truth - np.median(truth, axis=0)), 0.9), min(errors.values()))
+    return {name: key for name, key in zoo.items() if errors[name] <= limit or not limit}
+
+
+def has_signal(session: Session, keys: list[str]) -> bool:
+    """Whether the members' mean follows the target clearly.
+
+    If it does not, fitted weights can only pick out lucky members. Cross-fitting hides little of that, because the
+    other folds' predictions come from models that saw the held-out fold, so the blend's score would flatter.
+    """
+    data, rows = session.data, session.data.splits.covered[:: 1 + len(session.data.train) // 200_000]
+    # An absolute error is blind to a few wild values, which would hide any correlation.
+    view = _ranks if data.metric.absolute else np.asarray
+    truth = view(data.fit_target.take(rows).matrix)
+    truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-30)
+
+    def z_score(predictions: np.ndarray) -> float:
+        centred = (predictions - predictions.mean(axis=0)) / (predictions.std(axis=0) + 1e-30)
+        return float((centred * truth).sum() / np.sqrt(truth.size))
+
+    each = (data.metric.to_space(session.store.predictions(key, "oof")[rows]).astype(np.float64) for key in keys)
+    total, best = np.zeros(truth.shape), -np.inf
+    for predictions in map(view, each):
+        total, best = total + predictions, max(best, z_score(predictions))
+    # One member is enough, but the best of many has to show more.
+    return z_score(total) > _MIN_SIGNAL_Z or best > _MIN_SIGNAL_Z + 1.5
+
+
+def make_final_blends(session: Session, end: float, wanted: list[str] | None = None) -> dict[str, Record]:
+    """The linear blend, then the `wanted` others; by default those that can be done by `end`."""
+    made: dict[str, Record] = {}
+
+    def attempt(name: str, spec: blends.Blend, chosen: dict[str, str]) -> None:
+        try:
+            if len(chosen) > 1:
+                made[name] = blend(session, spec, chosen, name)
+        except (StackerError, ArithmeticError, MemoryError) as error:
+            log.warning("%s failed. %s", name, error)
+
+    zoo = _on_scale(session, _not_wild(session, members(session.store)))
+    if len(zoo) > 1 and not has_signal(session, list(zoo.values())):
+        log.info("The models do no better than luck could, so the blend weighs them equally.")
+        attempt("blend_linear", blends.Linear(penalty=1e6), zoo)
+        return made
+    for name, (spec, seconds) in _stacks(session.data, len(zoo)).items():
+        if not made or (time.time() + seconds < end if wanted is None else name in wanted):
+            attempt(name, spec, zoo)
+    attempt("blend_mean", blends.Mean(), {name: made[name].key for name in _AVERAGED if name in made})
+    return made

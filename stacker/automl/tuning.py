@@ -1,0 +1,137 @@
+"""Tuning with Optuna. The store keeps the trials, so a study resumes where it stopped."""
+
+import time
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+import optuna
+from optuna.distributions import distribution_to_json, json_to_distribution
+from optuna.trial import TrialState
+
+from stacker.automl.budget import Limits
+from stacker.automl.search_spaces import space_for
+from stacker.core import StackerError, log
+from stacker.engine.session import Job, Session
+from stacker.engine.spec import Spec
+from stacker.leaderboard.naming import name_for
+from stacker.leaderboard.ranking import leaderboard
+from stacker.store.fingerprint import fingerprint
+
+# These first trials are drawn at random, and never pruned.
+_START_UP = 6
+
+
+class Study:
+    """A trial first runs on one fold, and goes on to all folds only if it reaches the median there."""
+
+    def __init__(self, session: Session, spec: Spec, space: Any, name: str) -> None:
+        self.session, self.spec, self.name = session, spec, name
+        self.space = space_for(spec.model, space)
+        self.topic = f"study-{fingerprint(spec.key(session.data, session.device), space, name)}"
+        self.sign = 1 if session.data.metric.greater_is_better else -1
+        saved = session.store.note(self.topic) or {"asked": 0, "trials": []}
+        # A trial that read a file or a variable which has since changed says nothing of today's model.
+        keys = [trial["key"] for trial in saved["trials"] if trial["key"]]
+        if any(session.store.finished(key) and not session.store.reusable(key) for key in keys):
+            saved = {"asked": 0, "trials": []}
+        self.asked: int = saved["asked"]
+        self.trials: list[dict[str, Any]] = [
+            t for t in saved["trials"] if not t["key"] or session.store.finished(t["key"])
+        ]
+        self.running: dict[Job, tuple[optuna.Trial, dict[str, Any]]] = {}
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        # A resumed study needs a new seed, or it would draw its first trials again.
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=_START_UP, seed=session.seed + self.asked, constant_liar=True
+        )
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        for trial in self.trials:
+            self._recall(trial)
+
+    def _recall(self, trial: dict[str, Any]) -> None:
+        distributions = {name: json_to_distribution(text) for name, text in trial["distributions"].items()}
+        state, value = TrialState[trial["state"]], trial["value"]
+        self.study.add_trial(
+            optuna.create_trial(state=state, value=value, params=trial["params"], distributions=distributions)
+        )
+        if trial["key"] and trial["name"] not in self.session.store.labels():
+            self.session.store.name(trial["name"], trial["key"])
+
+    def start(self, deadline: float | None) -> Job | None:
+        """The next trial; `None` if the space seems to hold nothing new."""
+        tried = [entry["params"] for entry in (*self.trials, *(entry for _, entry in self.running.values()))]
+        for _ in range(30):
+            trial = self.study.ask()
+            params = self.space(trial)
+            if trial.params not in tried:
+                break
+            self.study.tell(trial, state=TrialState.PRUNED)
+        else:
+            return None
+        self.asked += 1
+        distributions = {name: distribution_to_json(value) for name, value in trial.distributions.items()}
+        entry: dict[str, Any] = {
+            "name": f"{self.name}_{self.asked:03}",
+            "params": trial.params,
+            "distributions": distributions,
+        }
+        spec = replace(self.spec, model=self.spec.model.with_params(**params))  # type: ignore[attr-defined]
+        scout = len(self.session.data.splits.pairs) > 2 and len(tried) >= _START_UP
+        job = self.session.start(spec, None if scout else entry["name"], deadline=deadline, study=self.name)
+        self.running[job] = trial, entry
+        return job
+
+    def tell(self, job: Job, deadline: float | None) -> Job | None:
+        """Take a finished job. If its trial goes on, return the next job."""
+        trial, entry = self.running.pop(job)
+        record = job.record
+        if job.mistake:
+            raise job.mistake
+        if record.score is None:
+            state = TrialState.FAIL
+        elif job.name:
+            state, entry["first_fold"] = TrialState.COMPLETE, entry.get("first_fold", record.fold_scores[0])
+        else:
+            state, entry["first_fold"] = TrialState.PRUNED, record.score
+            others = [self.sign * t["first_fold"] for t in self.trials if t.get("first_fold") is not None]
+            if not others or self.sign * record.score >= median(others):
+                job = self.session.start(job.spec, entry["name"], deadline=deadline, study=self.name)
+                self.running[job] = trial, entry
+                return job
+        value = self.sign * record.score if state == TrialState.COMPLETE and record.score is not None else None
+        self.study.tell(trial, value, state)
+        self.trials.append(entry | {"state": state.name, "value": value, "key": None if value is None else record.key})
+        self.session.store.keep_note(self.topic, {"asked": self.asked, "trials": self.trials})
+        return None
+
+
+def tune(session: Session, spec: Spec, limits: Limits, space: Any, name: str | None) -> str:
+    """Run trials side by side, one core each, and return the best one's name."""
+    name = name_for(name, spec.model.family, (spec.model, spec.features, space))
+    study, end = Study(session, spec, space, name), time.time() + limits.seconds
+    topic, deadline = f"{study.topic}-seconds", None if limits.budget is None else end
+    # A rerun of a recipe does not spend its budget again.
+    spent = limits.trials is None and limits.seconds <= (session.store.note(topic) or 0) and study.trials
+    try:
+        while not spent:
+            while len(study.running) < min(session.workers.size, limits.max_trials - len(study.trials)):
+                if time.time() > end - 0.05 * min(limits.seconds, 1e6) or not study.start(deadline):
+                    break
+            if not study.running:
+                break
+            for job in study.running:
+                job.limit = end + 2 + 0.05 * limits.seconds
+            for job in session.wait(list(study.running)):
+                study.tell(job, deadline)
+                if job.name and job.record.score is not None:
+                    log.info("%s: %s %.5f", job.name, session.data.metric.name, job.record.score)
+    finally:
+        session.stop(list(study.running))
+    if deadline and not spent:
+        session.store.keep_note(topic, limits.seconds)
+    keys = {trial["key"] for trial in study.trials}
+    for row in leaderboard(session.store):
+        if row["key"] in keys:
+            return str(row["name"])
+    raise StackerError(f"No trial of {name!r} finished. See why on the leaderboard, or give it a larger budget.")

@@ -1,0 +1,1 @@
+"""The losses and optimisers behind the linear blends."""

@@ -1,0 +1,62 @@
+"""Everything that training needs to know about a competition."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import Splits, Table, Target
+from stacker.data import Schema
+from stacker.metrics import Metric, cross_score
+from stacker.store import Outcome, Record
+from stacker.store.fingerprint import fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class CompetitionData:
+    train: Table
+    test: Table
+    target: Target
+    metric: Metric
+    splits: Splits
+    schema: Schema
+
+    @cached_property
+    def fit_target(self) -> Target:
+        """The target in the space that models train in."""
+        return self.metric.target_in_space(self.target)
+
+    @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        """Each original column's digests, in train and in test."""
+        frames = [pd.DataFrame() if t.original is None else t.original for t in (self.train, self.test)]
+        return {name: [fingerprint(frame[name]) for frame in frames] for name in frames[0]}
+
+    @cached_property
+    def identity(self) -> str:
+        return fingerprint(self.splits.pairs, self.fit_target.values)
+
+    @property
+    def is_large(self) -> bool:
+        return self.train.n_bytes > 20_000_000
+
+    def adopt(self, copy: "CompetitionData") -> None:
+        """Free the tables' values, and read those of an equal problem instead: the one that the workers share."""
+        for own, theirs in ((self.train, copy.train), (self.test, copy.test)):
+            object.__setattr__(own, "values", theirs.values)
+
+    def outcome(
+        self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | list[bytes] | None = None
+    ) -> Outcome:
+        """Round predictions as they will be stored, and score exactly those."""
+        # Float32 would blur a target whose spread is tiny beside its size.
+        fine = (np.abs(self.target.values).max(axis=0) > 1e4 * self.target.values.std(axis=0)).any()
+        dtype: Any = np.float64 if fine and self.target.task.is_regression else np.float32
+        oof, test = oof.astype(dtype), test.astype(dtype)
+        if not (np.isfinite(oof[self.splits.covered]).all() and np.isfinite(test).all()):
+            raise ArithmeticError("some predictions are missing or infinite")
+        scores = cross_score(self.metric, self.target, oof, self.splits)
+        record = replace(record, score=scores.score, fold_scores=list(scores.fold_scores), decision=scores.decision)
+        return Outcome(record, oof, test, predictor)

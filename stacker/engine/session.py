@@ -1,0 +1,331 @@
+"""Running jobs on workers and putting what comes back in the store."""
+
+import os
+import pickle
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stacker.core import Context, StackerError, log
+from stacker.core.openmp import safe_threads
+from stacker.engine.capacity import check_disk, check_memory
+from stacker.engine.competition_data import CompetitionData
+from stacker.engine.cross_validation import ALL_ROWS, FoldResults, fit_folds, join_folds
+from stacker.engine.nodes import pack, unpack
+from stacker.engine.spec import Spec
+from stacker.engine.upgrades import made_with
+from stacker.parallel.workers import JobQueue, Workers, cores_for, describe
+from stacker.store import Outcome, Record, Store
+from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
+from stacker.store.reads import Reads, key_with, merge_reads, working_folders
+from stacker.store.recording import Recording, inputs_of, record_reads
+from stacker.store.staleness import Staleness
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Job:
+    """A candidate in training. Once it is done, `record` says how it went.
+
+    A job without a name is a trial run on the first fold: it only gives `record.score`, and nothing is stored.
+    `limit` is the `time.time()` at which it is killed.
+    """
+
+    name: str | None
+    spec: Spec
+    record: Record
+    threads: int = 1
+    futures: list[Future[tuple[FoldResults, Recording | None]]] = field(default_factory=list)
+    began: float = field(default_factory=time.time)
+    limit: float = float("inf")
+    exception: BaseException | None = None
+    # The spec as it was when the job started.
+    packed: bytes | None = None
+
+    @property
+    def mistake(self) -> StackerError | None:
+        return self.exception if isinstance(self.exception, StackerError) else None
+
+    @property
+    def failure(self) -> BaseException | None:
+        """The first exception of its pieces so far."""
+        return next((error for future in self.futures if future.done() and (error := future.exception())), None)
+
+    @property
+    def is_over(self) -> bool:
+        return all(future.done() for future in self.futures) or self.failure is not None or time.time() > self.limit
+
+
+def _fit_recording(
+    data: CompetitionData, spec: Spec, folds: list[int], context: Context, named: list[str] | None
+) -> tuple[FoldResults, Recording | None]:
+    """`fit_folds`, with what it read. `named` are the files known beforehand; `None` records nothing."""
+    work = partial(fit_folds, data, spec, folds, context)
+    return (work(), None) if named is None else record_reads(work, named)
+
+
+def _share_out(folds: list[int], is_iterative: bool, threads: int, alone: bool) -> list[tuple[list[int], int]]:
+    """The folds and threads of each piece. If the job is alone, the folds left over share the cores that would idle."""
+    if is_iterative:
+        return [(folds, threads)]
+    lanes = min(threads, len(folds))
+    n_last = len(folds) % lanes if alone and len(folds) % lanes <= lanes // 2 else 0
+    first, last = folds[: len(folds) - n_last], folds[len(folds) - n_last :]
+    pieces = [(first[lane::lanes], threads // lanes) for lane in range(lanes)]
+    return pieces + [([fold], threads // n_last) for fold in last]
+
+
+def _as_it_was(data: CompetitionData, spec: Spec, record: Record) -> CompetitionData | None:
+    """The problem without the columns that came after a record; `None` if one that it used has changed."""
+    if not record.columns.items() <= data.columns.items():
+        return None
+    if not (added := spec.columns(data).keys() - record.columns.keys()):
+        return data
+    kept = tuple(feature for feature in data.schema.features if feature.field.name not in added)
+    schema = replace(data.schema, features=kept)
+    return replace(data, train=data.train.select(schema.names), test=data.test.select(schema.names), schema=schema)
+
+
+@dataclass(eq=False)
+class Session:
+    """One problem, its store and the workers granted to it.
+
+    changed : called after each change to the store
+    claims_names : jobs are named `stem_N`, and one whose name was taken meanwhile gets the next free number
+    """
+
+    data: CompetitionData
+    store: Store
+    workers: Workers
+    seed: int = 0
+    device: str = "cpu"
+    changed: Callable[[], None] = lambda: None
+    claims_names: bool = False
+    _has_room: bool = field(default=False, init=False)
+
+    @property
+    def cores(self) -> int:
+        """For work in this process. The workers may be a whole cluster."""
+        return safe_threads(cores_for(self.workers.size))
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """A record's library versions, and the running script or else the command line."""
+        script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
+        is_recipe = script.suffix == ".py" and script.name != "__main__.py" and script.is_file()
+        text = (
+            script.read_text(encoding="utf-8", errors="replace") if is_recipe else " ".join(["stacker", *sys.argv[1:]])
+        )
+        return {"versions": versions(), "recipe": self.store.keep_recipe(text)}
+
+    def spec(self, model: Any, features: Any = (), refit: float | None = None) -> Spec:
+        """Time folds are refitted by default, since no fold's model has seen the latest rows."""
+        return Spec.of(model, features, self.seed, self.data.splits.needs_refit if refit is None else refit)
+
+    def is_current(self, record: Record) -> bool:
+        """Whether the present files can reproduce a candidate."""
+        return Staleness(self.store).of(record) is None
+
+    def inspect(self, name: str, *code: Any) -> Inspection:
+        """What is known about code that is about to run. If it cannot be fingerprinted, the user is told why."""
+        if (found := inspect_code(*code)).obstacles:
+            why = "; ".join(found.obstacles[:3])
+            self.store.warn_once(why, f"{name} cannot be fingerprinted, so it is made again on every run: {why}.")
+        return found
+
+    def watch(self, name: str, code: Any, work: Callable[[], T]) -> tuple[T, Reads]:
+        """Do work that runs `code` in this process, and return its result with what it read."""
+        if not (found := self.inspect(name, code)).is_foreign:
+            return work(), {}
+        result, recording = record_reads(work, found.files)
+        return result, inputs_of([recording])
+
+    def keep(self, name: str, outcome: Outcome) -> Record:
+        """Store an outcome under a name. What the user's code read becomes part of its key."""
+        return self.point(name, self._put(name, outcome))
+
+    def _put(self, name: str, outcome: Outcome) -> Record:
+        record = replace(outcome.record, created=time.time(), **self.provenance)
+        if record.reads:
+            record = replace(record, key=key_with(record.key, record.reads), cwd=working_folders(self.store.workspace))
+        return self.store.put(replace(outcome, record=record), name)
+
+    def point(self, name: str, record: Record) -> Record:
+        if (given := self.store.name_result(name, record, self.is_current)) != name:
+            fate = "failed" if record.error else "was cut short"
+            log.warning("%r is still the earlier fit, since the new one %s. That is listed as %r.", name, fate, given)
+        self.changed()
+        return record
+
+    def _name(self, job: Job) -> Job:
+        if job.name and self.claims_names:
+            job.name = self.store.claim(job.name, job.record.key)
+            self.changed()
+        elif job.name:
+            self.point(job.name, job.record)
+        return job
+
+    def start(
+        self,
+        spec: Spec,
+        name: str | None,
+        threads: int = 1,
+        deadline: float | None = None,
+        study: str | None = None,
+        grace: float = 0.0,
+    ) -> Job:
+        """Train on `threads` cores, once they are free. What the store holds comes back as a job that is done.
+
+        A worker's start-up puts off the deadline by at most `grace` seconds.
+        """
+        return self._start(spec, name, Context(threads=threads, deadline=deadline, grace=grace), study)
+
+    def _start(self, spec: Spec, name: str | None, context: Context, study: str | None, alone: bool = False) -> Job:
+        key = spec.key(self.data, self.device)
+        if name and (found := self.store.reusable(key)):
+            return self._name(Job(name, spec, found))
+        record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
+        job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), context.threads)
+        try:
+            job.packed = pack(spec)
+        except (TypeError, pickle.PicklingError) as error:
+            raise StackerError(
+                f"{name or record.family} cannot be sent to a worker or stored: {error}. "
+                "Open files, connections and locks inside the function that uses them."
+            ) from error
+        self._submit(job, context, alone)
+        return job
+
+    def _submit(self, job: Job, context: Context, alone: bool) -> None:
+        if not self._has_room and isinstance(self.workers, JobQueue):
+            check_memory(self.data, min(self.workers.size, len(self.data.splits.pairs)))
+            self._has_room = True
+        check_disk(self.data, self.store)
+        folds = [*range(len(self.data.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
+        named = self._files_named(job.name, job.spec) if job.name else None
+        for some, threads in _share_out(folds, job.spec.model.is_iterative, context.threads, alone):
+            arguments = job.spec, some, replace(context, threads=threads, device=self.device), named
+            job.futures.append(self.workers.submit(_fit_recording, self.data, *arguments, threads=threads))
+
+    def _files_named(self, name: str, spec: Spec) -> list[str] | None:
+        """The files in a spec's code and parameters; `None` if it is all stacker's own and reads nothing."""
+        found = self.inspect(name, spec)
+        paths = (Path(value) for value in spec.model.params.values() if isinstance(value, str | Path))
+        named = found.files + [str(path) for path in paths if path.suffix and os.path.isfile(path)]  # noqa: PTH113
+        return named if named or found.is_foreign else None
+
+    def wait(self, jobs: Sequence[Job]) -> list[Job]:
+        """Wait until some of the jobs are done or past their limit, store those, and return them."""
+        done = self._over(jobs)
+        for job in done:
+            self._collect(job)
+        return done
+
+    def _over(self, jobs: Sequence[Job]) -> list[Job]:
+        while jobs:
+            running = [future for job in jobs for future in job.futures if not future.done()]
+            if done := [job for job in jobs if job.is_over]:
+                return done
+            wait(running, min(1, *(job.limit - time.time() for job in jobs)), FIRST_COMPLETED)
+        return []
+
+    def stop(self, jobs: Sequence[Job]) -> None:
+        """The last first, so that what waits does not start in the place of what is stopped."""
+        for job in reversed(jobs):
+            for future in reversed(job.futures):
+                self.workers.stop(future)
+
+    def _collect(self, job: Job) -> None:
+        if not job.futures:
+            return
+        record = replace(job.record, seconds=time.time() - job.began)
+        try:
+            outcome = self._outcome(job, record)
+        except (Exception, SystemExit) as error:
+            job.exception, cause = error, describe(error)
+            outcome = Outcome(replace(record, key=fingerprint(record.key, cause), error=cause))
+            log.warning("%s failed. %s", job.name or record.family, cause.splitlines()[0])
+        job.futures = []
+        job.record = self._put(job.name, outcome) if job.name else outcome.record
+        self._name(job)
+
+    def _outcome(self, job: Job, record: Record) -> Outcome:
+        if not all(future.done() for future in job.futures) or job.failure:
+            failure = job.failure or TimeoutError("it was still running when its time was up")
+            self.stop([job])
+            raise failure
+        pieces = [future.result()[0] for future in job.futures]
+        reads = inputs_of(filter(None, (future.result()[1] for future in job.futures)))
+        # What learns from a stored teacher rests on the teacher's files too.
+        inherited = [getattr(getattr(layer, "teacher", None), "reads", {}) for layer in job.spec.layers]
+        record = replace(record, reads=merge_reads([reads, *inherited]))
+        seconds = [result.seconds for result in pieces]
+        record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
+        if job.name is None:
+            metric, target = self.data.metric, self.data.target.take(self.data.splits.pairs[0][1])
+            valid = metric.from_space(np.asarray(pieces[0].valid[0]))
+            return Outcome(replace(record, score=metric.score(target, valid, metric.fit_decision(target, valid))))
+        if any(result.fit.cut_short for result in pieces):
+            record = replace(record, key=fingerprint(record.key, "cut short", job.began), cut_short=True)
+        return replace(join_folds(self.data, job.spec, record, pieces), spec=job.packed)
+
+    def train(self, spec: Spec, name: str) -> Record:
+        """Train one candidate on all workers. A learner's failure is recorded; a user's mistake is raised too."""
+        return self.train_all({name: spec})[0].record
+
+    def train_all(self, specs: Mapping[str, Spec]) -> list[Job]:
+        """As `train`, for candidates by name. Each starts as soon as the one before leaves a core free."""
+        jobs: list[Job] = []
+        try:
+            for place, (name, spec) in enumerate(specs.items(), 1):
+                jobs.append(self._start(spec, name, Context(threads=self.workers.size), None, place == len(specs)))
+            for job in jobs:
+                self._finish(job, jobs)
+        finally:
+            self.stop(jobs)
+        return jobs
+
+    def _finish(self, job: Job, jobs: list[Job]) -> None:
+        """The others are stored as they end, so that an interruption loses none of them."""
+        while job.futures:
+            self.wait([other for other in jobs if other.futures])
+        if job.mistake:
+            raise job.mistake from None
+
+    def restore(self, key: str) -> None:
+        """Train again the pruned models that a candidate needs. This unpickles what they were trained from."""
+        for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
+            name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
+            with made_with(record.versions if record else {}, repr(name)):
+                spec: Any = packed and unpack(packed)
+            data = _as_it_was(self.data, spec, record) if record and spec else None
+            if not record or not data or Staleness(self.store).of_files(record.reads, record.cwd):
+                raise StackerError(
+                    f"The models of {name!r} were pruned, and its data has changed since. Make it again."
+                )
+            log.info("Training %s again, since its models were pruned.", name)
+            replace(self, data=data)._refill(Job(name, spec, record, self.workers.size, packed=packed))
+
+    def _refill(self, job: Job) -> None:
+        """The record and predictions stay as they are, since blends rest on them."""
+        record, oof = job.record, self.store.predictions(job.record.key, "oof")
+        try:
+            self._submit(job, Context(threads=job.threads, rounds=record.rounds if record.cut_short else None), True)
+            again: Any = self._outcome(self._over([job])[0], record)
+        except Exception as error:
+            raise StackerError(f"The pruned models of {job.name!r} could not be trained. {describe(error)}") from error
+        finally:
+            self.stop([job])
+        if not np.allclose(again.oof, oof, rtol=0, atol=1e-3 * float(np.nanstd(oof)), equal_nan=True):
+            log.warning("The new models of %s differ from those that made its stored predictions.", job.name)
+        self.store.put(
+            replace(again, record=record, oof=oof, test=self.store.predictions(record.key, "test")), job.name
+        )

@@ -1,0 +1,1 @@
+"""Predictions made elsewhere: importing, repairing and vetting them, and exporting ours."""

@@ -1,0 +1,42 @@
+"""Writing candidates and folds for a teammate."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import Splits
+from stacker.data import Dataset, write_submission
+from stacker.leaderboard.ranking import current
+from stacker.store import Store
+
+
+def fold_ids(splits: Splits) -> list[np.ndarray]:
+    """For each repeat, the fold that holds each row out, or -1."""
+    repeats, number = [np.full(splits.n_rows, -1)], 0
+    for _, valid in splits.pairs:
+        if (repeats[-1][valid] >= 0).any():
+            repeats, number = [*repeats, np.full(splits.n_rows, -1)], 0
+        repeats[-1][valid], number = number, number + 1
+    return repeats
+
+
+def export(store: Store, dataset: Dataset, splits: Splits, keys: dict[str, str], folder: Path) -> None:
+    """`folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate."""
+    task, id_name, repeats = dataset.named_task, dataset.id_name or "id", fold_ids(splits)
+    folds = {f"fold_{number}" if number > 1 else "fold": ids for number, ids in enumerate(repeats, 1)}
+    write_submission(pd.DataFrame({id_name: dataset.train_ids} | folds), folder / "folds.csv")
+    outputs = [f"pred_{output}" for output in (task.classes if task.kind == "multiclass" else task.names)]
+    verified = {record.key for _, record in current(store).values() if record.folds == "verified"}
+    stems: set[str] = set()
+    for name, key in keys.items():
+        stem = re.sub(r"[^\w.@+-]", "_", name)[:60]
+        stem += f"_{key[:6]}" * (stem.casefold() in stems)
+        stems.add(stem.casefold())
+        oof, test = (pd.DataFrame(store.predictions(key, part), columns=outputs) for part in ("oof", "test"))
+        # Only what is known to have been made with these folds vouches for them.
+        oof = oof.assign(fold=repeats[0]) if key in verified else oof
+        for part, frame, ids in (("oof", oof, dataset.train_ids), ("test", test, dataset.test_ids)):
+            frame.insert(0, id_name, ids)
+            write_submission(frame, folder / f"{part}_{stem}.csv")

@@ -1,0 +1,1 @@
+"""Ranking and selecting candidates, the recommendation, and judging whether a gap is real."""

@@ -1,0 +1,1 @@
+"""What the adapters of LightGBM, XGBoost and CatBoost share."""

@@ -1,0 +1,45 @@
+"""k nearest neighbours."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stacker.core import Context, Predictor, Table, Target
+from stacker.features.scaling import Scaler
+from stacker.models.learner import IndependentFoldsModel, beside_sparse
+
+
+class KNN(IndependentFoldsModel):
+    """The mean target of the `n_neighbors` nearest rows in scaled columns, nearer rows counting more."""
+
+    defaults: ClassVar[dict[str, Any]] = {"n_neighbors": 25}
+    fits_means = True
+
+    def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
+        from sklearn.neighbors import NearestNeighbors
+
+        scaler = Scaler.fit(table)
+        index = NearestNeighbors(n_neighbors=min(self.params["n_neighbors"], len(table)))
+        target = target if target.weight is None else replace(target, weight=target.relative_weight)
+        return KNNPredictor(scaler, index.fit(_points(scaler, table)), target)
+
+
+def _points(scaler: Scaler, table: Table) -> Any:
+    return beside_sparse(scaler.dense(table).astype(np.float64), table)
+
+
+@dataclass(frozen=True)
+class KNNPredictor:
+    scaler: Scaler
+    index: Any
+    target: Target
+
+    def predict(self, table: Table) -> np.ndarray:
+        distance, near = self.index.kneighbors(_points(self.scaler, table))
+        votes = 1 / (distance + 0.1 * distance[:, -1:] + 1e-6) ** 2
+        votes *= 1 if self.target.weight is None else self.target.weight[near] + 1e-12
+        votes /= votes.sum(axis=1, keepdims=True)
+        mean = sum(votes[:, [k]] * self.target.matrix[near[:, k]] for k in range(near.shape[1]))
+        share = 0 if self.target.task.is_regression else 0.25 / near.shape[1]
+        return (1 - share) * mean + share * self.target.mean

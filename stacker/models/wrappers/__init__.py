@@ -1,0 +1,1 @@
+"""Techniques around any model: seeds, bagging, extra rows, sampling and pseudo-labels."""

@@ -1,0 +1,233 @@
+"""Wrappers that add rows to a fold's fit rows, or leave some out. The held-out rows never change."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import CompetitionView, Context, FitResult, FoldData, StackerError, Table, Target, Task, suggest
+from stacker.data import Schema, read_frame
+from stacker.features.selecting import as_names
+from stacker.models.wrappers.wrapper import Wrapper, fit_model
+
+
+def with_rows(part: FoldData, table: Table, values: np.ndarray, weight: float) -> FoldData:
+    """The part with further fit rows, each weighing `weight` times as much as its average row.
+
+    Rows without groups are each a group of their own, and rows without times come last.
+    """
+    own, target = part.table, part.target
+    if not len(table):
+        return part
+    joined = Table(np.vstack([own.values, table.values]), own.columns, _joined_frames(own.frame, table.frame))
+    if own.sparse is not None:
+        from scipy import sparse
+
+        if table.sparse is None:
+            raise StackerError("The training rows have sparse features, which the added rows lack. Make them dense.")
+        joined = replace(joined, sparse=sparse.vstack([own.sparse, table.sparse], format="csr"))
+    if own.groups is not None:
+        groups = np.full(len(table), -1) if table.groups is None else table.groups
+        groups = np.where(groups < 0, max(own.groups.max(), groups.max()) + 1 + np.arange(len(table)), groups)
+        joined = replace(joined, groups=np.r_[own.groups, groups])
+    if own.times is not None:
+        times = np.full(len(table), own.times.max() + 1) if table.times is None else table.times
+        joined = replace(joined, times=np.r_[own.times, times])
+    weights = None
+    if target.weight is not None or weight != 1:
+        weights = np.ones(len(target)) if target.weight is None else target.weight
+        weights = np.r_[weights, np.full(len(table), weight * weights.mean())]
+    return replace(part, table=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
+
+
+def _joined_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    categories = first.select_dtypes("category").columns
+    return pd.concat([first, second], ignore_index=True).astype(dict.fromkeys(categories, "category"))
+
+
+class ExtraRows(Wrapper):
+    """Also fit on the rows of another frame or file with the features and the target, such as an "original" data set.
+
+    They are never scored. A fold drops those that have no target, that duplicate its held-out rows, that belong to
+    its held-out groups, or that are later than its fit rows.
+
+    weight : of an extra row, beside an average training row
+    on : the columns that make a row a duplicate; by default every feature that the extra rows fill
+    unrelated : promise that they share no group with the training rows and are not later than any
+    """
+
+    reads_columns = True
+
+    def __init__(
+        self, model: Any, rows: Any, weight: float = 1.0, on: str | Sequence[str] | None = None, unrelated: bool = False
+    ) -> None:
+        super().__init__(model)
+        self.rows = rows.copy() if isinstance(rows, pd.DataFrame) else read_frame(rows)
+        self.weight, self.unrelated = self._positive("weight", weight), unrelated
+        self.on = None if on is None else as_names(on)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"rows": len(self.rows), "weight": self.weight, "on": self.on, "unrelated": self.unrelated}
+
+    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+        setup = self._setting(context)
+        labelled = self.rows.dropna(subset=[name for name in setup.target.task.names if name in self.rows])
+        if not len(labelled):
+            raise StackerError("None of the extra rows has a target. Give rows with one, or use PseudoLabels.")
+        values = setup.metric.target_in_space(_read_target(labelled, setup)).values
+        extra = _encode(labelled, setup.schema)
+        if not self.unrelated:
+            extra = replace(extra, groups=_groups(setup.train, extra), times=_times(setup.train, extra))
+        elif setup.train.times is not None:
+            extra = replace(extra, times=np.zeros(len(extra), dtype=np.intp))
+        on = self.on or self._filled(extra)
+        digests, times = _digests(extra, on), setup.train.times
+        dropped: dict[int, int] = {}
+
+        def add(index: int, part: FoldData) -> FoldData:
+            drop = np.zeros(len(extra), dtype=bool)
+            if (valid := part.valid) is not None:
+                drop |= np.isin(digests, _digests(valid, on))
+                if extra.groups is not None and valid.groups is not None:
+                    drop |= np.isin(extra.groups, valid.groups)
+                if extra.times is not None and times is not None:
+                    drop |= extra.times > times[setup.splits.pairs[part.fold][0]].max()
+            dropped[index], rows = int(drop.sum()) + len(self.rows) - len(labelled), np.flatnonzero(~drop)
+            return with_rows(part, extra.take(rows), values[rows], self.weight)
+
+        fit = fit_model(self.model, parts, context, add)
+        return replace(fit, details=fit.details | {"extra_rows_dropped": float(np.mean(list(dropped.values())))})
+
+    def _filled(self, extra: Table) -> list[str]:
+        """Columns that a feature function derived are left out, as they may depend on the rows around them."""
+        filled = [name for name, any_ in extra.frame.notna().any().items() if any_ and name in extra.names]
+        given = {str(name).strip().casefold() for name in self.rows}
+        return [name for name in filled if name.strip().casefold() in given] or filled
+
+
+def _encode(rows: pd.DataFrame, schema: Any) -> Table:
+    """The rows as a table. Of the columns that `with_features` derives, only those that they lack are derived."""
+    if not hasattr(schema, "inputs"):
+        return schema.encode(rows)
+    plain, raw = Schema(schema.features), schema.inputs.schema.names
+    if set(schema.names) <= set(rows) and not set(raw) <= {*rows, *schema.inputs.optional}:
+        return plain.encode(rows)
+    supplied = [name for name in schema.names if name in rows and (name not in raw or name in schema.only_filled)]
+    return plain.encode(schema.encode(rows).frame.assign(**rows[supplied].reset_index(drop=True)))
+
+
+def _read_target(rows: pd.DataFrame, setup: CompetitionView) -> Target:
+    task = setup.target.task
+    for name in task.names:
+        if name not in rows:
+            raise StackerError(f"The extra rows have no target column {name!r}. {suggest(name, rows.columns)}")
+    target = Target(task, np.column_stack([_target_column(rows[name], task) for name in task.names]))
+    setup.metric.check(Target(task, np.vstack([setup.target.values, target.values])))
+    return target
+
+
+def _target_column(cells: pd.Series, task: Task) -> np.ndarray:
+    if task.is_regression:
+        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    else:
+        codes = {spelling: code for code, label in enumerate(task.classes) for spelling in (label, str(label))}
+        values = np.array([codes.get(cell, codes.get(str(cell).strip(), np.nan)) for cell in cells], dtype=np.float64)
+    if len(odd := np.flatnonzero(~np.isfinite(values))):
+        wanted = "a number" if task.is_regression else f"one of train's classes {list(task.classes[:12])}"
+        raise StackerError(
+            f"The target {cells.name!r} of {len(odd)} extra rows is not {wanted}, as in {cells.iloc[odd[0]]!r}. "
+            "Recode or drop those rows."
+        )
+    return values
+
+
+def _digests(table: Table, names: Sequence[str]) -> np.ndarray:
+    """One for each row. Numbers are compared to seven digits, which files agree on; whole ones exactly."""
+    columns = {}
+    for name in names:
+        if table.columns[position := table.position(name)].kind == "text":
+            columns[name] = table.select([name]).frame[name].astype("string").fillna("").to_numpy(object)
+        else:
+            values = table.values[:, position]
+            rounded = values.clip(-3e38, 3e38).astype(np.float32)
+            columns[name] = np.nan_to_num(np.where(values == values.round(), values, rounded), nan=np.inf) + 0
+    return pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+
+
+def _lost(role: str, related: str) -> StackerError:
+    return StackerError(
+        f"The folds go by {role}, and no feature column tells the extra rows' {role}s, so they could leak. "
+        f"Drop any that {related}, and pass unrelated=True."
+    )
+
+
+def _groups(train: Table, extra: Table) -> np.ndarray | None:
+    """The extra rows' groups, from the feature column that the groups were made of; -1 for new ones."""
+    if train.groups is None:
+        return None
+    for column, own, other in zip(train.columns, train.values.T, extra.values.T, strict=True):
+        if column.source or extra.select([column.name]).frame[column.name].isna().all():
+            continue
+        known = ~np.isnan(own)
+        pairs = pd.DataFrame({"value": own[known], "group": train.groups[known]}).drop_duplicates()
+        alone = np.bincount(train.groups)[train.groups[~known]] == 1
+        if len(pairs) and pairs["value"].is_unique and pairs["group"].is_unique and alone.all():
+            return np.append(pairs["group"], -1)[pd.Index(pairs["value"]).get_indexer(other)]
+    raise _lost("group", "share a group with a training row")
+
+
+def _times(train: Table, extra: Table) -> np.ndarray | None:
+    """The extra rows' times, from the feature column that the times were made of: each the next of train's."""
+    if train.times is None:
+        return None
+    for column, own, other in zip(train.columns, train.values.T, extra.values.T, strict=True):
+        if not column.is_coded and not np.isnan(other).all():
+            values, ranks = np.unique(own, return_inverse=True)
+            if np.array_equal(ranks, train.times):
+                return np.searchsorted(values, other)
+    raise _lost("time", "are later than the first training row")
+
+
+class WithoutOutliers(Wrapper):
+    """Leave some of a fold's fit rows out. All held-out rows are still scored.
+
+    rule : how many interquartile ranges beyond the quartiles of the fit rows' target make an outlier; or a function
+        `rule(frame, y)` that gives `True` for the rows to leave out. `y` holds numbers, or positions in the classes.
+    """
+
+    def __init__(self, model: Any, rule: float | Callable[[pd.DataFrame, np.ndarray], Any] = 3.0) -> None:
+        super().__init__(model)
+        self.rule = rule if callable(rule) else self._positive("rule", rule)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"rule": getattr(self.rule, "__name__", type(self.rule).__name__) if callable(self.rule) else self.rule}
+
+    @property
+    def reads_columns(self) -> bool:
+        return callable(self.rule) or super().reads_columns
+
+    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+        def leave_out(index: int, part: FoldData) -> FoldData:
+            outliers = self._outliers(part, context.data)
+            if outliers.dtype != bool or outliers.shape != (len(part.table),) or outliers.all():
+                raise StackerError("WithoutOutliers' rule must give True or False for each row, and False for some.")
+            rows = np.flatnonzero(~outliers)
+            return replace(part, table=part.table.take(rows), target=part.target.take(rows))
+
+        return fit_model(self.model, parts, context, leave_out)
+
+    def _outliers(self, part: FoldData, setup: CompetitionView | None) -> np.ndarray:
+        target = part.target
+        if callable(self.rule):
+            y = target.y.copy()
+            return np.asarray(self.rule(part.table.frame, y if setup is None else setup.metric.from_space(y)))
+        if not target.task.is_regression:
+            raise StackerError("Classes have no outlying values. Give WithoutOutliers a function rule(frame, y).")
+        low, high = np.quantile(target.values, [0.25, 0.75], axis=0)
+        # Where half the rows share one value, such as zero, the others are no outliers.
+        reach = np.where(high > low, self.rule * (high - low), np.inf)
+        return ((target.values < low - reach) | (target.values > high + reach)).any(axis=1)

@@ -1,0 +1,83 @@
+"""Workers in this process. They start at once and write nothing, but a job cannot be killed or survive a crash."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+from stacker.core import log
+from stacker.core.openmp import can_clash, needs_own_process
+from stacker.parallel.calls import JobCall, on_gpu
+from stacker.parallel.processes import local_workers
+from stacker.parallel.workers import JobQueue, QueuedJob, abandon, cores_for, settle
+
+
+def thread_workers(jobs: int | None = None) -> "ThreadWorkers":
+    """For this many cores; `None` or -1 for all. With one, jobs run in the caller's thread."""
+    return ThreadWorkers(cores_for(jobs))
+
+
+class ThreadWorkers(JobQueue):
+    """A job that could spoil this process (on the GPU, or with clashing libraries) goes to a worker process."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return thread_workers, (self.size,)
+
+    def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
+        call = JobCall.of(function, *arguments, threads=threads) if on_gpu(arguments) or can_clash() else None
+
+        def work(lane: int = 0) -> Any:
+            if call and (call.gpu_users or needs_own_process(call.pickled)):
+                return local_workers(self.size).submit_call(call, shared, log.warning).result()
+            with limit_threads(threads):
+                return function(shared, *arguments)
+
+        future: Future[Any] = Future()
+        if self.size > 1:
+            return self._enqueue(QueuedJob(work, threads, future))
+        settle(future, work)
+        return future
+
+    def has_gpu(self) -> bool:
+        return local_workers(self.size).has_gpu()
+
+    def warm(self, *modules: str) -> None:
+        """Imports here would take the caller's own time."""
+
+    def stop(self, future: Future[Any]) -> None:
+        abandon(future)
+
+
+_LOCK = threading.Lock()
+_JOBS: list[Any] = []
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> Any:
+    """Finding them is slow, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def limit_threads(threads: int) -> Iterator[None]:
+    """OpenMP's limit is the calling thread's. That of BLAS is the process's, so the last job to end restores it."""
+    with _LOCK:
+        libraries = _libraries(len(sys.modules))
+        # threadpoolctl heeds only the thread that first limited BLAS, so one thread does it for all jobs.
+        keeper, limits = _JOBS[0] if _JOBS else (ThreadPoolExecutor(1), ExitStack())
+        keeper.submit(lambda: limits.enter_context(libraries.select(user_api="blas").limit(limits=threads))).result()
+        _JOBS.append((keeper, limits))
+    try:
+        with libraries.select(user_api="openmp").limit(limits=threads):
+            yield
+    finally:
+        with _LOCK:
+            _JOBS.pop()
+            if not _JOBS:
+                with keeper:
+                    keeper.submit(limits.close).result()

@@ -1,0 +1,96 @@
+"""Plots of the candidates' scores."""
+
+import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from stacker.report.drawing import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, Plot, canvas, label, name_points, name_rows
+from stacker.report.evidence import Evidence
+
+_MAX_RANKED = 20
+
+
+def _fence(shortfalls: np.ndarray) -> float:
+    """How far behind a candidate may be and still be drawn in place, so that a hopeless one squashes nothing."""
+    return float(min(shortfalls.max(), 4 * np.quantile(shortfalls, 0.7) or np.inf))
+
+
+def leaderboard(evidence: Evidence) -> Plot:
+    names = [name for rank, name in enumerate(evidence.records) if rank < _MAX_RANKED or name == evidence.name]
+    gaps = np.array([evidence.gap(name) for name in names])
+    margins = 2 * np.nan_to_num([evidence.errors.gaps[name] for name in names])
+    figure = canvas(len(names) + 1)
+    axes = figure.subplots()
+    positions, reach = name_rows(axes, names), _fence(np.abs(gaps) + margins)
+    verdicts = np.array([evidence.verdict(name) if name != evidence.name else "itself" for name in names])
+    inside = np.abs(gaps) <= reach
+    styles = {"better": ("clearly better", GREEN), "level": ("too close to call", BLUE)}
+    for verdict, (text, colour) in (styles | {"worse": ("clearly worse", GREY), "": ("error unknown", INK)}).items():
+        if (chosen := inside & (verdicts == verdict)).any():
+            axes.errorbar(
+                gaps[chosen], positions[chosen], xerr=margins[chosen], fmt="o", ms=4, color=colour, label=text
+            )
+    for gap, position in zip(gaps[~inside], positions[~inside], strict=True):
+        text, side = (f"← {gap:+.3g}", "left") if gap < 0 else (f"{gap:+.3g} →", "right")
+        axes.text(
+            float(gap > 0), position, text, ha=side, va="center", color=GREY, transform=axes.get_yaxis_transform()
+        )
+    axes.plot(0, names.index(evidence.name), "*", ms=12, color=ORANGE, label=label(evidence.name, 20), zorder=3)
+    axes.axvline(0, color=ORANGE, linewidth=0.8)
+    better = "right" if evidence.sign > 0 else "left"
+    axes.set_xlabel(f"{label(evidence.data.metric.name)} gap to {label(evidence.name)} ({better} is better)")
+    figure.legend(loc="outside upper right", ncols=4)
+    return figure
+
+
+def time(evidence: Evidence) -> Plot:
+    points = {name: (max(evidence.cost(r), 0.01), evidence.score(name)) for name, r in evidence.records.items()}
+    groups = {name: r.family if r.kind == "model" else f"{r.kind}s" for name, r in evidence.records.items()}
+    common = list(dict.fromkeys(groups.values()))[: len(COLOURS)]
+    groups = {name: group if group in common else "others" for name, group in groups.items()}
+    best = next(iter(points.values()))[1]
+    worst = best - evidence.sign * _fence(np.abs([score - best for _, score in points.values()]))
+    inside = {name: point for name, point in points.items() if evidence.sign * (point[1] - worst) >= -1e-12}
+    figure = canvas()
+    axes = figure.subplots()
+    for group, colour in (*zip(common, COLOURS, strict=False), ("others", GREY)):
+        if some := [point for name, point in inside.items() if groups[name] == group]:
+            marker = "D" if group == "blends" else "o"
+            axes.plot(*np.transpose(some), marker, ms=5, alpha=0.8, color=colour, label=label(group, 20))
+    front: dict[str, tuple[float, float]] = {}
+    for name, point in sorted(inside.items(), key=lambda item: (-evidence.sign * item[1][1], item[1][0])):
+        if evidence.records[name].kind != "import" and all(point[0] < cost for cost, _ in front.values()):
+            front[name] = point
+    if front:
+        axes.step(
+            *np.transpose([*front.values()]), where="pre", color=GREY, lw=0.8, zorder=1, label="best for the time"
+        )
+    axes.plot(*points[evidence.name], "*", ms=13, color=ORANGE, markeredgecolor=INK, label=label(evidence.name, 20))
+    axes.set(xscale="log", xlabel="seconds to train (a blend's include its members')")
+    axes.set_ylabel(f"{label(evidence.data.metric.name)} (up is better)")
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+    if np.ptp(np.log10([cost for cost, _ in inside.values()])) < 2:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_inverted(evidence.sign < 0)
+    axes.margins(0.06, 0.1)
+    axes.grid()
+    if len(inside) < len(points):
+        axes.set_title(f"{len(points) - len(inside)} far worse not shown", color=GREY)
+    name_points(axes, {name: point for name, point in front.items() if name != evidence.name})
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def public(evidence: Evidence) -> Plot:
+    known, metric = evidence.public, label(evidence.data.metric.name)
+    figure = canvas()
+    axes = figure.subplots()
+    axes.plot(known["score"], known["public_score"], "o", color=BLUE)
+    axes.margins(0.15)
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=f"CV {metric}", ylabel=f"public {metric}")
+    axes.axline((known["score"].mean(),) * 2, slope=1, color=GREY, linestyle="--", linewidth=0.8)
+    axes.grid()
+    title = f"Public less CV: {(known['public_score'] - known['score']).mean():+.3g} on average"
+    agreement = known.corr("spearman").iloc[0, 1] if len(known) > 2 else np.nan
+    axes.set_title(title if np.isnan(agreement) else f"{title}; rank correlation {agreement:.2f}")
+    name_points(axes, {name: (score, shown) for name, score, shown in known.itertuples()})
+    return figure

@@ -1,0 +1,56 @@
+"""Rows that the whole search never sees, to audit its scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from stacker.core import StackerError
+from stacker.data import Dataset
+from stacker.folds import Folds
+from stacker.store import Store, Workspace
+from stacker.store.fingerprint import fingerprint
+from stacker.workflow.setup import Setup
+from stacker.workflow.user_files import inputs_of, keep_inputs
+
+if TYPE_CHECKING:
+    from stacker.candidate import Candidate
+
+
+def _take(dataset: Dataset, rows: np.ndarray) -> Dataset:
+    frames = {name: getattr(dataset, name).take(rows).reset_index(drop=True) for name in ("train", "train_only")}
+    return replace(
+        dataset, train_ids=dataset.train_ids[rows], target=dataset.target.take(rows), labelled=None, **frames
+    )
+
+
+def withhold(setup: Setup, store: Store, share: float) -> tuple[Setup, Store]:
+    """The setting without a share of its rows (whole groups, or the latest), and a store that keeps those apart."""
+    if not store.on_disk:
+        raise StackerError("A holdout is kept in the workspace, and this one is in memory. Name a folder.")
+    source, layout = setup.source, setup.layout
+    groups = layout.groups if layout.times is None else None
+    # With the folds' own seed, the holdout would be exactly their first fold.
+    folds = Folds.holdout(share, seed=7, group=groups, time=layout.times)
+    ((kept, valid),) = folds.split(source.target, source.train).pairs
+    rest = _take(source, kept)
+    smaller = Setup(rest, layout.take(kept, rest), setup.metric)
+    own = smaller.register(Workspace(store.workspace), f"{store.about['name']} less a holdout")
+    keep_inputs(own, inputs_of(store))
+    withheld = replace(_take(source, valid), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
+    own.keep_files("holdout", fingerprint(withheld.train, withheld.train_ids.tolist()), withheld.save)
+    return smaller, own
+
+
+def audit(store: Store, candidates: Sequence["Candidate"]) -> pd.DataFrame:
+    """Each candidate's CV score beside its score on the withheld rows."""
+    if (withheld := store.read_files("holdout", Dataset.load)) is None:
+        raise StackerError("No rows were withheld from this competition. Search on comp.with_holdout(0.2) first.")
+    rows = []
+    frame = withheld.train.assign(**({withheld.id_name: withheld.train_ids} if withheld.id_name else {}))
+    for candidate in candidates:
+        score = candidate.competition.metric.score(withheld.target, candidate.predict(frame), candidate.record.decision)
+        rows.append({"name": candidate.name, "score": candidate.score, "holdout": score})
+    return pd.DataFrame(rows)

@@ -1,0 +1,98 @@
+"""The user's files: noticing that the inputs have changed, and never losing a file by writing over it."""
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from stacker.core import StackerError, log
+from stacker.core.atomic_files import check_writable
+from stacker.store import Store, Workspace
+
+_MAX_REMEMBERED = 500
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        crc = 0
+        while chunk := file.read(1 << 22):
+            crc = zlib.crc32(chunk, crc)
+        return f"{crc:08x}{file.tell():x}"
+
+
+def _stamp(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def describe_inputs(sources: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The path and content of each source that is a file, by its role. Call it before they are read."""
+    places = {role: getattr(source, "path", source) for role, source in sources.items() if not hasattr(source, "shape")}
+    paths = {role: Path(place).expanduser() for role, place in places.items() if isinstance(place, str | os.PathLike)}
+    return {
+        role: {"path": str(path.resolve()), "stamp": _stamp(path), "checksum": _checksum(path)}
+        for role, path in paths.items()
+        if path.is_file() and os.access(path, os.R_OK)
+    }
+
+
+def keep_inputs(store: Store, inputs: dict[str, dict[str, Any]]) -> None:
+    """Note what the store's copy of the data was read from."""
+    store.keep_note("inputs", {"workspace": str(store.workspace), "files": inputs})
+
+
+def inputs_of(store: Store) -> dict[str, dict[str, Any]]:
+    """As `describe_inputs` gave them. Files that were moved or copied along with the workspace are found there."""
+    note = store.note("inputs") or {"files": {}}
+    for file in note["files"].values():
+        with suppress(ValueError):  # On Windows there is no relative path to another drive.
+            beside = store.workspace / os.path.relpath(file["path"], note["workspace"])
+            file["path"] = str(beside.resolve()) if beside.is_file() else file["path"]
+    return note["files"]
+
+
+def check_inputs(store: Store, is_named: bool) -> None:
+    """Refuse to submit from files that have changed since they were read. Files that are gone do no harm.
+
+    A candidate that the user names may come from an older train file, since its predictions are still for this test.
+    """
+    changed = {
+        role: path
+        for role, file in inputs_of(store).items()
+        if (path := Path(file["path"])).is_file()
+        and _stamp(path) != file["stamp"]
+        and _checksum(path) != file["checksum"]
+    }
+    if not changed:
+        return
+    cause = f"{' and '.join(dict.fromkeys(map(str, changed.values())))} changed after the candidates were made."
+    if is_named and changed.keys() == {"train"}:
+        log.warning("%s This submission comes from the earlier file.", cause)
+    else:
+        raise StackerError(f"{cause} Run the competition again: it trains only what the change affects.")
+
+
+def check_output(path: Path, store: Store, also_read: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot be written, or that is one of the inputs."""
+    check_writable(path)
+    inputs = [*(Path(file["path"]) for file in inputs_of(store).values()), *also_read]
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise StackerError(f"{path} is an input, and writing there would destroy it. Name another file with --out.")
+
+
+@contextmanager
+def replacing(path: Path, store: Store) -> Iterator[None]:
+    """Around the writing of an output. A file there that this workspace did not write is first copied beside it."""
+    check_output(path, store)
+    if path.is_file() and path.stat().st_size:
+        stores = Workspace(store.workspace).stores() if store.on_disk else [store]
+        if (checksum := _checksum(path)) not in {known for each in stores for known in each.note("outputs") or ()}:
+            shutil.copy2(path, backup := path.with_name(f"{path.name}.{checksum[:8]}.bak"))
+            log.warning("%s was not written from this workspace, so it is kept as %s.", path, backup.name)
+    yield
+    # A read-only workspace cannot remember, which costs only a needless copy next time.
+    with suppress(StackerError):
+        store.keep_note("outputs", [*(store.note("outputs") or ())[-_MAX_REMEMBERED:], _checksum(path)])
