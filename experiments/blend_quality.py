@@ -38,7 +38,7 @@ COMBINERS = {
 def measure(workspace: Path) -> list[dict]:
     """Errors are the metric, or one less the metric if greater is better. Classes get the error rate too."""
     competition = Competition.open(workspace)
-    data, store = competition.data, competition.store
+    data, store = competition.opened.data, competition.store
     target, metric, splits = data.target, data.metric, data.splits
     keys = [record.key for _, record in store.entries().values() if record.kind == "model" and not record.error]
     members, rows = [store.predictions(key, "oof") for key in keys], []

@@ -82,7 +82,7 @@ def synthetic(size: str, task: Task) -> Case:
 def real(workspace: Path) -> Case:
     """The models' OOF predictions, with the first ten varying columns as meta-features."""
     competition = Competition.open(workspace)
-    data, store, rows = competition.data, competition.store, competition.splits.covered
+    data, store, rows = competition.opened.data, competition.store, competition.splits.covered
     keys = [record.key for _, record in store.entries().values() if record.kind == "model" and not record.error]
     P = data.metric.to_space(np.stack([store.predictions(key, "oof")[rows] for key in keys], axis=1))
     columns = pd.DataFrame(data.train.values[rows])

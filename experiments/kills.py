@@ -45,7 +45,7 @@ def recipe(folder: Path) -> None:
     comp.train(models.LightGBM(n_estimators=30), name="lgb")
     comp.blend(blends.Greedy(), name="greedy")
     comp.submit(folder / "submission.csv", comp.blend(blends.Linear(), name="linear"))
-    comp.tracker.close()
+    comp.opened.tracker.close()
 
 
 def run_quietly(folder: Path, mlflow: bool) -> None:

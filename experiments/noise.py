@@ -23,7 +23,7 @@ for seed in range(seeds):
         train = frame.assign(y=rng.permutation(1000) % 2)
         comp = Competition(train, frame[:10], metric="auc", folds=Folds(5, seed), workspace=workspace)
         recommended, board = comp.auto(seconds), comp.leaderboard()
-        comp.tracker.close()
+        comp.opened.tracker.close()
     rows.append({"recommended": recommended.score, "top of the board": board["score"].max(), "candidates": len(board)})
     print(seed, recommended, file=sys.stderr)
 print(pd.DataFrame(rows).agg(["mean", "sem"]).round(4))

@@ -20,7 +20,7 @@ from stacker.leaderboard import ranking
 
 def study(workspace: str) -> list[dict]:
     comp = Competition.open(workspace)
-    data, keys, shape = comp.data, ranking.members(comp.store), DatasetStats.of(comp.data)
+    data, keys, shape = comp.opened.data, ranking.members(comp.store), DatasetStats.of(comp.opened.data)
     owner = {name: re.sub(r"^auto_|(_trial)?_\d+$", "", name) for name in keys}
     runs = [run for file in comp.store.folder.glob("notes/auto-*") for run in comp.store.note(file.stem)["runs"]]
 

@@ -62,7 +62,7 @@ class Bench:
             ways["command"] = partial(subprocess.run, words, cwd=self.place, check=True, capture_output=True)
         for interface, work in ways.items() if self.wanted(name) else ():
             self.clock(name, interface, work)
-            self.comp.tracker.close()
+            self.comp.opened.tracker.close()
 
     def open(self, workspace: str) -> Competition:
         return Competition.from_dir(self.data, metric="auc", folds=Folds(FOLDS), workspace=self.place / workspace)
@@ -72,13 +72,13 @@ class Bench:
 
     def load(self) -> None:
         self.comp = self.clock("load", "recipe", partial(self.open, "recipe"))
-        self.comp.tracker.close()
+        self.comp.opened.tracker.close()
         files = [self.data / "train.csv", self.data / "test.csv"]
         self.X, self.test = self.clock("load", "usual tool", lambda: [pd.read_csv(f, index_col="id") for f in files])
         self.X, self.test = self.X.reset_index(drop=True), self.test.reset_index(drop=True)
         self.y = self.X.pop("y")
         self.comp.train_all(MEMBERS)
-        self.comp.tracker.close()
+        self.comp.opened.tracker.close()
         self.fitted = self.estimator(list(MEMBERS.items()))
         # The commands work on a copy, or they would find the recipe's results in the store.
         shutil.copytree(self.place / "recipe", self.place / "experiments")

@@ -46,7 +46,7 @@ def through_stacker() -> None:
         for family in learners().values():
             for model in family:
                 comp.train(model)
-        comp.tracker.close()
+        comp.opened.tracker.close()
 
 
 def scaling() -> None:
@@ -59,13 +59,13 @@ def scaling() -> None:
             comp = competition(workspace, jobs)
             for model, *_ in learners().values():
                 comp.train(as_model(model).with_params(n_estimators=1))
-            comp.tracker.close()
+            comp.opened.tracker.close()
             for family, group in learners().items():
                 began = time.monotonic()
                 for model in group:
                     comp.train(model)
                 seconds[family].append(time.monotonic() - began)
-            comp.tracker.close()
+            comp.opened.tracker.close()
     for family, times in seconds.items():
         one, two = min(times[::2]), min(times[1::2])
         print(f"{family}: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x")

@@ -1,91 +1,144 @@
-"""A candidate as recipes see it."""
+"""`Candidate`: a trained model, an import or a blend, as recipes see it."""
 
 import math
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from stacker import report, tracking
-from stacker.core import StackerError, as_public
+from stacker.core import CandidateRef, as_public
+from stacker.data.raw_table import Source
 from stacker.engine.stack import Stack
 from stacker.leaderboard import ranking
 from stacker.store import Record
 from stacker.workflow import submitting
+from stacker.workflow.opened import OpenCompetition
 
 if TYPE_CHECKING:
-    from stacker.competition import Competition
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Candidate:
-    """Anything that predicts. Its arrays are in the target's units or probabilities, and 1-D for one output."""
+    """Anything that predicts: a trained model, imported predictions, or a blend of other candidates.
+
+    A competition's verbs return candidates, and `comp[name]` looks one up. Predictions are in the target's units, or
+    are probabilities. They have shape `(n_rows,)` for one output and `(n_rows, n_outputs)` for several.
+
+    Parameters
+    ----------
+    name : str
+        Its name on the leaderboard.
+    record : Record
+        What the workspace holds about it, such as `params`, `rounds`, `seconds` and `error`.
+    opened : OpenCompetition
+        The data and workspace that it belongs to.
+    """
 
     name: str
     record: Record
-    competition: "Competition"
+    opened: OpenCompetition
+
+    @property
+    def ref(self) -> CandidateRef:
+        """How the engine names it."""
+        return CandidateRef(self.name, self.record.key, self.opened.store.key)
 
     @property
     def score(self) -> float:
-        """Over all OOF rows; NaN if it failed."""
+        """The cross-validated score, pooled over the folds; NaN if the fit failed."""
         return math.nan if self.record.score is None else self.record.score
 
     @property
     def fold_scores(self) -> list[float]:
+        """Each fold's score; NaN where the metric is undefined."""
         return [math.nan if score is None else score for score in self.record.fold_scores]
 
     @property
     def oof(self) -> np.ndarray:
-        """NaN for rows that no fold holds out."""
-        return as_public(self.predictions("oof"))
+        """The out-of-fold predictions of the training rows; NaN for rows that no fold validates."""
+        return as_public(self.opened.predictions(self.ref, "oof"))
 
     @property
     def test(self) -> np.ndarray:
-        return as_public(self.predictions("test"))
+        """The predictions of the test rows, in the test file's order."""
+        return as_public(self.opened.predictions(self.ref, "test"))
 
     @property
     def weights(self) -> pd.DataFrame:
-        """A linear blend's members x terms."""
+        """A linear blend's weights, with a row for each member and a column for each term."""
         if (weights := self.record.weights) is None:
             raise AttributeError(f"{self.name!r} is a {self.record.family}, which has no weights.")
         return pd.DataFrame(weights["values"], index=weights["members"], columns=weights["terms"])
 
-    def _key(self) -> str:
-        if self.record.error:
-            raise StackerError(f"{self.name!r} failed, so it has no predictions. {self.record.error}")
-        return self.record.key
-
-    def predictions(self, part: Literal["oof", "test"]) -> np.ndarray:
-        """`(n_rows, n_outputs)`, read-only."""
-        if part == "test":
-            ranking.fresh(self.competition.store, self.name, self.record)
-        return self.competition.store.predictions(self._key(), part)
-
     def stack(self) -> Stack:
-        """The fitted models under it. This unpickles them, and trains again those that were pruned."""
-        self.competition.restore(self)
-        return Stack.load(self.competition.store, self._key(), self.competition.metric)
+        """Load the fitted models under this candidate, training again any that were pruned.
 
-    def predict(self, frame: Any) -> np.ndarray:
-        """Predictions like `test`, for the rows of a frame or file."""
-        return as_public(submitting.predict(self, frame)[1])
+        Returns
+        -------
+        Stack
+        """
+        return self.opened.stack(self.ref)
+
+    def predict(self, frame: Source) -> np.ndarray:
+        """Predict new rows. This unpickles stored models, so use it only on a workspace that you trust.
+
+        Parameters
+        ----------
+        frame : DataFrame or path
+            Rows with the test file's columns.
+
+        Returns
+        -------
+        ndarray
+            Predictions like `test`.
+
+        Examples
+        --------
+        >>> candidate = comp.train(models.Linear())
+        >>> candidate.predict(test.head(3)).shape
+        (3,)
+        """
+        return as_public(submitting.predict(self.opened, self.ref, frame)[1])
 
     def export_model(self, folder: str | PathLike[str]) -> Path:
-        """Save it as an MLflow pyfunc model that answers in the submission's form."""
-        return tracking.export_model(*submitting.portable(self), folder)
+        """Save this candidate as an MLflow pyfunc model that answers in the submission's form.
 
-    def plot(self, name: str) -> Any:
-        """One of `stacker.report.PLOTS` about it, as a matplotlib figure."""
-        comp = self.competition
-        return report.plot(name, comp.data, comp.store, ranking.leaderboard(comp.store), self.name)
+        Parameters
+        ----------
+        folder : path
+            A new or empty folder.
+
+        Returns
+        -------
+        Path
+            The folder.
+        """
+        return tracking.export_model(*submitting.portable(self.opened, self.ref), folder)
+
+    def plot(self, name: str) -> "Figure":
+        """Draw one of the report's plots about this candidate.
+
+        Parameters
+        ----------
+        name : str
+            One of `stacker.report.PLOTS`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        store = self.opened.store
+        return report.plot(name, self.opened.data, store, ranking.leaderboard(store), self.name)
 
     def __repr__(self) -> str:
         error = self.record.error
-        result = f"failed: {error.splitlines()[0]}" if error else f"{self.competition.metric.name} {self.score:.5f}"
+        result = f"failed: {error.splitlines()[0]}" if error else f"{self.opened.setup.metric.name} {self.score:.5f}"
         return f"<Candidate {self.name!r}: {self.record.family}, {result}>"
 
     def _repr_html_(self) -> str:
-        return report.candidate_html(self.name, self.record, self.competition.store)
+        return report.candidate_html(self.name, self.record, self.opened.store)

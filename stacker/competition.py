@@ -1,330 +1,682 @@
 """`Competition`: the verbs of a recipe, each handed to the package that does the work."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from numbers import Integral
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from stacker import metrics, report
 from stacker.automl import scheduler, tuning
 from stacker.automl.budget import Limits, seconds_in
 from stacker.candidate import Candidate
-from stacker.core import StackerError, log
+from stacker.core import CandidateRef, Splits, log
+from stacker.core.user_types import BlendLike, ModelLike, StepsLike
 from stacker.data import Dataset, find_files
-from stacker.engine import seed_averaging
-from stacker.engine.blend_jobs import blend as cross_fit_blend
-from stacker.engine.competition_data import CompetitionData
-from stacker.engine.session import Session
+from stacker.data.raw_table import Source
+from stacker.engine import blend_jobs, seed_averaging
 from stacker.external import exporting, importing
+from stacker.folds.splitting import FoldsLike
 from stacker.leaderboard import comparison, naming, ranking
-from stacker.parallel.selection import choose_device, choose_workers
+from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
-from stacker.tracking import Tracker
-from stacker.workflow import derived_features, holdout, submitting, user_files
-from stacker.workflow.carry_over import choose_fold_plan, choose_metric
+from stacker.workflow import holdout, submitting, user_files
+from stacker.workflow.carry_over import set_up
+from stacker.workflow.opened import OpenCompetition, Resources
 from stacker.workflow.setup import Setup
 
-Place = str | PathLike[str]
+if TYPE_CHECKING:
+    from distributed import Client
+    from matplotlib.figure import Figure
+    from optuna import Trial
+
+PathName = str | PathLike[str]
+# Names, globs and candidates, alone or in a list.
+Candidates = str | Candidate | Iterable[str | Candidate]
 
 
-def _resources(jobs: Any, client: Any, device: str, seed: int) -> dict[str, Any]:
-    """A session's keywords. `jobs` may be ready workers."""
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
-        raise StackerError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
-    workers = jobs if hasattr(jobs, "warm") else choose_workers(jobs, client)
-    return {"workers": workers, "device": choose_device(device, workers), "seed": int(seed)}
+class ImportHints(TypedDict, total=False):
+    """What `add` and `add_dir` would otherwise infer."""
+
+    folds: str | PathLike[str] | ArrayLike | None
+    scale: str | None
+    columns: str | Sequence[str] | None
+    trust: bool
+
+
+def _refs(candidates: Candidates) -> list[str | CandidateRef]:
+    listed = [candidates] if isinstance(candidates, str | Candidate) else candidates
+    return [each.ref if isinstance(each, Candidate) else each for each in listed]
 
 
 class Competition:
-    """Training rows, test rows, folds and a metric. What is not given is inferred and said aloud.
+    """Training rows, test rows, folds and a metric, with a workspace that keeps every result.
 
-    train, test, sample_submission : frames or paths
-    folds : a `Folds`, or a number of folds that imitate the test split. The default is the folds last used in the
-        workspace, else such folds; a dict of `Folds`' keywords changes just those.
-    metric : a name or a function; by default the one last used in the workspace, else one that suits the task
-    weight : a column of train, or an array
-    jobs : the cores to use; all by default
-    client : a Dask client or its scheduler's address, to train on that cluster
-    device : "cpu" or "cuda"; by default a GPU where one works
-    seed : for models and feature steps; the folds have their own
+    What is not given is inferred, and printed.
+
+    Parameters
+    ----------
+    train, test : DataFrame or path
+        The labelled rows, and the rows to predict. Without `test` there is no submission.
+    target : str or list of str, optional
+        The target columns; by default those that test lacks.
+    id : str or list of str, optional
+        The id column, or the columns that the sample's id is joined from.
+    metric : str, Metric or callable, optional
+        A name from `metrics.NAMES` or a function `(y_true, y_pred)`. By default the one last used for this
+        competition in the workspace, else one that suits the task.
+    task : {"binary", "multiclass", "multilabel", "regression"}, optional
+        By default inferred from the target and the metric.
+    folds : Folds, int, splitter or dict, optional
+        By default the folds last used in the workspace, else folds that imitate the test split. A number asks for
+        that many such folds. A dict of `Folds`' keywords changes just those in the folds last used.
+    weight : str or array, optional
+        Sample weights: a column of train, or one number for each row.
+    sample_submission : DataFrame or path, optional
+        It gives the submission's columns and order.
+    workspace : path, default "experiments"
+        The folder that holds the results and MLflow's database.
+    name : str, optional
+        The name shown in MLflow and the report; by default the folder's or the target's.
+    encoding : str, default "utf-8"
+        The files' text encoding.
+    jobs : int, optional
+        The cores to use; all by default.
+    client : distributed.Client or str, optional
+        A Dask client or its scheduler's address, to train on that cluster.
+    device : {"auto", "cpu", "cuda"}, default "auto"
+        "auto" uses a GPU where one works.
+    seed : int, default 0
+        Seeds models and feature steps. The folds have their own seed.
+
+    Examples
+    --------
+    >>> comp = stacker.Competition(train, test, metric="auc", folds=3)
+    >>> comp
+    <Competition 'target': 400 rows, auc, 3 folds>
     """
 
     def __init__(
         self,
-        train: Any,
-        test: Any = None,
+        train: Source,
+        test: Source | None = None,
         *,
         target: str | Sequence[str] | None = None,
         id: str | Sequence[str] | None = None,
-        metric: Any = None,
-        task: Any = None,
-        folds: Any = None,
-        weight: Any = None,
-        sample_submission: Any = None,
-        workspace: Place | Workspace = "experiments",
+        metric: str | metrics.Metric | Callable[..., float] | None = None,
+        task: str | None = None,
+        folds: FoldsLike | dict[str, object] | None = None,
+        weight: str | ArrayLike | None = None,
+        sample_submission: Source | None = None,
+        workspace: PathName | Workspace = "experiments",
         name: str | None = None,
         encoding: str = "utf-8",
-        jobs: Any = None,
-        client: Any = None,
+        jobs: int | Workers | None = None,
+        client: "Client | str | None" = None,
         device: str = "auto",
         seed: int = 0,
     ) -> None:
         place = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        given, power = None if metric is None else metrics.get(metric), _resources(jobs, client, device, seed)
-
-        def read(metric: metrics.Metric | None) -> Dataset:
-            roles: dict[str, Any] = {"target": target, "id": id, "weight": weight, "task": task}
-            kinds = metric.kinds if metric else None
-            return Dataset.read(
-                train, test, **roles, kinds=kinds, sample_submission=sample_submission, encoding=encoding
-            )
-
+        given, resources = None if metric is None else metrics.get(metric), Resources.of(jobs, client, device, seed)
         inputs = user_files.describe_inputs({"train": train, "test": test, "sample": sample_submission})
-        dataset, chosen = choose_metric(place, read, given)
-        setup = Setup(dataset, choose_fold_plan(place, dataset, folds), chosen)
-        setup.announce(metric_given=given is not None)
-        store = setup.register(place, name or dataset.target.task.names[0])
+        read = partial(Dataset.read, train, test, target=target, id=id, task=task, weight=weight, encoding=encoding)
+        setup = set_up(place, partial(read, sample_submission=sample_submission), given, folds)
+        store = setup.register(place, name or setup.source.target.task.names[0])
         user_files.keep_inputs(store, inputs)
-        self._begin(setup, store, power)
-
-    def _begin(self, setup: Setup, store: Store, power: dict[str, Any]) -> Self:
-        self.setup, self.dataset, self.store, self._resources = setup, setup.dataset, store, power
-        self.metric, self.splits = setup.metric, setup.layout.splits
-        self.tracker = Tracker(self.store) if self.store.on_disk else None
-        self._functions: tuple[derived_features.Function, ...] = ()
-        return self
-
-    @cached_property
-    def session(self) -> Session:
-        """Made on first use, since encoding the rows takes seconds and submitting or tagging needs none."""
-        changed = self.tracker.notify if self.tracker else lambda: None
-        return Session(self.setup.data, self.store, **self._resources, changed=changed)
-
-    @property
-    def data(self) -> CompetitionData:
-        return self.session.data
-
-    def _notify(self) -> None:
-        if self.tracker:
-            self.tracker.notify()
+        self.opened = OpenCompetition(setup, store, resources)
 
     @classmethod
-    def from_dir(cls, folder: Place, **keywords: Any) -> Self:
-        """From a folder or zip with train, test and `*submission*` files. It takes the constructor's keywords."""
+    def _of(cls, opened: OpenCompetition) -> Self:
+        competition = cls.__new__(cls)
+        competition.opened = opened
+        return competition
+
+    @classmethod
+    def from_dir(cls, folder: PathName, **keywords: object) -> Self:
+        """Make a competition from a download.
+
+        Parameters
+        ----------
+        folder : path
+            A folder or zip with train, test and a sample submission.
+        **keywords
+            Any keyword of `Competition`.
+
+        Returns
+        -------
+        Competition
+        """
         files = find_files(folder)
-        keywords = {"sample_submission": files.sample, "name": files.name, **keywords}
-        return cls(files.train, files.test, **keywords)
+        make: Callable[..., Self] = partial(cls, sample_submission=files.sample, name=files.name)
+        return make(files.train, files.test, **keywords)
 
     @classmethod
     def open(
         cls,
-        workspace: Place = "experiments",
+        workspace: PathName = "experiments",
         *,
-        jobs: Any = None,
-        client: Any = None,
+        jobs: int | Workers | None = None,
+        client: "Client | str | None" = None,
         device: str = "auto",
         seed: int = 0,
     ) -> Self:
-        """The competition last used in a workspace, from the workspace's own copy of the data."""
-        store = Workspace(workspace).current()
-        return cls.__new__(cls)._begin(Setup.restore(store), store, _resources(jobs, client, device, seed))
+        """Open the competition last used in a workspace, from the workspace's own copy of the data.
 
-    def with_features(self, function: derived_features.Function) -> Self:
-        """This competition with more columns. It shares the store, so candidates of both can be blended.
+        Parameters
+        ----------
+        workspace : path, default "experiments"
+            The workspace's folder.
+        jobs, client, device, seed
+            As for `Competition`.
 
-        `function` gets train's and test's rows in one frame, with the id and no target, and returns it changed.
+        Returns
+        -------
+        Competition
         """
-        return self._derived((*self._functions, function))
+        store = Workspace(workspace).current()
+        return cls._of(OpenCompetition(Setup.restore(store), store, Resources.of(jobs, client, device, seed)))
 
-    def _derived(self, functions: tuple[derived_features.Function, ...]) -> Self:
-        other = copy.copy(self)
-        other.dataset, data = derived_features.derive(self.setup, self.store, functions)
-        other.session, other._functions = replace(self.session, data=data), functions
-        return other
+    @property
+    def dataset(self) -> Dataset:
+        """The rows as they were read: typed features, ids and the target."""
+        return self.opened.dataset
+
+    @property
+    def metric(self) -> metrics.Metric:
+        """The metric that every candidate is scored by."""
+        return self.opened.setup.metric
+
+    @property
+    def splits(self) -> Splits:
+        """The folds, as row positions: `splits.pairs` holds each fold's `(train_rows, valid_rows)`."""
+        return self.opened.setup.layout.splits
+
+    @property
+    def store(self) -> Store:
+        """This competition's part of the workspace."""
+        return self.opened.store
+
+    def with_features(self, function: Callable[[pd.DataFrame], pd.DataFrame | None]) -> Self:
+        """Add columns. The result shares the workspace, so candidates from before and after blend together.
+
+        Parameters
+        ----------
+        function : callable
+            Gets train's and test's rows in one frame, with the id and without the target. It returns that frame
+            changed, or only the new columns.
+
+        Returns
+        -------
+        Competition
+
+        Examples
+        --------
+        >>> richer = comp.with_features(lambda rows: rows.assign(size=rows["mean area"] / rows["mean radius"]))
+        >>> "size" in richer.dataset.train
+        True
+        """
+        return self._of(replace(self.opened, functions=(*self.opened.functions, function)))
 
     def with_holdout(self, share: float = 0.2) -> Self:
-        """A competition on the rest of the rows, whose search `audit` can check on this share of them."""
-        setup, store = holdout.withhold(self.setup, self.store, share)
-        other = type(self).__new__(type(self))._begin(setup, store, self._resources)
-        return other._derived(self._functions) if self._functions else other
+        """Keep some rows out of the whole search, so that `audit` can check its scores on them.
+
+        Parameters
+        ----------
+        share : float, default 0.2
+            The share of rows to withhold: whole groups under group folds, and the latest under time folds.
+
+        Returns
+        -------
+        Competition
+            A competition on the other rows, with a leaderboard of its own.
+        """
+        return self._of(holdout.withhold(self.opened, share))
 
     def _made(self, name: str, record: Record) -> Candidate:
-        candidate = Candidate(name, record, self)
-        if not record.error:
-            log.info("%s: %s %.5f", name, self.metric.name, candidate.score)
-        return candidate
+        if record.score is not None:
+            log.info("%s: %s %.5f", name, self.metric.name, record.score)
+        return Candidate(name, record, self.opened)
 
     def train(
-        self, model: Any, features: Any = (), *, name: str | None = None, refit: float | None = None
+        self, model: ModelLike, features: StepsLike = (), *, name: str | None = None, refit: float | None = None
     ) -> Candidate:
-        """Train a model out of fold, after in-fold `features`, unless the store already holds the result.
+        """Train a model out of fold, unless the workspace already holds the result.
 
-        `refit` predicts the test rows with one more model fitted on all rows (a number: for that share of the
-        prediction). It is the default for time folds.
+        Parameters
+        ----------
+        model : model or scikit-learn estimator
+            One of `stacker.models`, or any estimator with `fit` and `predict`.
+        features : step or list of steps, optional
+            Steps from `stacker.features` or scikit-learn transformers. They are fitted inside each fold.
+        name : str, optional
+            By default made from the model's settings. An earlier candidate of this name is archived.
+        refit : bool or float, optional
+            Predict test with one more model, fitted on all rows; a number gives it that share of the prediction.
+            By default only under time folds.
+
+        Returns
+        -------
+        Candidate
+            If the fit failed, its score is NaN and `record.error` holds the traceback.
+
+        Examples
+        --------
+        >>> lgb = comp.train(models.LightGBM(num_leaves=4), [features.Rotate(3)], name="lgb")
+        >>> lgb.score > 0.95, lgb.oof.shape, lgb.test.shape
+        (True, (400,), (169,))
         """
-        spec = self.session.spec(model, features, refit)
+        spec = self.opened.session.spec(model, features, refit)
         name = naming.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit))
-        return self._made(name, seed_averaging.train(self.session, spec, name))
+        return self._made(name, seed_averaging.train(self.opened.session, spec, name))
 
-    def train_all(self, models: Mapping[str, Any]) -> list[Candidate]:
-        """Train models by name, so that no core idles between them."""
-        specs = {naming.name_for(name, "", None): self.session.spec(model) for name, model in models.items()}
-        return [self._made(name, job.record) for name, job in zip(specs, self.session.train_all(specs), strict=True)]
+    def train_all(self, models: Mapping[str, ModelLike]) -> list[Candidate]:
+        """Train several models, so that no core idles between them.
 
-    def blend(self, blend: Any, members: Any = None, *, name: str | None = None) -> Candidate:
-        """Cross-fit a blend of `members`: names, globs or candidates; by default every level-one candidate."""
+        Parameters
+        ----------
+        models : dict
+            Models by name, each as for `train`.
+
+        Returns
+        -------
+        list of Candidate
+        """
+        session = self.opened.session
+        specs = {naming.name_for(name, "", None): session.spec(model) for name, model in models.items()}
+        return [self._made(name, job.record) for name, job in zip(specs, session.train_all(specs), strict=True)]
+
+    def blend(self, blend: BlendLike, members: Candidates | None = None, *, name: str | None = None) -> Candidate:
+        """Combine candidates. The blend is cross-fitted on the folds, so its score compares with theirs.
+
+        Parameters
+        ----------
+        blend : blend
+            One of `stacker.blends`, or any object with `fit(P, y)` and `predict(P)`.
+        members : names, globs or candidates, optional
+            By default every unflagged model and import.
+        name : str, optional
+            By default made from the blend's settings.
+
+        Returns
+        -------
+        Candidate
+
+        Examples
+        --------
+        >>> _ = comp.train_all({"linear": models.Linear(), "knn": models.KNN()})
+        >>> comp.blend(blends.Linear(), ["linear", "knn"]).weights.index.tolist()
+        ['linear', 'knn']
+        """
+        wanted = None if members is None else _refs(members)
         name = naming.name_for(name, type(blend).__name__, (repr(blend), repr(members)))
-        chosen = ranking.members(self.store, members, without=name)
-        return self._made(name, cross_fit_blend(self.session, blend, chosen, name))
+        chosen = ranking.members(self.store, wanted, without=name)
+        return self._made(name, blend_jobs.blend(self.opened.session, blend, chosen, name))
 
     def tune(
         self,
-        model: Any,
-        features: Any = (),
+        model: ModelLike,
+        features: StepsLike = (),
         *,
         trials: int | None = None,
         budget: str | float | None = None,
-        space: Any = None,
+        space: "Mapping[str, Sequence[object]] | Callable[[Trial], dict[str, object]] | None" = None,
         name: str | None = None,
     ) -> Candidate:
-        """Search a model's parameters, and return the best trial. Finished trials stay as candidates.
+        """Search a model's parameters with Optuna. Finished trials stay as candidates, and a study resumes.
 
-        `trials` counts earlier runs' trials too. `space` is a function from an Optuna trial to parameters, or a dict
-        of `(low, high)`, `(low, high, "log")` or lists of choices.
+        Parameters
+        ----------
+        model, features
+            As for `train`.
+        trials : int, optional
+            The most trials, counting those of earlier runs. With neither limit there are 20.
+        budget : str or float, optional
+            The most wall time, in seconds or such as "10m".
+        space : dict or callable, optional
+            By parameter, `(low, high)`, `(low, high, "log")` or a list of choices; or a function from an Optuna trial
+            to parameters. By default the model's own space.
+        name : str, optional
+            The study's name, which starts its trials' names.
+
+        Returns
+        -------
+        Candidate
+            The best trial.
+
+        Examples
+        --------
+        >>> comp.tune(models.KNN(), space={"n_neighbors": [1, 30]}, trials=2).record.params
+        {'n_neighbors': 30}
         """
-        spec = self.session.spec(model, features)
-        return self[tuning.tune(self.session, spec, Limits(trials, budget), space, name)]
+        session = self.opened.session
+        return self[tuning.tune(session, session.spec(model, features), Limits(trials, budget), space, name)]
 
     def auto(self, budget: str | float = "60s", *, since: float | None = None) -> Candidate:
-        """Train and blend the built-in zoo within `budget`, and return the recommended candidate.
+        """Train and blend the built-in zoo within a time budget.
 
-        The budget runs from now, or from the `time.time()` given as `since`.
+        Parameters
+        ----------
+        budget : str or float, default "60s"
+            Wall time, in seconds or such as "90s", "10m" or "1h30m".
+        since : float, optional
+            The `time.time()` from which the budget runs; by default now.
+
+        Returns
+        -------
+        Candidate
+            The recommended one.
         """
-        scheduler.auto(self.session, seconds_in(budget), since)
+        scheduler.auto(self.opened.session, seconds_in(budget), since)
         return self.recommended
 
-    def _adder(self, hints: dict[str, Any]) -> importing.Importer:
-        return importing.Importer(self.session, self.dataset, self.setup.data.columns, importing.ImportOptions(**hints))
+    def _importer(self, hints: ImportHints) -> importing.Importer:
+        columns = self.opened.setup.data.columns
+        return importing.Importer(self.opened.session, self.dataset, columns, importing.ImportOptions(**hints))
 
-    def add(self, name: str, oof: Any, test: Any = None, **hints: Any) -> Candidate:
-        """Import predictions from arrays, frames or files. `hints` are `folds`, `scale`, `columns` and `trust`.
+    def add(
+        self,
+        name: str,
+        oof: Source | ArrayLike | None,
+        test: Source | ArrayLike | None = None,
+        **hints: Unpack[ImportHints],
+    ) -> Candidate:
+        """Import predictions that were made elsewhere. They are matched by id, repaired and checked.
 
-        A wide table gives a candidate `name_column` for each of its models, and the best is returned.
+        Parameters
+        ----------
+        name : str
+            The candidate's name. A table with several models gives one `name_column` for each.
+        oof, test : array, DataFrame or path
+            Out-of-fold predictions of the training rows, and predictions of the test rows.
+        **hints
+            `folds`: "same" if they were made with these folds, or their own folds as ids or a file.
+            `scale`: "probability" or "logit"; "raw", "log1p" or "log".
+            `columns`: the column to take, or one for each class.
+            `trust`: skip the checks of scale and plausibility.
+
+        Returns
+        -------
+        Candidate
+            The best of those added.
         """
-        added = [self._made(own, self[own].record) for own in self._adder(hints).add(name, oof, test)]
+        added = [self._made(own, self[own].record) for own in self._importer(hints).add(name, oof, test)]
         return (max if self.metric.greater_is_better else min)(added, key=lambda candidate: candidate.score)
 
-    def add_dir(self, folder: Place, **hints: Any) -> list[Candidate]:
-        """Import each pair of files such as `oof_X.csv` and `sub_X.csv`, as the candidate X."""
-        return [self._made(name, self[name].record) for name in self._adder(hints).add_dir(Path(folder).expanduser())]
+    def add_dir(self, folder: PathName, **hints: Unpack[ImportHints]) -> list[Candidate]:
+        """Import each pair of files in a folder, such as `oof_X.csv` and `sub_X.csv`, as the candidate X.
 
-    def export(self, folder: Place, candidates: Any = None) -> Path:
-        """Write the folds and candidates' predictions as CSV files for `add_dir`; by default of every level-one one."""
-        chosen = ranking.members(self.store, candidates) if candidates is not None or self.select() else {}
+        Parameters
+        ----------
+        folder : path
+            The folder that holds the files.
+        **hints
+            As for `add`.
+
+        Returns
+        -------
+        list of Candidate
+        """
+        names = self._importer(hints).add_dir(Path(folder).expanduser())
+        return [self._made(name, self[name].record) for name in names]
+
+    def export(self, folder: PathName, candidates: Candidates | None = None) -> Path:
+        """Write the folds and candidates' predictions as CSV files, for a teammate's `add_dir`.
+
+        Parameters
+        ----------
+        folder : path
+            The folder to write.
+        candidates : names, globs or candidates, optional
+            By default every unflagged model and import.
+
+        Returns
+        -------
+        Path
+            The folder.
+        """
+        wanted = None if candidates is None else _refs(candidates)
+        chosen = ranking.members(self.store, wanted) if wanted is not None or self.select() else {}
         exporting.export(self.store, self.dataset, self.splits, chosen, path := Path(folder).expanduser())
         return path
 
     def select(
-        self, *names: str, tag: str | None = None, kind: str | None = None, top: int | None = None
+        self,
+        *names: str,
+        tag: str | None = None,
+        kind: Literal["model", "import", "blend"] | None = None,
+        top: int | None = None,
     ) -> list[Candidate]:
-        """The sound candidates in play that match a name or glob and meet every condition, best first."""
+        """Find candidates on the leaderboard. Failed and flagged ones are left out.
+
+        Parameters
+        ----------
+        *names : str
+            Names or globs, of which a candidate must match one; by default any name.
+        tag : str, optional
+            A tag that it must have.
+        kind : {"model", "import", "blend"}, optional
+            The kind that it must be.
+        top : int, optional
+            Keep only this many.
+
+        Returns
+        -------
+        list of Candidate
+            Best first.
+        """
         return [self[name] for name in ranking.select(self.store, names, tag, kind, top)]
 
-    def _relabel(self, candidates: Any, tags: Sequence[str] = (), **changes: Any) -> None:
-        ranking.relabel(self.store, candidates, tags, **changes)
-        self._notify()
+    def _relabel(self, candidates: Candidates, tags: Sequence[str] = (), **changes: object) -> None:
+        ranking.relabel(self.store, _refs(candidates), tags, **changes)
+        self.opened.notify()
 
-    def tag(self, candidates: Any, *tags: str) -> None:
+    def tag(self, candidates: Candidates, *tags: str) -> None:
+        """Add tags to candidates. They show on the leaderboard and in MLflow.
+
+        Parameters
+        ----------
+        candidates : names, globs or candidates
+            The candidates to tag.
+        *tags : str
+            The tags to add.
+        """
         self._relabel(candidates, tags)
 
-    def archive(self, candidates: Any, *, undo: bool = False) -> None:
-        """Take candidates off the leaderboard and out of default blends. Nothing is deleted."""
+    def archive(self, candidates: Candidates, *, undo: bool = False) -> None:
+        """Take candidates off the leaderboard and out of default blends. Nothing is deleted.
+
+        Parameters
+        ----------
+        candidates : names, globs or candidates
+            The candidates to archive.
+        undo : bool, default False
+            Bring them back instead.
+        """
         self._relabel(candidates, archived=not undo)
 
     def record_lb(self, candidate: Candidate | str, score: float) -> None:
-        """Note a candidate's public leaderboard score."""
+        """Note a candidate's score on the public leaderboard.
+
+        Parameters
+        ----------
+        candidate : Candidate or str
+            The candidate that was submitted.
+        score : float
+            Its public score.
+        """
         self._relabel(self.resolve(candidate), public_score=float(score))
 
     def compare(self, first: Candidate | str, second: Candidate | str) -> comparison.Comparison:
-        """The difference of two scores, with its paired standard error."""
+        """Judge whether the gap between two candidates' scores is real.
+
+        Parameters
+        ----------
+        first, second : Candidate or str
+            The candidates to compare.
+
+        Returns
+        -------
+        Comparison
+            The `difference` of their scores, its paired standard `error`, who is `ahead`, and whether that `is_clear`.
+        """
         a, b = self.resolve(first), self.resolve(second)
-        return comparison.compare(self.data, (a.name, b.name), [a.predictions("oof"), b.predictions("oof")])
+        oofs = [self.opened.predictions(each.ref, "oof") for each in (a, b)]
+        return comparison.compare(self.opened.data, (a.name, b.name), oofs)
 
     def adversarial(self) -> comparison.Drift:
-        """How well test rows can be told from training rows, and by which columns."""
-        return comparison.adversarial(self.data, self.session.cores)
+        """Run adversarial validation: how well can a model tell test rows from training rows?
+
+        Returns
+        -------
+        Drift
+            That model's `auc` (0.5: not at all), and each column's `importance` to it.
+        """
+        return comparison.adversarial(self.opened.data, self.opened.session.cores)
 
     def audit(self, *candidates: Candidate | str) -> pd.DataFrame:
-        """Scores on the rows that `with_holdout` withheld; by default of the recommended candidate."""
-        return holdout.audit(self.store, [*map(self.resolve, candidates)] or [self.recommended])
+        """Score candidates on the rows that `with_holdout` withheld.
 
-    def _settle(self) -> None:
-        if self.tracker:
-            self.tracker.close()
+        Parameters
+        ----------
+        *candidates : Candidate or str
+            By default the recommended one.
+
+        Returns
+        -------
+        DataFrame
+            Each one's `name`, its cross-validated `score` and its `holdout` score.
+        """
+        return holdout.audit(self.opened, [self.resolve(each).ref for each in candidates or [self.recommended]])
 
     def leaderboard(self) -> pd.DataFrame:
-        """Best first. Once it returns, MLflow shows the same."""
-        self._settle()
+        """List the candidates. Once this returns, MLflow shows the same.
+
+        Returns
+        -------
+        DataFrame
+            A row for each candidate that is neither archived nor set aside, best first.
+
+        Examples
+        --------
+        >>> _ = comp.train(models.Linear(), name="linear")
+        >>> comp.leaderboard()[["name", "kind", "recommended"]]
+             name   kind  recommended
+        0  linear  model         True
+        """
+        self.opened.wait_for_tracker()
         return pd.DataFrame(ranking.leaderboard(self.store), columns=ranking.COLUMNS)
 
     @property
     def recommended(self) -> Candidate:
+        """The candidate to submit: the widest linear blend or mean of blends, unless another is clearly ahead."""
         return self[ranking.recommended(self.store)]
 
     def __getitem__(self, name: str) -> Candidate:
-        return Candidate(name, ranking.find(self.store, name), self)
+        return Candidate(name, ranking.find(self.store, name), self.opened)
 
     def __contains__(self, name: str) -> bool:
         return name in self.store.labels()
 
     def resolve(self, candidate: Candidate | str | None) -> Candidate:
-        """The candidate meant: itself, the one with that name, or the recommended one."""
-        if isinstance(candidate, Candidate) and candidate.competition.store.key != self.store.key:
-            raise StackerError(f"{candidate.name!r} was made for other rows, folds or metric. Use it there.")
+        """Turn a name into its candidate.
+
+        Parameters
+        ----------
+        candidate : Candidate, str or None
+            A candidate of this competition, its name, or `None` for the recommended one.
+
+        Returns
+        -------
+        Candidate
+        """
+        if isinstance(candidate, Candidate):
+            candidate.ref.key_in(self.store.key)
         return self[candidate] if isinstance(candidate, str) else candidate or self.recommended
 
-    def submit(self, path: Place = "submission.csv", candidate: Candidate | str | None = None) -> Path:
-        """Write the submission of a candidate; by default of the recommended one.
+    def submit(self, path: PathName = "submission.csv", candidate: Candidate | str | None = None) -> Path:
+        """Write a submission. It is refused if the files that the competition was read from have changed.
 
-        A file at `path` that this workspace did not write is kept beside it, as a `.bak` file.
+        Parameters
+        ----------
+        path : path, default "submission.csv"
+            CSV, compressed if the name says so, or Parquet. A file there that this workspace did not write is first
+            copied to a `.bak` file.
+        candidate : Candidate or str, optional
+            By default the recommended one.
+
+        Returns
+        -------
+        Path
+            The file.
+
+        Examples
+        --------
+        >>> comp.submit("submission.csv", comp.train(models.Linear())).read_text().splitlines()[0]
+        'id,target'
         """
         user_files.check_inputs(self.store, is_named=candidate is not None)
-        chosen, path = self.resolve(candidate), Path(path).expanduser()
-        submitting.submit(chosen, path)
-        self._notify()
-        self._settle()
-        log.info("Wrote %s from %s.", path, chosen.name)
+        submitting.submit(self.opened, self.resolve(candidate).ref, path := Path(path).expanduser())
         return path
 
-    def report(self, path: Place = "report.html") -> Path:
-        """Write one self-contained HTML page on what to submit and what to try next."""
+    def report(self, path: PathName = "report.html") -> Path:
+        """Write one self-contained HTML page on what to submit and what to try next.
+
+        Parameters
+        ----------
+        path : path, default "report.html"
+            The file to write.
+
+        Returns
+        -------
+        Path
+            The file.
+        """
         with user_files.replacing(path := Path(path).expanduser(), self.store):
-            return report.write_report(self.data, self.store, ranking.leaderboard(self.store), path)
+            return report.write_report(self.opened.data, self.store, ranking.leaderboard(self.store), path)
 
-    def plot(self, name: str = "leaderboard") -> Any:
-        """One of `stacker.report.PLOTS`, about the recommended candidate, as a matplotlib figure."""
-        return report.plot(name, self.data, self.store, ranking.leaderboard(self.store))
+    def plot(self, name: str = "leaderboard") -> "Figure":
+        """Draw one of the report's plots, about the recommended candidate.
 
-    def prune(self, keep: Any = None) -> int:
-        """Delete the fold models that the candidates in `keep` do not need, and return the bytes freed.
+        Parameters
+        ----------
+        name : str, default "leaderboard"
+            One of `stacker.report.PLOTS`.
 
-        The default keeps the recommended candidate and every blend in play. Predictions always stay.
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return report.plot(name, self.opened.data, self.store, ranking.leaderboard(self.store))
+
+    def prune(self, keep: Candidates | None = None) -> int:
+        """Free disk space: delete fold models, except those that the given candidates use. Predictions always stay.
+
+        Parameters
+        ----------
+        keep : names, globs or candidates, optional
+            By default the recommended candidate and every blend on the leaderboard.
+
+        Returns
+        -------
+        int
+            The bytes freed.
         """
         kept = [self.recommended, *self.select(kind="blend")] if keep is None else keep
-        return self.store.prune(ranking.members(self.store, kept).values())
+        return self.store.prune(ranking.members(self.store, _refs(kept)).values())
 
     def restore(self, candidate: Candidate | str | None = None) -> None:
-        """Train again the pruned models under a candidate. Predicting new rows does this too."""
-        for key in reversed(self.store.under([self.resolve(candidate).record.key])):
-            if self.store.is_pruned(key) and (record := self.store.record(key)):
-                data = derived_features.data_for(record, self.setup, self.store, self.data)
-                replace(self.session, data=data).restore(key)
+        """Train again the pruned models under a candidate. Predicting new rows does this too.
+
+        Parameters
+        ----------
+        candidate : Candidate or str, optional
+            By default the recommended one.
+        """
+        self.opened.restore(self.resolve(candidate).ref)
 
     def __repr__(self) -> str:
         about = self.store.about

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from stacker.candidate import Candidate
-    from stacker.competition import Competition
+    from stacker.competition import Competition, ImportHints
 
 # The keys of `blends.BY_NAME`, which takes too long to import for a line of help.
 BLENDS = (
@@ -150,7 +150,8 @@ def predict(
     """
     from stacker.workflow import submitting
 
-    submitting.write_predictions(_open(workspace).resolve(name), file, out, encoding)
+    comp = _open(workspace)
+    submitting.write_predictions(comp.opened, comp.resolve(name).ref, file, out, encoding)
     print(out)
 
 
@@ -169,7 +170,8 @@ def add(
     from stacker import StackerError
 
     _start_mlflow()
-    comp, hints = _open(workspace), {"folds": folds, "scale": scale, "columns": column, "trust": trust}
+    comp = _open(workspace)
+    hints: ImportHints = {"folds": folds, "scale": scale, "columns": column, "trust": trust}
     if oof or test:
         added = [comp.add(name, oof, test, **hints)]
     elif Path(name).is_dir():

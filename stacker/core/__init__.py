@@ -1,6 +1,7 @@
 """The types that every other package speaks in."""
 
 from stacker.core.atomic_files import write_atomically
+from stacker.core.candidate_ref import CandidateRef
 from stacker.core.errors import StackerError, log, require, suggest
 from stacker.core.memo import Memo
 from stacker.core.protocols import (
@@ -20,6 +21,7 @@ from stacker.core.task import Target, Task, as_public
 
 __all__ = [
     "ALL_ROWS",
+    "CandidateRef",
     "Column",
     "CompetitionView",
     "Context",

@@ -10,8 +10,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from stacker import blends
-from stacker.core import Context, StackerError, write_atomically
-from stacker.engine.meta_sources import CandidateRef, resolve
+from stacker.core import CandidateRef, Context, StackerError, write_atomically
+from stacker.engine.meta_sources import resolve
 from stacker.engine.nodes import BlendNode, pack
 from stacker.engine.session import Session
 from stacker.features import as_step
@@ -21,7 +21,7 @@ from stacker.store.fingerprint import fingerprint, versions
 _SUMS_KEPT = 4
 
 
-def blend(session: Session, spec: blends.Blend, members: dict[str, str], name: str) -> Record:
+def blend(session: Session, spec: object, members: dict[str, str], name: str) -> Record:
     """Cross-fit a blend of `members` (keys by name), unless the store holds it."""
     if not isinstance(spec, blends.Blend):
         raise StackerError(f"{spec!r} is no blend. Pass one such as blends.Linear(); wrap a model in blends.AnyBlend.")
@@ -64,19 +64,15 @@ def _sources(session: Session, meta: Any) -> list[Any]:
 
 def _pin(session: Session, source: Any) -> Any:
     """A name is a column if there is one, else a candidate."""
-    if hasattr(source, "record"):
-        pinned = CandidateRef(source.name, source.record.key)
-        if source.competition.store.key != session.store.key:
-            raise StackerError(
-                f"The meta-feature {source.name!r} was made for other rows, folds or metric. Train it here."
-            )
+    if isinstance(ref := getattr(source, "ref", source), CandidateRef):
+        pinned = ref
     elif not isinstance(source, str):
         return as_step(source)
     elif source not in session.data.train.names and (label := session.store.labels().get(source)):
-        pinned = CandidateRef(source, label.key)
+        pinned = CandidateRef(source, label.key, session.store.key)
     else:
         return source
-    if (record := session.store.record(pinned.key)) and record.error:
+    if (record := session.store.record(pinned.key_in(session.store.key))) and record.error:
         raise StackerError(f"The meta-feature {pinned.name!r} failed, so it has no predictions. Leave it out.")
     return pinned
 

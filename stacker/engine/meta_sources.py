@@ -14,17 +14,6 @@ _MAX_LEVELS = 8
 
 
 @dataclass(frozen=True)
-class CandidateRef:
-    """A candidate used as a meta-feature."""
-
-    name: str
-    key: str
-
-    def __repr__(self) -> str:
-        return f"{self.name}@{self.key[:6]}"
-
-
-@dataclass(frozen=True)
 class _MetaFromColumn:
     """A number as it is; a category as indicators of its commonest levels."""
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from stacker.core import Pair, Splits, StackerError, Table, Target, suggest
 from stacker.core.splits import valid_rows
@@ -202,6 +203,15 @@ class Folds:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
             return list(splitter.split(target.values, target.values[:, 0], groups))
+
+
+class Splitter(Protocol):
+    """A scikit-learn splitter."""
+
+    def split(self, X: Any, y: Any, /) -> Iterable[Pair]: ...
+
+
+FoldsLike = Folds | int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 def _values(column: Any, frame: pd.DataFrame, role: str) -> pd.Series:

@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from stacker.core import StackerError, suggest
+from stacker.core import CandidateRef, StackerError, suggest
 from stacker.store import Alias, Record, Store
 from stacker.store.staleness import Staleness
 
@@ -157,17 +157,15 @@ def fresh(store: Store, name: str, record: Record) -> Record:
     return record
 
 
-def _listed(wanted: Any) -> list[Any]:
-    return [wanted] if isinstance(wanted, str) or hasattr(wanted, "record") else list(wanted)
+def record_of(store: Store, ref: CandidateRef) -> Record:
+    if (record := store.record(ref.key_in(store.key))) is None:
+        raise StackerError(f"The record of {ref.name!r} is damaged. Rerun what made it.")
+    return record
 
 
-def _own(store: Store, candidate: Any) -> Record:
-    if candidate.competition.store.key != store.key:
-        raise StackerError(f"{candidate.name!r} was made for other rows, folds or metric. Make it here.")
-    return candidate.record
-
-
-def members(store: Store, wanted: Sequence[Any] | str | None = None, without: str | None = None) -> dict[str, str]:
+def members(
+    store: Store, wanted: Sequence[str | CandidateRef] | None = None, without: str | None = None
+) -> dict[str, str]:
     """Keys by name, for names, globs and candidates. The default is every sound level-one candidate.
 
     A glob never takes the name `without`, so that rerunning a blend does not feed it to itself.
@@ -175,9 +173,9 @@ def members(store: Store, wanted: Sequence[Any] | str | None = None, without: st
     sound = {n: r for n, (_, r) in sorted(current(store).items()) if not r.error and not r.flags and n != without}
     chosen = {name: record for name, record in sound.items() if record.kind != "blend"} if wanted is None else {}
     labels = store.labels()
-    for item in [] if wanted is None else _listed(wanted):
+    for item in wanted or ():
         if not isinstance(item, str):
-            chosen[item.name] = fresh(store, item.name, _own(store, item))
+            chosen[item.name] = fresh(store, item.name, record_of(store, item))
         elif item not in labels and (matches := {n: r for n, r in sound.items() if fnmatchcase(n, item)}):
             chosen |= matches
         else:
@@ -205,12 +203,12 @@ def select(
     return [n for n in names if not patterns or any(n == p or fnmatchcase(n, p) for p in patterns)][:top]
 
 
-def names_of(store: Store, wanted: Any) -> list[str]:
+def names_of(store: Store, wanted: Sequence[str | CandidateRef]) -> list[str]:
     """The names that names, globs and candidates stand for, whether in play or not."""
     labels, names = store.labels(), []
-    for item in _listed(wanted):
+    for item in wanted:
         if not isinstance(item, str):
-            key = _own(store, item).key
+            key = record_of(store, item).key
             found = [name for name, label in labels.items() if label.key == key]
             found = [item.name] if item.name in found else found
         else:
@@ -221,7 +219,7 @@ def names_of(store: Store, wanted: Any) -> list[str]:
     return names
 
 
-def relabel(store: Store, wanted: Iterable[Any] | Any, tags: Sequence[str] = (), **changes: Any) -> None:
+def relabel(store: Store, wanted: Sequence[str | CandidateRef], tags: Sequence[str] = (), **changes: Any) -> None:
     """Add tags to candidates' labels, and set their other fields."""
     if not all(isinstance(tag, str) and tag.strip() and tag.isprintable() for tag in tags):
         raise StackerError(f"Tags must be printable text, not {tags!r}.")

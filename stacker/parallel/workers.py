@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from stacker.core import StackerError
 from stacker.core.resources import cpu_count
@@ -19,6 +19,7 @@ from stacker.core.resources import cpu_count
 _PLUMBING = (Path(__file__).parent, Path(futures.__file__).parent)
 
 
+@runtime_checkable
 class Workers(Protocol):
     size: int
 

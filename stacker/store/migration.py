@@ -68,18 +68,17 @@ class _MigratingUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if not module.startswith("stacker.") or module == stored.__name__:
             return super().find_class(module, name)
-        return _from_format_1(_FORMAT_1_NAMES.get(f"{module}.{name}", name))
+        return _from_format_1(stored.find(_FORMAT_1_NAMES.get(f"{module}.{name}", name)))
 
 
 @cache
-def _from_format_1(name: str) -> Any:
+def _from_format_1(kind: Any) -> Any:
     """Today's class; or a stand-in whose objects turn into today's as they get their attributes."""
-    kind = stored.find(name)
-    if not (renamed := _FORMAT_1_ATTRIBUTES.get(name)):
+    if not (renamed := _FORMAT_1_ATTRIBUTES.get(kind.__name__)):
         return kind
 
     def restore(self: object, state: dict[str, Any]) -> None:
         object.__setattr__(self, "__class__", kind)
         vars(self).update({renamed.get(attribute, attribute): value for attribute, value in state.items()})
 
-    return type(name, (kind,), {"__setstate__": restore})
+    return type(kind.__name__, (kind,), {"__setstate__": restore})

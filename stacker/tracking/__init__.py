@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from stacker.tracking.tracker import Tracker, sync
     from stacker.tracking.ui import serve_ui
 
-_HOMES = {"PROCESS": "sync_process", "Tracker": "tracker", "export_model": "export", "serve_ui": "ui", "sync": "tracker"}
+_HOMES = {
+    "PROCESS": "sync_process",
+    "Tracker": "tracker",
+    "export_model": "export",
+    "serve_ui": "ui",
+    "sync": "tracker",
+}
 
 __all__ = ["PROCESS", "Tracker", "export_model", "serve_ui", "sync"]
 

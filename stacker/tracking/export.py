@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from stacker.core import StackerError
+from stacker.engine.nodes import pack
 from stacker.store.origins import versions
 from stacker.tracking.destination import OFFLINE
 from stacker.tracking.sync_process import import_path
@@ -48,7 +49,6 @@ def export_model(predictor: Any, example_frame: pd.DataFrame, path: str | PathLi
 
 
 def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
-    import cloudpickle
     from mlflow.models import ModelSignature, infer_signature
     from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
@@ -64,7 +64,7 @@ def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
     try:
         save_model(
             folder,
-            python_model=ExportedModel(cloudpickle.dumps(predictor), versions()),
+            python_model=ExportedModel(pack(predictor), versions()),
             signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),
             input_example=example,
             code_paths=[str(Path(__file__).parents[1])],

@@ -14,14 +14,22 @@ from stacker.folds import Folds, inference
 from stacker.folds.plan import ROLES, FoldPlan, infer_fold_plan, make_fold_plan
 from stacker.store import Store, Workspace
 from stacker.store.fingerprint import fingerprint
-from stacker.workflow.setup import folds_key, rows_key
+from stacker.workflow.setup import Setup, folds_key, rows_key
 
 
-def choose_metric(
-    workspace: Workspace, read: Callable[[metrics.Metric | None], Dataset], given: metrics.Metric | None
+def set_up(workspace: Workspace, read: Callable[..., Dataset], metric: metrics.Metric | None, folds: Any) -> Setup:
+    """Read the data, choose its metric and folds, and say what was inferred. `read` takes `Dataset.read`'s `kinds`."""
+    dataset, chosen = _choose_metric(workspace, read, metric)
+    setup = Setup(dataset, choose_fold_plan(workspace, dataset, folds), chosen)
+    setup.announce(metric_given=metric is not None)
+    return setup
+
+
+def _choose_metric(
+    workspace: Workspace, read: Callable[..., Dataset], given: metrics.Metric | None
 ) -> tuple[Dataset, metrics.Metric]:
-    """The data, which `read` gives with a task to suit a metric, and the metric: given, last used, or the default."""
-    dataset = read(given)
+    """The data, with a task that suits the metric, and the metric: given, last used, or the default."""
+    dataset = read(kinds=given and given.kinds)
     if given is None and (about := _last_about(workspace, dataset)):
         if about["own_metric"]:
             log.warning(
@@ -30,7 +38,9 @@ def choose_metric(
         else:
             try:
                 last = metrics.get(about["metric"])
-                chosen = _checked(dataset if dataset.target.task.kind == about["task"] else read(last), last)
+                chosen = _checked(
+                    dataset if dataset.target.task.kind == about["task"] else read(kinds=last.kinds), last
+                )
                 log.info("The metric is the one last used in this workspace.")
                 return chosen
             except StackerError as error:

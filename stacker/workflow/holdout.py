@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from stacker.core import StackerError
+from stacker.core import CandidateRef, StackerError
 from stacker.data import Dataset
 from stacker.folds import Folds
-from stacker.store import Store, Workspace
+from stacker.store import Workspace
 from stacker.store.fingerprint import fingerprint
+from stacker.workflow import submitting
+from stacker.workflow.opened import OpenCompetition
 from stacker.workflow.setup import Setup
 from stacker.workflow.user_files import inputs_of, keep_inputs
-
-if TYPE_CHECKING:
-    from stacker.candidate import Candidate
 
 
 def _take(dataset: Dataset, rows: np.ndarray) -> Dataset:
@@ -26,8 +24,9 @@ def _take(dataset: Dataset, rows: np.ndarray) -> Dataset:
     )
 
 
-def withhold(setup: Setup, store: Store, share: float) -> tuple[Setup, Store]:
-    """The setting without a share of its rows (whole groups, or the latest), and a store that keeps those apart."""
+def withhold(opened: OpenCompetition, share: float) -> OpenCompetition:
+    """The competition without a share of its rows (whole groups, or the latest), whose store keeps those apart."""
+    setup, store = opened.setup, opened.store
     if not store.on_disk:
         raise StackerError("A holdout is kept in the workspace, and this one is in memory. Name a folder.")
     source, layout = setup.source, setup.layout
@@ -41,16 +40,17 @@ def withhold(setup: Setup, store: Store, share: float) -> tuple[Setup, Store]:
     keep_inputs(own, inputs_of(store))
     withheld = replace(_take(source, valid), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
     own.keep_files("holdout", fingerprint(withheld.train, withheld.train_ids.tolist()), withheld.save)
-    return smaller, own
+    return OpenCompetition(smaller, own, opened.resources, opened.functions)
 
 
-def audit(store: Store, candidates: Sequence["Candidate"]) -> pd.DataFrame:
+def audit(opened: OpenCompetition, refs: Sequence[CandidateRef]) -> pd.DataFrame:
     """Each candidate's CV score beside its score on the withheld rows."""
-    if (withheld := store.read_files("holdout", Dataset.load)) is None:
+    if (withheld := opened.store.read_files("holdout", Dataset.load)) is None:
         raise StackerError("No rows were withheld from this competition. Search on comp.with_holdout(0.2) first.")
     rows = []
     frame = withheld.train.assign(**({withheld.id_name: withheld.train_ids} if withheld.id_name else {}))
-    for candidate in candidates:
-        score = candidate.competition.metric.score(withheld.target, candidate.predict(frame), candidate.record.decision)
-        rows.append({"name": candidate.name, "score": candidate.score, "holdout": score})
+    for ref in refs:
+        record, predictions = opened.record(ref), submitting.predict(opened, ref, frame)[1]
+        score = opened.setup.metric.score(withheld.target, predictions, record.decision)
+        rows.append({"name": ref.name, "score": record.score, "holdout": score})
     return pd.DataFrame(rows)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stacker.core import StackerError, log
+from stacker.core import CandidateRef, StackerError, log
 from stacker.data import Dataset, write_submission
 from stacker.data.arrow_columns import to_frame
 from stacker.data.raw_table import listed, read_raw_table
@@ -16,9 +16,7 @@ from stacker.engine.stack import Stack
 from stacker.metrics import Metric
 from stacker.workflow import user_files
 from stacker.workflow.derived_features import DerivedSchema
-
-if TYPE_CHECKING:
-    from stacker.candidate import Candidate
+from stacker.workflow.opened import OpenCompetition
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +29,13 @@ class PortableModel:
     decision: dict[str, Any] | None
 
     @classmethod
-    def of(cls, candidate: "Candidate") -> "PortableModel":
-        dataset, none = candidate.competition.setup.dataset, np.arange(0)
+    def of(cls, opened: OpenCompetition, ref: CandidateRef) -> "PortableModel":
+        dataset, none = opened.setup.dataset, np.arange(0)
         rows = {name: getattr(dataset, name).take(none) for name in ("train", "test", "train_only", "target")}
         rows |= {name: getattr(dataset, name)[none] for name in ("train_ids", "test_ids")}
         rows |= {"sparse": None, "labelled": None}
         empty = replace(dataset, sample=None if dataset.sample is None else dataset.sample.head(20).copy(), **rows)
-        return cls(candidate.stack(), empty, candidate.competition.metric, candidate.record.decision)
+        return cls(opened.stack(ref), empty, opened.setup.metric, opened.record(ref).decision)
 
     def values(self, source: Any, encoding: str = "utf-8") -> tuple[np.ndarray, np.ndarray]:
         """The rows' ids and their `(n_rows, n_outputs)` predictions."""
@@ -59,11 +57,11 @@ def _as_submission(dataset: Dataset, metric: Metric, decision: Any, ids: Any, va
     return dataset.submission(metric.decide(dataset.target.task, values, decision), metric.form, ids)
 
 
-def _refusal(candidate: "Candidate", stack: Stack) -> StackerError | None:
+def _refusal(opened: OpenCompetition, ref: CandidateRef, stack: Stack) -> StackerError | None:
     """Why the candidate cannot predict new rows, if a column that it needs cannot be derived for them."""
     names: dict[str, None] = {}
     for key, node in stack.nodes.items():
-        if isinstance(node.schema, DerivedSchema) and (record := candidate.competition.store.record(key)):
+        if isinstance(node.schema, DerivedSchema) and (record := opened.store.record(key)):
             used = set(record.columns)
             if record.kind == "blend":
                 asked = record.params["meta"] if "meta" in record.params else record.params.get("passthrough", [])
@@ -73,15 +71,17 @@ def _refusal(candidate: "Candidate", stack: Stack) -> StackerError | None:
     if not names:
         return None
     return StackerError(
-        f"{candidate.name!r} can predict the test rows only, since with_features made {listed(names)} from all rows "
+        f"{ref.name!r} can predict the test rows only, since with_features made {listed(names)} from all rows "
         "together. Make such columns with in-fold steps, such as features.Count or features.GroupStats."
     )
 
 
-def predict(candidate: "Candidate", source: Any, encoding: str = "utf-8") -> tuple[np.ndarray, np.ndarray]:
+def predict(
+    opened: OpenCompetition, ref: CandidateRef, source: Any, encoding: str = "utf-8"
+) -> tuple[np.ndarray, np.ndarray]:
     """As `PortableModel.values`. Where only the test rows can be predicted, their stored predictions are given."""
-    predictor, dataset = PortableModel.of(candidate), candidate.competition.setup.dataset
-    if (refusal := _refusal(candidate, predictor.stack)) is None:
+    predictor, dataset = PortableModel.of(opened, ref), opened.setup.dataset
+    if (refusal := _refusal(opened, ref, predictor.stack)) is None:
         return predictor.values(source, encoding)
     ids, frame = dataset.read_rows(source, encoding)
     rows = pd.Index(dataset.test_ids, dtype=object).get_indexer(pd.Index(ids, dtype=object))
@@ -91,47 +91,50 @@ def predict(candidate: "Candidate", source: Any, encoding: str = "utf-8") -> tup
     given, known = (dataset.schema.encode(some).values for some in (frame, dataset.test.take(rows)))
     if not np.allclose(given, known, rtol=1e-12, atol=0, equal_nan=True):
         raise refusal
-    return ids, candidate.predictions("test")[rows]
+    return ids, opened.predictions(ref, "test")[rows]
 
 
-def portable(candidate: "Candidate") -> tuple[PortableModel, pd.DataFrame]:
+def portable(opened: OpenCompetition, ref: CandidateRef) -> tuple[PortableModel, pd.DataFrame]:
     """What an exported model holds, and rows to show as its input."""
-    predictor, source = PortableModel.of(candidate), candidate.competition.setup.source
-    if refusal := _refusal(candidate, predictor.stack):
+    predictor, source = PortableModel.of(opened, ref), opened.setup.source
+    if refusal := _refusal(opened, ref, predictor.stack):
         raise refusal
     frame, ids = (source.test, source.test_ids) if len(source.test) else (source.train, source.train_ids)
     return predictor, frame.head(5).assign(**({source.id_name: ids[:5]} if source.id_name else {}))
 
 
-def submission(candidate: "Candidate", source: Any = None, encoding: str = "utf-8") -> pd.DataFrame:
+def submission(opened: OpenCompetition, ref: CandidateRef, source: Any = None, encoding: str = "utf-8") -> pd.DataFrame:
     """For the test set, or for the rows of a frame or file. The test set's rows come in the sample's order."""
-    dataset, metric = candidate.competition.dataset, candidate.competition.metric
+    dataset, metric = opened.dataset, opened.setup.metric
     if source is None and not len(dataset.test):
         raise StackerError("This competition has no test rows. Give it a test set, or predict the rows of a file.")
-    ids, values = (None, candidate.predictions("test")) if source is None else predict(candidate, source, encoding)
+    ids, values = (None, opened.predictions(ref, "test")) if source is None else predict(opened, ref, source, encoding)
     ids = None if ids is None or np.array_equal(ids, dataset.test_ids) else ids
-    return _as_submission(dataset, metric, candidate.record.decision, ids, values)
+    return _as_submission(dataset, metric, opened.record(ref).decision, ids, values)
 
 
-def submit(candidate: "Candidate", path: Path) -> None:
+def submit(opened: OpenCompetition, ref: CandidateRef, path: Path) -> None:
     """Write the submission, and keep a copy with its candidate."""
-    comp, frame = candidate.competition, submission(candidate)
-    with user_files.replacing(path, comp.store):
+    frame, setup = submission(opened, ref), opened.setup
+    with user_files.replacing(path, opened.store):
         write_submission(frame, path)
-    comp.store.keep_submission(candidate.record.key, path.read_bytes(), "".join(path.suffixes[-2:]))
-    predictions = candidate.predictions("oof"), candidate.predictions("test")
-    if mismatch := off_scale(*predictions, comp.dataset.target, comp.splits, comp.metric):
+    opened.store.keep_submission(ref.key, path.read_bytes(), "".join(path.suffixes[-2:]))
+    opened.notify()
+    opened.wait_for_tracker()
+    log.info("Wrote %s from %s.", path, ref.name)
+    predictions = opened.predictions(ref, "oof"), opened.predictions(ref, "test")
+    if mismatch := off_scale(*predictions, setup.source.target, setup.layout.splits, setup.metric):
         log.warning(
             "Check this submission: the test predictions of %r %s. `stacker report` shows the columns that differ.",
-            candidate.name,
+            ref.name,
             mismatch,
         )
 
 
-def write_predictions(candidate: "Candidate", source: Path, path: Path, encoding: str) -> None:
+def write_predictions(opened: OpenCompetition, ref: CandidateRef, source: Path, path: Path, encoding: str) -> None:
     """Predict a file's rows, and write them in the submission's form."""
-    store = candidate.competition.store
+    store = opened.store
     user_files.check_output(path, store, [source])
-    frame = submission(candidate, source, encoding)
+    frame = submission(opened, ref, source, encoding)
     with user_files.replacing(path, store):
         write_submission(frame, path)

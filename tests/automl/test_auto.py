@@ -69,7 +69,7 @@ def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(tmp_path):
         comp.train_all(
             {"knn": models.KNN(), "linear": models.Linear(alpha=1.0), "trees": models.ExtraTrees(n_estimators=20)}
         )
-        made.append(make_final_blends(comp.session, float("inf")))
+        made.append(make_final_blends(comp.opened.session, float("inf")))
 
     assert list(made[0]) == ["blend_linear"]
     assert np.ptp(made[0]["blend_linear"].weights["values"]) < 1e-3
@@ -81,7 +81,7 @@ def test_a_long_budget_tunes_a_member_and_blends_its_trials(tmp_path, monkeypatc
     monkeypatch.setattr(planner.Planner, "cost", lambda self, member: 0.01)
     comp = Competition(*frames("regression")[:2], folds=Folds(3), workspace=tmp_path)
     comp.train_all({"knn": models.KNN(), "linear": models.Linear()})
-    search = scheduler.Scheduler(comp.session, 12, time.time())
+    search = scheduler.Scheduler(comp.opened.session, 12, time.time())
     search.plan.weights = {"lgb": 1.0}
 
     search._tune()

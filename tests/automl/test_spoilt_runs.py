@@ -176,7 +176,7 @@ def test_one_wild_target_does_not_spoil_the_blends_under_mae(make, wild):
     comp.train_all({"good": fixed(lambda rows: rows["a"]), "useless": fixed(lambda rows: 3 * rows["b"])})
     comp.train(models.Function(lambda frame, y: lambda rows: np.full(len(rows), y.mean())), name="follows")
 
-    made = [*make_final_blends(comp.session, float("inf")), comp.blend(blends.Linear("simplex")).name]
+    made = [*make_final_blends(comp.opened.session, float("inf")), comp.blend(blends.Linear("simplex")).name]
 
     assert "blend_mean" in made
     best = np.abs(comp["good"].test - test["y"]).mean()
@@ -193,4 +193,4 @@ def test_a_member_that_goes_astray_on_test_stays_out_of_the_blends(make):
         "astray": lambda rows: rows.sum(axis=1),
     }
     comp.train_all({name: fixed(predict) for name, predict in zoo.items()})
-    assert set(make_final_blends(comp.session, 0)["blend_linear"].members) == {"a", "tanh"}
+    assert set(make_final_blends(comp.opened.session, 0)["blend_linear"].members) == {"a", "tanh"}

@@ -68,7 +68,9 @@ def test_each_submission_form_follows_the_sample_and_the_answers(make, zoo, tmp_
 
     assert list(written) == list(sample)
     assert_array_equal(written["id"], sample["id"])
-    assert_array_equal(submitting.submission(comp.recommended, test)["id"].astype(int), sample["id"])
+    assert_array_equal(
+        submitting.submission(comp.recommended.opened, comp.recommended.ref, test)["id"].astype(int), sample["id"]
+    )
     if allowed:
         assert set(written["y"]) <= allowed
         assert (written["y"].str.split().str[0] == answers["y"]).mean() > 0.7

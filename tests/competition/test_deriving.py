@@ -41,9 +41,9 @@ def test_old_and_new_candidates_blend_and_predict_from_the_workspace_alone(make,
 
 def test_the_exported_predictor_derives_its_columns_and_holds_no_training_rows(make):
     model = make(metric="accuracy").with_features(product).train(LogisticRegression())
-    predictor, example = pickle.loads(cloudpickle.dumps(submitting.portable(model)))
+    predictor, example = pickle.loads(cloudpickle.dumps(submitting.portable(model.opened, model.ref)))
 
-    assert predictor.predict(example).equals(submitting.submission(model).head(5))
+    assert predictor.predict(example).equals(submitting.submission(model.opened, model.ref).head(5))
     assert len(predictor.dataset.train) == len(predictor.dataset.target) == 0
 
 
@@ -69,7 +69,7 @@ def test_a_new_column_does_not_retrain_a_model_that_does_not_use_it(make):
 def test_columns_that_depend_on_other_rows_serve_the_test_rows_and_refuse_others(make, tmp_path, function):
     model = make().with_features(function).train(LogisticRegression(), name="model")
 
-    assert submitting.submission(model, TEST).equals(submitting.submission(model))
+    assert submitting.submission(model.opened, model.ref, TEST).equals(submitting.submission(model.opened, model.ref))
     assert_allclose(model.predict(TEST[7:8]), model.test[7:8])
     for use in (lambda: model.predict(TEST.assign(a=0)), lambda: model.export_model(tmp_path / "model")):
         with pytest.raises(StackerError, match=r"'model' can predict the test rows only.*'n'"):

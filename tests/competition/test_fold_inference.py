@@ -115,7 +115,7 @@ def test_other_entities_in_test_get_group_folds_by_the_coarsest(make, spell):
     patients = data["train"]["patient"].to_numpy()
     assert all(not set(patients[fit]) & set(patients[valid]) for fit, valid in comp.splits.pairs)
     assert not comp.splits.ordered
-    assert "patient" not in comp.data.train.names
+    assert "patient" not in comp.opened.data.train.names
 
 
 def test_few_groups_give_as_many_folds_and_more_are_refused(make):
@@ -176,7 +176,7 @@ def test_a_lag_that_test_cannot_have_is_no_feature(make, said, tmp_path, in_test
     comp = make(**split(rows.assign(day=rows["number"], lag=lag), later), folds=None)
 
     assert "'lag' is filled in train but not in test" in said.text
-    assert "lag" not in Competition.open(tmp_path / "work").data.train.names
+    assert "lag" not in Competition.open(tmp_path / "work").opened.data.train.names
     assert root_mean_squared_error(rows["y"][later], comp.train(models.Linear(knots=0)).test) < 1.3
 
 

@@ -55,7 +55,7 @@ def test_every_model_and_blend_submits_the_right_labels(case, tmp_path):
         train, test, metric="accuracy", workspace=Workspace.in_memory(), jobs=thread_workers(1), **keywords
     )
 
-    made = [comp.train(model_for(name, comp.data.target.task), name=name) for name in installed()]
+    made = [comp.train(model_for(name, comp.opened.data.target.task), name=name) for name in installed()]
     for name, blend in blends.BY_NAME.items():
         members = ["linear"] if name == "calibrate" else installed()
         made.append(comp.blend(blend(*ARGUMENTS.get(name, [])), members, name=f"blend {name}"))

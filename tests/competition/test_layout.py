@@ -23,7 +23,7 @@ def test_a_fold_column_is_never_a_feature(make, zoo, tmp_path, as_values):
     comp = make(**data, folds=Folds.from_column(data["train"]["kfold"] if as_values else "kfold"))
 
     for again in (comp, make(**data, folds=None), Competition.open(tmp_path / "work")):
-        assert "kfold" not in again.data.train.names
+        assert "kfold" not in again.opened.data.train.names
         assert_array_equal(again.splits.pairs[1][1], np.arange(1, 300, 4))
     assert zoo(comp)[0].predict(TEST).shape == (100,)
 
@@ -31,8 +31,8 @@ def test_a_fold_column_is_never_a_feature(make, zoo, tmp_path, as_values):
 def test_a_group_column_is_a_feature_only_if_test_shares_groups(make):
     apart = make(**with_column("user", lambda ids: ids // 10), folds=Folds(3, group="user"))
     shared = make(**with_column("user", lambda ids: ids % 30), folds=Folds(3, group="user"))
-    assert "user" not in apart.data.train.names
-    assert "user" in shared.data.train.names
+    assert "user" not in apart.opened.data.train.names
+    assert "user" in shared.opened.data.train.names
 
 
 @pytest.mark.parametrize("again", [None, {}, {"seed": 3}, {"group": "tenure"}])

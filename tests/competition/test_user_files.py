@@ -40,7 +40,7 @@ def test_no_output_is_written_over_an_input(comp, tmp_path, name):
 def test_predictions_do_not_replace_their_own_rows(comp, tmp_path):
     shutil.copy(tmp_path / "project/data/test.csv", new := tmp_path / "new.csv")
     with pytest.raises(StackerError, match="is an input"):
-        submitting.write_predictions(comp["linear"], new, new, "utf-8")
+        submitting.write_predictions(comp["linear"].opened, comp["linear"].ref, new, new, "utf-8")
 
 
 def test_only_a_file_that_we_did_not_write_is_kept_as_a_copy(comp, tmp_path):

@@ -36,7 +36,7 @@ def shared(request, tmp_path_factory):
 @pytest.mark.parametrize("name", blends.BY_NAME)
 def test_every_blend_is_stored_and_predicts_new_rows_or_says_why_not(shared, name):
     (comp, test), blend = shared, blends.BY_NAME[name](*ARGUMENTS.get(name, []))
-    target, members = comp.data.target, ["linear"] if name == "calibrate" else None
+    target, members = comp.opened.data.target, ["linear"] if name == "calibrate" else None
     if target.task.is_regression and name in NEED_CLASSES:
         with pytest.raises(StackerError, match="combines classes"):
             comp.blend(blend)
@@ -99,7 +99,7 @@ def test_a_blends_inner_splits_keep_groups_together(tmp_path):
 
     comp.blend(blends.AnyBlend(Spy()))
 
-    groups = comp.data.train.groups
+    groups = comp.opened.data.train.groups
     assert len(seen) == 6
     assert all(not fit & set(groups[valid]) for fit, (_, valid) in zip(seen, comp.splits.blend_pairs, strict=False))
 

@@ -24,7 +24,7 @@ TRAIN, TEST, _ = frames("regression", 60)
 
 def recipe(folder):
     comp = Competition(TRAIN, TEST, target="y", folds=Folds(2), workspace=folder / "w")
-    comp.session = replace(comp.session, workers=thread_workers(1))
+    comp.opened.session = replace(comp.opened.session, workers=thread_workers(1))
     comp.train(models.Function(lambda frame, y: lambda new: 20 + new["a"]), name="a")
     comp.train(models.Function(lambda frame, y: lambda new: 20 - new["b"].fillna(0)), name="b")
     return comp.submit(folder / "s.csv", comp.blend(blends.Linear(), name="blend")).read_bytes()

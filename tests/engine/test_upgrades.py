@@ -70,7 +70,9 @@ def test_an_exported_model_names_them_even_if_its_own_pickle_fails(comp, upgrade
         monkeypatch.setitem(os.environ, name, value)
     from stacker.tracking.pyfunc import ExportedModel
 
-    saved = pickle.dumps(ExportedModel(pickle.dumps(submitting.portable(comp["mean"])[0]), versions()))
+    saved = pickle.dumps(
+        ExportedModel(pickle.dumps(submitting.portable(comp["mean"].opened, comp["mean"].ref)[0]), versions())
+    )
     upgrade("predict", lightgbm="9.0")
     with pytest.raises(StackerError, match=f"^'lgb' .*{NAMED}"):
         pickle.loads(saved).predict(None, TEST)

@@ -156,7 +156,7 @@ def test_a_budget_adds_the_zoo_once_and_its_members_can_be_blended_again(monkeyp
     assert not capsys.readouterr().err
     board = model.leaderboard_
     assert board["score"][board["recommended"]].item() == model.cv_score_
-    monkeypatch.setattr(model._trained.competition.session.workers, "submit", None)
+    monkeypatch.setattr(model._trained.competition.opened.session.workers, "submit", None)
     model.set_params(blend=blends.Mean()).fit(train, y)
     assert {"ridge"} < set(model.weights_.index) <= set(board["name"])
     assert model.weights_.nunique().item() == 1

@@ -24,10 +24,10 @@ def good(tmp_path_factory):
     """A teammate's honest candidate for each kind of task."""
     folder, kinds = tmp_path_factory.mktemp("teammate"), ("binary", "multiclass", "regression")
     learners = KNeighborsClassifier(25), KNeighborsClassifier(25), KNeighborsRegressor(10)
-    made = {k: competition(folder, k).train(model, name="knn") for k, model in zip(kinds, learners, strict=True)}
+    comps = {kind: competition(folder, kind) for kind in kinds}
+    made = {k: comps[k].train(model, name="knn") for k, model in zip(kinds, learners, strict=True)}
     for kind in kinds[:2]:
-        comp = made[kind].competition
-        made[kind] = comp.blend(blends.Linear(), name="smooth")
+        made[kind] = comps[kind].blend(blends.Linear(), name="smooth")
     return made
 
 

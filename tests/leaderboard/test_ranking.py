@@ -49,10 +49,10 @@ def test_a_flag_reaches_every_blend_above_it(store):
     add(store, "leak", FOLDS + 0.15, kind="import", flags=["implausible lead"])
     add(store, "first", FOLDS + 0.15, ["honest", "leak"])
     add(store, "second", FOLDS + 0.16, ["first"])
-    ranking.relabel(store, "leak", archived=True)
+    ranking.relabel(store, ["leak"], archived=True)
 
     assert ranking.recommended(store) == "honest"
-    assert list(ranking.members(store, "*")) == ranking.select(store) == ["honest"]
+    assert list(ranking.members(store, ["*"])) == ranking.select(store) == ["honest"]
 
 
 def test_members_default_to_level_one_and_a_glob_spares_the_blend_being_made(store):
@@ -60,7 +60,7 @@ def test_members_default_to_level_one_and_a_glob_spares_the_blend_being_made(sto
     add(store, "m2", None, error="no")
     add(store, "mix", FOLDS, ["m1"])
 
-    assert list(ranking.members(store)) == list(ranking.members(store, "m*", without="mix")) == ["m1"]
+    assert list(ranking.members(store)) == list(ranking.members(store, ["m*"], without="mix")) == ["m1"]
     with pytest.raises(StackerError, match="'m2' failed"):
         ranking.members(store, ["m2"])
 

@@ -17,7 +17,7 @@ def test_the_exported_model_is_served_with_the_same_numbers(tmp_path, mlflow_com
     comp.train(models.LightGBM(n_estimators=20), name="lgb")
     comp.train(models.Linear(), name="linear")
     mix = comp.blend(blends.FWLS(meta=["b"]), name="mix")
-    comp.tracker.close()
+    comp.opened.tracker.close()
 
     environment, folder = dict(os.environ), tmp_path / "model"
     mix.export_model(folder)

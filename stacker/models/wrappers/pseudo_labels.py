@@ -39,7 +39,7 @@ class _StoredTeacher:
                 "leak. Give a trained model."
             )
         self.node, self.label = candidate.stack().nodes[record.key], f"{record.family}@{record.key[:6]}"
-        self.identity, self.columns = candidate.competition.data.identity, record.columns
+        self.identity, self.columns = candidate.opened.data.identity, record.columns
         self.reads = record.reads
 
     def __repr__(self) -> str:
