@@ -193,7 +193,7 @@ class Competition:
     @property
     def splits(self) -> Splits:
         """The folds, as row positions: `splits.pairs` holds each fold's `(train_rows, valid_rows)`."""
-        return self.opened.setup.layout.splits
+        return self.opened.setup.fold_plan.splits
 
     @property
     def store(self) -> Store:

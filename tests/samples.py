@@ -12,6 +12,7 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import ALL_ROWS, fit_folds, join_folds
 from stacker.engine.nodes import unpack
 from stacker.engine.spec import Spec
+from stacker.folds.splitting import split_rows
 from stacker.store import Record
 
 KINDS = ["binary", "multiclass", "regression", "multilabel", "multitarget"]
@@ -46,9 +47,9 @@ def frames(kind="binary", n=300, seed=0):
 
 def problem_of(train, test, folds=None, metric=None, **keywords):
     dataset, folds = Dataset.read(train, test, **keywords), folds or Folds(3)
-    table = replace(dataset.schema.encode(dataset.train), groups=folds.groups(train), times=folds.times(train))
+    splits, groups, times = split_rows(folds, dataset.target, train)
+    table = replace(dataset.schema.encode(dataset.train), groups=groups, times=times)
     metric = metrics.get(metric or ("rmse" if dataset.target.task.is_regression else "logloss"))
-    splits = folds.split(dataset.target, train)
     return CompetitionData(table, dataset.schema.encode(dataset.test), dataset.target, metric, splits, dataset.schema)
 
 

@@ -119,7 +119,7 @@ def test_blend_folds_cover_each_predicted_row_once(folds, n_pairs, n_covered):
         (lambda: Folds(40, time="day"), "distinct times"),
         (lambda: Folds.from_splitter([([0, 1], [1, 2])]), "leaks"),
         (lambda: Folds(4, time="day", horizon=8), "shorter horizon"),
-        (lambda: Folds.from_splitter(KFold(3), time="day"), "later than some it holds out"),
+        (lambda: Folds.from_splitter(KFold(3), time="day"), "later than some of its valid rows"),
         (lambda: Folds.from_column([0, 1]), "2 fold values for 120 rows"),
     ],
 )

@@ -42,7 +42,7 @@ def _open(workspace: Path, jobs: int | None = None) -> "Competition":
 
 
 def _start_mlflow() -> None:
-    """Importing it takes longer than most changes to a workspace do, so a command that makes one calls this first."""
+    """Start MLflow's process early, since importing it takes longer than most changes to a workspace."""
     from stacker.tracking import PROCESS
 
     PROCESS.warm()
@@ -111,7 +111,7 @@ def run(
             if any(row["recommended"] for row in ranking.leaderboard(comp.store)):
                 comp.submit(out)
             raise
-    print_leaderboard(ranking.leaderboard(comp.store), comp.metric.name, most=15)
+    print_leaderboard(ranking.leaderboard(comp.store), comp.metric.name, max_rows=15)
     if holdout is not None:
         print(f"On the untouched holdout it scores {comp.audit()['holdout'].item():.6g}.")
 
@@ -250,7 +250,7 @@ def prune(
     keep: Annotated[list[str] | None, Argument(help="Names or globs; the recommended one and all blends.")] = None,
     workspace: Workspace = WORKSPACE,
 ) -> None:
-    """Free the disk of models that the named do not need.
+    """Free disk space: delete fold models, except those that the named candidates use.
 
     Predictions and scores stay, and pruned models are trained again when new rows need them.
     """

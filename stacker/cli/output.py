@@ -16,12 +16,14 @@ def _cells(row: dict[str, Any]) -> list[str]:
     return ["*" * row["recommended"], row["name"], row["kind"], score, spread, f"{row['seconds']:.1f}", said]
 
 
-def print_leaderboard(rows: list[dict[str, Any]], metric: str, as_json: bool = False, most: int | None = None) -> None:
-    """Padded by hand, as rich's tables take a second for some hundred rows."""
+def print_leaderboard(
+    rows: list[dict[str, Any]], metric: str, as_json: bool = False, max_rows: int | None = None
+) -> None:
+    """Print the leaderboard. It is padded by hand, as rich's tables take a second for some hundred rows."""
     if as_json:
         print(json.dumps(rows, indent=1))
         return
-    shown = [row for rank, row in enumerate(rows) if most is None or rank < most or row["recommended"]]
+    shown = [row for rank, row in enumerate(rows) if max_rows is None or rank < max_rows or row["recommended"]]
     table = [["", "name", "kind", metric, "fold std", "seconds", "notes"], *map(_cells, shown)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for cells in table:

@@ -14,7 +14,7 @@ class StackerError(ValueError):
 
 
 class _ToStderr(logging.Handler):
-    """Looks `sys.stderr` up at each message, since progress displays and notebooks replace it."""
+    """Prints to `sys.stderr`, looked up at each message, since progress displays and notebooks replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # A closed terminal must not end a run.

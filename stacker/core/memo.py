@@ -1,4 +1,4 @@
-"""What one candidate worked out for a fold, kept in memory for the next."""
+"""An in-memory cache of what one candidate computed for a fold, such as features and bins, for the next."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class Memo:
 
     @classmethod
     def of(cls, n_bytes: int, n_folds: int) -> Self:
-        """A thing is kept only if there is room for it in every fold, or each would push out the next one needed."""
+        """A new cache. It keeps a thing only if one for every fold fits, or each would push out the next needed."""
         return cls(LRUCache(n_bytes, itemgetter(1)), n_bytes / n_folds)
 
     def __reduce__(self) -> tuple[Any, ...]:

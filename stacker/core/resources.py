@@ -32,7 +32,7 @@ def cpu_count() -> int:
 
 
 def _cgroup_headrooms() -> Iterator[int]:
-    """Page cache counts as free, since the kernel drops it before it kills."""
+    """The bytes free in each cgroup. Page cache counts as free, since the kernel drops it before it kills."""
     for folder in _cgroups("memory"):
         limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
         if limit and limit[0].isdigit():

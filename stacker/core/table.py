@@ -103,7 +103,7 @@ class Table:
         return replace(self, rows=rows if self.rows is None else self.rows[rows], **taken)
 
     def select(self, names: Sequence[str]) -> "Table":
-        """These columns and their parts, in the table's order."""
+        """The table with these columns and those cut from them, in the table's order."""
         wanted = {self.names[self.position(name)] for name in names}
         kept = [i for i, column in enumerate(self.columns) if column.name in wanted or column.source in wanted]
         original = None if self.original is None else self.original[[c for c in self.original if c in wanted]]
@@ -111,7 +111,7 @@ class Table:
         return replace(self, values=self.values[:, kept], columns=columns, original=original)
 
     def append(self, values: np.ndarray, names: Sequence[str]) -> "Table":
-        """With further numeric columns. A name already in use gains a prime."""
+        """The table with further numeric columns. A name already in use gains a prime."""
         columns, used = list(self.columns), set(self.names)
         for name in names:
             while name in used:

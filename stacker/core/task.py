@@ -17,7 +17,7 @@ class Task:
     """The kind of target, its class order and its link.
 
     `names` are the target columns: several for multilabel and multi-target regression. `classes` are the labels
-    in output order; binary and multilabel tasks hold `(negative, positive)` and predict the positive's chance.
+    in output order; binary and multilabel tasks hold `(negative, positive)` and predict the positive's probability.
     """
 
     kind: Kind
@@ -52,7 +52,11 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`values` is float64 `(n_rows, len(task.names))`: numbers, or positions in `task.classes`."""
+    """What is to be predicted for some rows.
+
+    values : float64 `(n_rows, len(task.names))`: numbers, or positions in `task.classes`
+    weight : `(n_rows,)` sample weights, if any
+    """
 
     task: Task
     values: np.ndarray
@@ -68,7 +72,7 @@ class Target:
 
     @property
     def y(self) -> np.ndarray:
-        """As scikit-learn takes it: 1-D for one column, and integers for classes."""
+        """The target as scikit-learn takes it: 1-D for one column, and integers for classes."""
         values = self.values if self.task.is_regression else self.values.astype(np.intp)
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -90,7 +94,7 @@ class Target:
         return np.average(self.matrix, axis=0, weights=self.weight).astype(np.float64)
 
     def normalized(self) -> "Target":
-        """With weights whose mean is 1, not counting zeros. Penalties and leaf sizes are set for that scale."""
+        """The target with weights of mean 1, zeros aside. Penalties and leaf sizes are set for that scale."""
         if self.weight is None or not self.weight.any():
             return self
         return replace(self, weight=self.weight / self.weight[self.weight > 0].mean())
@@ -109,10 +113,10 @@ class Target:
         if self.task.is_regression:
             return np.square(predictions - self.values).mean(axis=1)
         if self.task.kind == "multiclass":
-            chance = predictions[np.arange(len(self)), self.codes, None]
+            proba = predictions[np.arange(len(self)), self.codes, None]
         else:
-            chance = np.where(self.values > 0, predictions, 1 - predictions)
-        return -np.log(np.maximum(chance, TINY), dtype=np.float64).mean(axis=1)
+            proba = np.where(self.values > 0, predictions, 1 - predictions)
+        return -np.log(np.maximum(proba, TINY), dtype=np.float64).mean(axis=1)
 
     def loss(self, predictions: np.ndarray, absolute: bool = False) -> float:
         """The weighted mean of `row_losses`, or of the absolute errors."""
@@ -121,5 +125,5 @@ class Target:
 
 
 def as_public(predictions: np.ndarray) -> np.ndarray:
-    """A copy as users get it: without the last axis if there is one output."""
+    """A copy of predictions as users get them: without the last axis if there is one output."""
     return np.array(predictions[..., 0] if predictions.shape[-1] == 1 else predictions)

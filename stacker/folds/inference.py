@@ -27,7 +27,7 @@ class InferredFolds:
     """Folds, the reason for them, and the columns that their `group` or `time` was made from."""
 
     folds: Folds
-    why: str = ""
+    reason: str = ""
     names: dict[str, str] = field(default_factory=dict)
 
 
@@ -66,7 +66,7 @@ def time_folds(dataset: Dataset, folds: Folds, is_n_fixed: bool) -> Folds:
 
 
 def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed: bool) -> Folds:
-    """Folds that start as long after their fit rows as test does, and last as long, as far as history allows."""
+    """Folds that start as long after their train rows as test does, and last as long, as far as history allows."""
     times = np.unique(train[~np.isnan(train)])
     step = (times[-1] - times[0]) / (len(times) - 1)
     first, last = np.nanquantile(test, [0.001, 0.999], method="nearest")

@@ -16,30 +16,55 @@ from stacker.core.splits import valid_rows
 
 # The largest groups are placed in stratified folds one by one. The rest are small, and are dealt in turn.
 _PLACED_GROUPS = 3000
+# A column's name, or a value for each row.
+ByRow = str | ArrayLike | None
+Pairs = Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """`Folds(5, seed=42)` equals scikit-learn's shuffled `KFold` or `StratifiedKFold` row for row.
+    """How the training rows are split for cross-validation.
 
-    group : a column (or its values) whose rows are never on both sides of a fold
-    time : a column (or its values); each fold is fitted on earlier rows only, and equal times stay together
-    gap : how many distinct times to leave out before each held-out block
-    horizon : how many distinct times each fold validates; by default the rows make `n + 1` equal blocks
-    repeats : how many times to split, with different shuffles
+    `Folds(5, seed=42)` equals scikit-learn's shuffled `KFold`, or `StratifiedKFold` for classes, row for row.
+
+    Parameters
+    ----------
+    n : int, default 5
+        The number of folds.
+    seed : int, default 42
+        Seeds the shuffle.
+    group : str or array, optional
+        A column, or its values. Rows that share a value are never on both sides of a fold.
+    time : str or array, optional
+        A column of dates or numbers, or its values. Each fold trains on earlier rows only, and equal times stay
+        together.
+    gap : int, default 0
+        How many distinct times to leave out between a fold's train rows and its valid rows.
+    horizon : int, optional
+        How many distinct times each fold validates. By default the rows make `n + 1` equal blocks.
+    repeats : int, default 1
+        How many times to split, with different shuffles.
+    share, splitter, column : optional
+        Set by `holdout`, `from_splitter` and `from_column`.
+
+    Examples
+    --------
+    >>> comp = stacker.Competition(train, test, folds=stacker.Folds(4, repeats=2))
+    >>> [len(valid_rows) for _, valid_rows in comp.splits.pairs[:2]], len(comp.splits.pairs)
+    ([100, 100], 8)
     """
 
     n: int = 5
     seed: int = 42
     _: KW_ONLY
-    group: Any = None
-    time: Any = None
+    group: ByRow = None
+    time: ByRow = None
     gap: int = 0
     horizon: int | None = None
     repeats: int = 1
     share: float | None = None
-    splitter: Any = None
-    column: Any = None
+    splitter: "Splitter | Pairs | None" = None
+    column: ByRow = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, Integral) or self.n < 2:
@@ -60,32 +85,73 @@ class Folds:
             raise StackerError("A fold column fixes the folds, so they take neither a time nor repeats. Drop one.")
 
     @classmethod
-    def of(cls, given: Any) -> "Folds":
-        """From a `Folds`, a number of folds, or what `from_splitter` takes."""
-        if isinstance(given, Folds):
-            return given
-        is_splitter = not np.isscalar(given)
-        return cls.from_splitter(given) if is_splitter else cls(given)
+    def of(cls, given: "FoldsLike") -> "Folds":
+        """Make `Folds` from any way of giving them.
+
+        Parameters
+        ----------
+        given : Folds, int, splitter or list
+            Folds, a number of shuffled folds, or what `from_splitter` takes.
+
+        Returns
+        -------
+        Folds
+        """
+        loose: Any = given
+        return given if isinstance(given, Folds) else cls(loose) if np.isscalar(given) else cls.from_splitter(loose)
 
     @classmethod
-    def holdout(cls, share: float = 0.2, seed: int = 42, *, group: Any = None, time: Any = None) -> "Folds":
-        """One split that holds out this share of the rows (of the groups; or the latest rows)."""
+    def holdout(cls, share: float = 0.2, seed: int = 42, *, group: ByRow = None, time: ByRow = None) -> "Folds":
+        """One split into train and valid rows.
+
+        Parameters
+        ----------
+        share : float, default 0.2
+            The share of the rows to validate on: of the groups with `group`, and the latest with `time`.
+        seed, group, time
+            As for `Folds`.
+
+        Returns
+        -------
+        Folds
+        """
         return cls(seed=seed, group=group, time=time, share=share)
 
     @classmethod
-    def from_splitter(cls, cv: Any, *, group: Any = None, time: Any = None) -> "Folds":
-        """A scikit-learn splitter, or a list of `(fit_rows, held_rows)` pairs.
+    def from_splitter(cls, cv: "Splitter | Pairs", *, group: ByRow = None, time: ByRow = None) -> "Folds":
+        """Your own splits.
 
-        With `time`, a column or its values, the splitter gets the rows in that order whatever their order in the file.
+        Parameters
+        ----------
+        cv : splitter or list
+            A scikit-learn splitter, or `(train_rows, valid_rows)` pairs of positions or masks.
+        group : str or array, optional
+            A column, or its values, to pass to the splitter as `groups`.
+        time : str or array, optional
+            A column, or its values. The splitter gets the rows in that order, whatever their order in the file.
+
+        Returns
+        -------
+        Folds
         """
         return cls(group=group, time=time, splitter=cv if hasattr(cv, "split") else list(cv))
 
     @classmethod
-    def from_column(cls, column: Any) -> "Folds":
-        """A column (or its values) that gives each row's fold. Rows marked -1 are never held out."""
+    def from_column(cls, column: ByRow) -> "Folds":
+        """Your own fold for each row.
+
+        Parameters
+        ----------
+        column : str or array
+            A column of fold ids, or its values. Rows marked -1 are only trained on.
+
+        Returns
+        -------
+        Folds
+        """
         return cls(column=column)
 
-    def groups(self, frame: pd.DataFrame) -> np.ndarray | None:
+    def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
         """Each row's group as a code. A row without one is a group of its own."""
         if self.group is None:
             return None
@@ -93,7 +159,7 @@ class Folds:
         codes[codes < 0] = codes.max() + 1 + np.arange((codes < 0).sum())
         return codes
 
-    def times(self, frame: pd.DataFrame) -> np.ndarray | None:
+    def _times(self, frame: pd.DataFrame) -> np.ndarray | None:
         """Each row's time as a rank. Dates must already be dates or numbers, since text sorts otherwise."""
         if self.time is None:
             return None
@@ -105,51 +171,45 @@ class Folds:
         return pd.factorize(values, sort=True)[0]
 
     def split(self, target: Target, frame: pd.DataFrame) -> Splits:
-        """`frame` holds the training rows' columns."""
-        return self.split_with_times(target, frame)[0]
+        """Split rows. A competition does this itself.
 
-    def split_with_times(self, target: Target, frame: pd.DataFrame) -> tuple[Splits, np.ndarray | None]:
-        """The splits and, if each is fitted on earlier rows only, each row's time as a rank."""
-        groups, times = self.groups(frame), self.times(frame)
-        if self.splitter is not None:
-            pairs = self._by_splitter(target, frame, groups, times)
-        elif times is not None:
-            pairs = self._by_time(times)
-        elif self.column is not None:
-            marks = _values(self.column, frame, "fold")
-            pairs = pairs_of(pd.factorize(marks.where(marks != -1), sort=True)[0])
-        else:
-            pairs = self._shuffled(target, groups)
-        pairs = _checked(pairs, len(target))
-        if times is None and self.splitter is not None:
-            times = _times_behind(pairs, frame)
-        return splits_of(pairs, len(target), groups, times, self.seed), times
+        Parameters
+        ----------
+        target : Target
+            The rows' target, by which classes are stratified.
+        frame : DataFrame
+            The rows' columns.
+
+        Returns
+        -------
+        Splits
+        """
+        return split_rows(self, target, frame)[0]
 
     def _by_splitter(
         self, target: Target, frame: pd.DataFrame, groups: np.ndarray | None, times: np.ndarray | None
     ) -> list[Pair]:
-        if isinstance(self.splitter, list):
-            pairs = self.splitter
-        else:
+        pairs: Any = self.splitter
+        if hasattr(pairs, "split"):
             order = np.arange(len(target)) if times is None else np.argsort(times, kind="stable")
             rows = frame if times is None else frame.take(order).reset_index(drop=True)
-            split = self.splitter.split(rows, target.y[order], **({} if groups is None else {"groups": groups[order]}))
-            pairs = [(order[fit], order[valid]) for fit, valid in _checked(split, len(target))]
+            split = pairs.split(rows, target.y[order], **({} if groups is None else {"groups": groups[order]}))
+            pairs = [(order[train], order[valid]) for train, valid in _checked(split, len(target))]
         if times is None:
             return pairs
         forward = []
-        for number, (fit, valid) in enumerate(_checked(pairs, len(target))):
-            if times[fit].max() > (start := times[valid].min()):
+        for number, (train, valid) in enumerate(_checked(pairs, len(target))):
+            if times[train].max() > (start := times[valid].min()):
                 raise StackerError(
-                    f"Fold {number} is fitted on rows that are later than some it holds out. "
+                    f"Fold {number} trains on rows that are later than some of its valid rows. "
                     "Use a forward-only splitter such as TimeSeriesSplit, or leave time= out."
                 )
             # A splitter that counts rows may cut through one time.
-            forward.append((fit[times[fit] < start], valid))
+            forward.append((train[times[train] < start], valid))
         return forward
 
     def _by_time(self, times: np.ndarray) -> list[Pair]:
-        """An expanding window. Each fold validates the times from its start to the next fold's."""
+        """Time folds as an expanding window. Each fold validates the times from its start to the next fold's."""
         starts = self._even_starts(times) if self.horizon is None else self._horizon_starts(times, self.horizon)
         return [
             (np.flatnonzero(times < start - self.gap), np.flatnonzero((times >= start) & (times < end)))
@@ -166,7 +226,7 @@ class Folds:
         return list(range(n_times - self.n * horizon, n_times, horizon))
 
     def _even_starts(self, times: np.ndarray) -> list[int]:
-        """For `n + 1` blocks of about equal rows."""
+        """The time at which each fold starts, for `n + 1` blocks of about equal rows."""
         shares = np.linspace(0, 1, self.n + 2)[1:-1] if self.share is None else np.array([1 - self.share])
         last = int(times.max())
         if last < len(shares) + self.gap:
@@ -211,7 +271,27 @@ class Splitter(Protocol):
     def split(self, X: Any, y: Any, /) -> Iterable[Pair]: ...
 
 
-FoldsLike = Folds | int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
+FoldsLike = Folds | int | Splitter | Pairs
+
+
+def split_rows(
+    folds: Folds, target: Target, frame: pd.DataFrame
+) -> tuple[Splits, np.ndarray | None, np.ndarray | None]:
+    """The splits, with each row's group and time as a code where the folds respect one."""
+    groups, times = folds._groups(frame), folds._times(frame)
+    if folds.splitter is not None:
+        pairs = folds._by_splitter(target, frame, groups, times)
+    elif times is not None:
+        pairs = folds._by_time(times)
+    elif folds.column is not None:
+        marks = _values(folds.column, frame, "fold")
+        pairs = pairs_of(pd.factorize(marks.where(marks != -1), sort=True)[0])
+    else:
+        pairs = folds._shuffled(target, groups)
+    pairs = _checked(pairs, len(target))
+    if times is None and folds.splitter is not None:
+        times = _times_behind(pairs, frame)
+    return splits_of(pairs, len(target), groups, times, folds.seed), groups, times
 
 
 def _values(column: Any, frame: pd.DataFrame, role: str) -> pd.Series:
@@ -228,16 +308,16 @@ def _values(column: Any, frame: pd.DataFrame, role: str) -> pd.Series:
 def _checked(pairs: Iterable[Any], n_rows: int) -> list[Pair]:
     checked = []
     for number, pair in enumerate(pairs):
-        fit, valid = (np.flatnonzero(rows) if rows.dtype == bool else np.sort(rows) for rows in map(np.asarray, pair))
-        if not len(fit) or not len(valid):
-            raise StackerError(f"Fold {number} has no rows to fit on or none held out. Give at least two folds.")
-        if min(fit[0], valid[0]) < 0 or max(fit[-1], valid[-1]) >= n_rows:
+        train, valid = (np.flatnonzero(rows) if rows.dtype == bool else np.sort(rows) for rows in map(np.asarray, pair))
+        if not len(train) or not len(valid):
+            raise StackerError(f"Fold {number} has no train rows or no valid rows. Give at least two folds.")
+        if min(train[0], valid[0]) < 0 or max(train[-1], valid[-1]) >= n_rows:
             raise StackerError(f"Fold {number} names rows outside 0 to {n_rows - 1}. Give positions, not index labels.")
-        if np.isin(valid, fit).any():
-            raise StackerError(f"Fold {number} fits on rows that it holds out, which leaks. Keep them apart.")
-        checked.append((fit.astype(np.intp), valid.astype(np.intp)))
+        if np.isin(valid, train).any():
+            raise StackerError(f"Fold {number} trains on some of its valid rows, which leaks. Keep them apart.")
+        checked.append((train.astype(np.intp), valid.astype(np.intp)))
     if not checked:
-        raise StackerError("The folds hold no rows out. Give at least one split.")
+        raise StackerError("There are no folds. Give at least one split.")
     return checked
 
 
@@ -272,7 +352,7 @@ def _stratify_groups(classes: np.ndarray, groups: np.ndarray, n: int, seed: int)
 
 
 def _times_behind(pairs: list[Pair], frame: pd.DataFrame) -> np.ndarray | None:
-    """Ranks in which each fold's fit rows come before its held rows: of a column, or of the rows in either order."""
+    """Ranks in which each fold's train rows come before its valid rows: of a column, or of the rows in either order."""
 
     def orders() -> Iterator[pd.Series]:
         yield from (column for _, column in frame.items() if column.dtype.kind == "M")
@@ -280,7 +360,7 @@ def _times_behind(pairs: list[Pair], frame: pd.DataFrame) -> np.ndarray | None:
         yield from (column for _, column in frame.items() if column.dtype.kind in "iuf")
 
     for times in orders():
-        if not times.hasnans and all(times.iloc[fit].max() < times.iloc[valid].min() for fit, valid in pairs):
+        if not times.hasnans and all(times.iloc[train].max() < times.iloc[valid].min() for train, valid in pairs):
             return pd.factorize(times, sort=True)[0]
     return None
 
@@ -299,7 +379,10 @@ def inner_ids(table: Table, n: int, seed: int) -> np.ndarray:
 
 
 def pairs_of(ids: np.ndarray, ordered: bool = False) -> list[Pair]:
-    """Each fold against the others, or against the earlier ones. Negative ids are never held out."""
+    """Each fold as valid rows, with the others (or the earlier ones) as train rows.
+
+    Rows with negative ids are only trained on.
+    """
     folds = np.unique(ids[ids >= 0])
     return [(np.flatnonzero(ids < k if ordered else ids != k), np.flatnonzero(ids == k)) for k in folds]
 
@@ -310,7 +393,7 @@ def inner_pairs(table: Table, n: int, seed: int) -> list[Pair]:
 
 
 def splits_of(pairs: list[Pair], n_rows: int, groups: np.ndarray | None, times: np.ndarray | None, seed: int) -> Splits:
-    """The pairs with their blend pairs. Each covered row goes to the first fold that holds it out."""
+    """The pairs with their blend pairs. Each covered row goes to the first fold that validates it."""
     covered = valid_rows(pairs)
     if len(pairs) == 1:
         # A holdout is split again inside.
@@ -320,10 +403,10 @@ def splits_of(pairs: list[Pair], n_rows: int, groups: np.ndarray | None, times: 
         ids = np.zeros(len(covered), dtype=np.intp)
         for number, (_, valid) in reversed(list(enumerate(pairs))):
             ids[np.searchsorted(covered, valid)] = number
-    blend_pairs = [(covered[fit], covered[valid]) for fit, valid in pairs_of(ids)]
+    blend_pairs = [(covered[train], covered[valid]) for train, valid in pairs_of(ids)]
     if times is not None:
-        gap = min(times[valid].min() - times[fit].max() for fit, valid in pairs)
-        blend_pairs = [(fit[times[fit] <= times[valid].min() - gap], valid) for fit, valid in blend_pairs]
+        gap = min(times[valid].min() - times[train].max() for train, valid in pairs)
+        blend_pairs = [(train[times[train] <= times[valid].min() - gap], valid) for train, valid in blend_pairs]
         # A blend cannot be fitted for the earliest rows, so no candidate is scored on them.
         blend_pairs = [pair for pair in blend_pairs if len(pair[0])] or blend_pairs
     return Splits(n_rows, tuple(pairs), tuple(blend_pairs), ordered=times is not None)

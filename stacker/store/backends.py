@@ -28,6 +28,8 @@ class ReadOnlyError(StackerError):
 
 
 class Backend(Protocol):
+    """A place for a store's files."""
+
     def read(self, name: str) -> Content | None: ...
 
     def stamp(self, name: str) -> Hashable:
@@ -35,19 +37,20 @@ class Backend(Protocol):
 
     def listing(self, folder: str) -> list[str]: ...
 
-    def write(self, name: str, *pieces: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+    def write(self, name: str, *chunks: bytes) -> None:
+        """Write a file from chunks. Readers see the old content or the new, never a part."""
 
     def remove(self, name: str) -> int:
-        """Returns the bytes freed."""
+        """Delete a file, and return the bytes freed."""
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other writers out. It can be nested."""
 
 
 class FolderBackend:
-    """Writers take turns, so one scratch file serves them all, and the next write clears what a kill left of it.
+    """Files in a folder, each replaced atomically.
 
+    Writers take turns, so one scratch file serves them all, and the next write clears what a kill left of it.
     Nothing waits for the disk to flush. Checksums and spare copies deal with what a power cut loses.
     A read-only folder can be read, and refuses only writes that would change a result.
     """
@@ -78,34 +81,34 @@ class FolderBackend:
     def listing(self, folder: str) -> list[str]:
         return sorted(path.name for path in (self.path / folder).glob("*"))
 
-    def write(self, name: str, *pieces: bytes) -> None:
-        """A file that has this content already is left alone."""
+    def write(self, name: str, *chunks: bytes) -> None:
+        """Write a file, unless it has this content already."""
         try:
             with self.locked():
-                if not self._holds(name, pieces):
-                    with self._scratch(pieces) as scratch:
+                if not self._holds(name, chunks):
+                    with self._scratch(chunks) as scratch:
                         (file := self.path / name).parent.mkdir(parents=True, exist_ok=True)
                         _retry_if_in_use(lambda: scratch.replace(file))
                     self._unsaved.pop(name, None)
         except ReadOnlyError:
             if not name.removeprefix("spare/").startswith(_BOOKKEEPING):
                 raise
-            self._unsaved[name] = b"".join(pieces)
+            self._unsaved[name] = b"".join(chunks)
 
-    def _holds(self, name: str, pieces: tuple[bytes, ...]) -> bool:
+    def _holds(self, name: str, chunks: tuple[bytes, ...]) -> bool:
         file = self.path / name
-        if name in self._unsaved or not file.is_file() or file.stat().st_size != sum(map(len, pieces)):
+        if name in self._unsaved or not file.is_file() or file.stat().st_size != sum(map(len, chunks)):
             return False
         with file.open("rb") as stream:
-            return all(stream.read(len(result)) == result for result in pieces)
+            return all(stream.read(len(chunk)) == chunk for chunk in chunks)
 
     @contextmanager
-    def _scratch(self, pieces: tuple[bytes, ...]) -> Iterator[Path]:
+    def _scratch(self, chunks: tuple[bytes, ...]) -> Iterator[Path]:
         scratch = self.path / ".writing"
         with _lock(self.path, os.getpid()):
             try:
                 with scratch.open("wb") as stream:
-                    stream.writelines(pieces)
+                    stream.writelines(chunks)
                 yield scratch
             finally:
                 scratch.unlink(missing_ok=True)
@@ -125,7 +128,7 @@ class FolderBackend:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Where not even the lock can be written, the block runs without it. Its writes then fail on the lock."""
+        """Hold the folder's lock. In a read-only folder the block runs without it, and its writes fail."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with ExitStack() as stack:
@@ -136,20 +139,20 @@ class FolderBackend:
                         raise
                 yield
         except OSError as error:
-            data = f"{self.path} cannot be written: {error.strerror or error}."
+            cause = f"{self.path} cannot be written: {error.strerror or error}."
             if error.errno in _READ_ONLY:
                 raise ReadOnlyError(
-                    f"{data} A read-only workspace can submit, predict and report. "
+                    f"{cause} A read-only workspace can submit, predict and report. "
                     "To add to it, copy it to a folder of your own and name that as the workspace."
                 ) from error
             raise StackerError(
-                f"{data} Finished candidates are safe. "
+                f"{cause} Finished candidates are safe. "
                 "Free some space (`stacker prune` can) or name another workspace, then run again."
             ) from error
 
 
 def _retry_if_in_use(action: Callable[[], T]) -> T:
-    """Windows refuses to replace a file that is being read, and to read one that is being replaced."""
+    """Do something to a file, waiting on Windows, which cannot read and replace one at the same time."""
     for _ in range(100 if sys.platform == "win32" else 0):
         with suppress(PermissionError):
             return action()
@@ -159,14 +162,14 @@ def _retry_if_in_use(action: Callable[[], T]) -> T:
 
 @cache
 def _lock(folder: Path, process: int) -> Any:
-    """One for each folder, so that it nests, and for each process, so that a fork does not inherit it."""
+    """A folder's lock: the same one within a process, so that it nests, and a new one after a fork."""
     from filelock import FileLock
 
     return FileLock(folder / "write.lock")
 
 
 class MemoryBackend:
-    """For one thread."""
+    """Files in a dict, for use from one thread."""
 
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
@@ -180,8 +183,8 @@ class MemoryBackend:
     def listing(self, folder: str) -> list[str]:
         return sorted({name.split("/")[1] for name in self.files if name.startswith(f"{folder}/")})
 
-    def write(self, name: str, *pieces: bytes) -> None:
-        self.files[name] = b"".join(pieces)
+    def write(self, name: str, *chunks: bytes) -> None:
+        self.files[name] = b"".join(chunks)
 
     def remove(self, name: str) -> int:
         return len(self.files.pop(name, b""))

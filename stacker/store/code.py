@@ -32,12 +32,14 @@ from stacker.store.reach import (
     reach,
 )
 
+_CACHED_FUNCTION = type(functools.cache(len))
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 
 
 def dumps(thing: Any, buffers: list[pickle.PickleBuffer] | None = None, *, to_store: bool = False) -> bytes:
-    """Large arrays go to `buffers`, if given. Helpers that hold what cannot be pickled go by name, and have no key.
+    """Pickle a thing, with the user's code by value. Helper modules that cannot be pickled go by name instead.
 
+    buffers : a list that gets the large arrays, so that they are not copied
     to_store : name this package's classes and functions so that a later release finds them wherever they have moved
     """
     for kind in (_CodePickler, StoringPickler):
@@ -70,7 +72,7 @@ def reduce_cache(thing: Any) -> tuple[Any, ...] | None:
     """How to rebuild the standard library's caching decorators, empty, around the user's function."""
     if isinstance(thing, functools.cached_property):
         return type(thing), (thing.func,), {"attrname": thing.attrname}
-    if type(thing) is functools._lru_cache_wrapper and is_users(thing.__module__):
+    if type(thing) is _CACHED_FUNCTION and is_users(thing.__module__):
         return _cached, (thing.__wrapped__, thing.cache_parameters())
     return None
 
@@ -104,7 +106,7 @@ class _CodePickler(StoringPickler):
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, CodeType):
             # cloudpickle blanks the file's name, which a traceback needs.
-            make, arguments = cloudpickle.cloudpickle._code_reduce(thing)
+            make, arguments = self.dispatch_table[CodeType](thing)
             return make, tuple(thing.co_filename if each == "<dynamic-code>" else each for each in arguments)
         if isinstance(thing, FunctionType) and not is_importable(thing):
             return self._function(thing)
@@ -129,7 +131,7 @@ class _CodePickler(StoringPickler):
         return self._stand_in(scope, _new_scope, {k: scope[k] for k in ("__name__", "__package__") if k in scope})
 
     def _function(self, function: FunctionType) -> tuple[Any, ...]:
-        """What it refers to is filled in afterwards, since that may refer back to it."""
+        """How to rebuild a function. What it refers to is filled in afterwards, since that may refer back to it."""
         found, closure = reach(function), enclosed(function)
         cells = tuple(self._stand_in(cell, _new_cell) for cell in function.__closure__ or ())
         variables = [(self._scope(scope), name, value) for scope, name, value in found.variables]
@@ -141,7 +143,7 @@ class _CodePickler(StoringPickler):
 
 
 def _home_of(sentinel: object) -> tuple[ModuleType, str] | None:
-    """A library's marker, such as its "no default", works only as that very object."""
+    """The module and name of a library's marker, such as its "no default", which must stay that very object."""
     names = list(sys.modules) if type(sentinel) is object else [type(sentinel).__module__]
     modules = (module for module in map(sys.modules.get, names) if type(module) is ModuleType)
     homes = ((module, name) for module in modules for name, value in vars(module).copy().items() if value is sentinel)
@@ -149,7 +151,7 @@ def _home_of(sentinel: object) -> tuple[ModuleType, str] | None:
 
 
 def _submodules(package: ModuleType, names: set[str]) -> Iterator[ModuleType]:
-    """Code that says `scipy.stats` needs that module imported, though it refers only to `scipy`."""
+    """The submodules that some code uses. `scipy.stats` must be imported, though the code names only `scipy`."""
     for name in sorted(names):
         if (module := sys.modules.get(f"{package.__name__}.{name}")) and module.__name__ != package.__name__:
             yield module

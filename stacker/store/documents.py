@@ -10,7 +10,7 @@ _OPENING = b'{"checksum": "%08x", "content": '
 
 
 def seal(content: Any) -> bytes:
-    """Values that JSON lacks, such as an estimator among the parameters, are kept as their text."""
+    """Content as JSON with a checksum. Values that JSON lacks, such as an estimator, are kept as their text."""
     body = json.dumps(content, default=str).encode() + b"}"
     return _OPENING % zlib.crc32(body) + body
 
@@ -22,14 +22,14 @@ def read_sealed(backend: Backend, name: str) -> Any:
 
 
 def read_twin(backend: Backend, name: str) -> Any:
+    """Read a document, or its spare copy if it is damaged."""
     content = read_sealed(backend, name)
     return read_sealed(backend, f"spare/{name}") if content is None else content
 
 
 def write_twin(backend: Backend, name: str, content: Any) -> None:
-    """A copy that is already right is left alone."""
+    """Write a document and its spare copy."""
     text = seal(content)
     with backend.locked():
         for copy in (f"spare/{name}", name):
-            if backend.read(copy) != text:
-                backend.write(copy, text)
+            backend.write(copy, text)

@@ -38,7 +38,7 @@ _CODE = ("code", "consts", "names", "varnames", "freevars", "exceptiontable", "f
 
 
 def fingerprint(*things: Any) -> str:
-    """What cannot be fingerprinted gets a random digest, and so is never found in the store."""
+    """A digest of data and code. If a part cannot be fingerprinted it is random, and so never found in the store."""
     found = inspect_code(*things)
     return uuid.uuid4().hex[:20] if found.obstacles else found.digest
 
@@ -59,12 +59,13 @@ class Inspection(NamedTuple):
 
 
 def inspect_code(*things: Any) -> Inspection:
+    """Fingerprint things, and say what else was found."""
     (walk := _Walk()).add(things)
     return Inspection(walk.hash.hexdigest()[:20], list(dict.fromkeys(walk.obstacles)), walk.files, walk.is_foreign)
 
 
 class _Walk:
-    """Equal data digest alike whether or not they are one object. Code is walked once, wherever it recurs."""
+    """Hashes objects by content, so equal data digest alike. Code is hashed once, wherever it recurs."""
 
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
@@ -96,7 +97,7 @@ class _Walk:
             self.open.pop()
 
     def _attempt(self, walk: Callable[[Any], None], thing: Any) -> None:
-        """What cannot be walked is noted, and counts by its type alone."""
+        """Hash a thing. One that cannot be hashed is noted as an obstacle, and counts by its type alone."""
         self.inside.append(self.names.get(id(thing), self.inside[-1]))
         try:
             walk(thing)
@@ -138,7 +139,7 @@ class _Walk:
             self._reduced(thing)
 
     def _reduced(self, thing: Any) -> None:
-        """Any other object is what pickling would rebuild it from."""
+        """Hash any other object by what pickling would rebuild it from."""
         reducer = cloudpickle.Pickler.dispatch_table.get(type(thing))
         recipe = reduce_cache(thing) or (reducer(thing) if reducer else thing.__reduce_ex__(4))
         if not isinstance(recipe, str):
@@ -149,7 +150,7 @@ class _Walk:
             self._library(module, recipe)
 
     def _library(self, module: str, name: str = "") -> None:
-        """Stacker's own release is left out, so that names and stores outlive an upgrade; keys add `versions()`."""
+        """Hash a library's object by name and version. Ours has no version, so that stores outlive an upgrade."""
         top = module.partition(".")[0]
         stated = None if top == "stacker" else getattr(sys.modules.get(top), "__dict__", {}).get("__version__")
         self.is_foreign |= top not in _OWN
@@ -188,7 +189,7 @@ class _Walk:
 
 
 def _values(column: "pd.Series | pd.Index") -> Any:
-    """Text digests alike as `object` and as `str`, which releases of pandas differ in."""
+    """A column's values to hash. Text is the same as `object` and as `str`, in which pandas' releases differ."""
     if isinstance(column, pd.RangeIndex):
         return range(column.start, column.stop, column.step)
     if isinstance(column.dtype, pd.CategoricalDtype):

@@ -17,7 +17,7 @@ _PROSE = re.compile("|".join([rf"\n *{_STRINGS[0]}", "#.*", *_STRINGS]))
 
 @cache
 def versions() -> dict[str, str]:
-    """Of Python, of the learners that are installed, and a digest of the part of stacker that decides results."""
+    """The versions of Python and of the learners installed, and a digest of our code that decides results."""
     files = (file for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))
     source = hashlib.sha256(bare_code("".join(file.read_text(encoding="utf-8") for file in files)).encode())
     found = {"python": "{}.{}".format(*sys.version_info), "stacker": source.hexdigest()[:12]}

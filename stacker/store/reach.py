@@ -115,7 +115,7 @@ class PartialModule:
 
 
 def reach(function: FunctionType) -> Reach:
-    """The user's modules that the function would import are imported now."""
+    """Find what a function uses. The user's modules that it would import are imported now."""
     found, names, scope = Reach(), names_in(function.__code__), function.__globals__
     if not is_users_scope(scope):
         return found

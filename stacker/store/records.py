@@ -76,7 +76,7 @@ class Alias:
 class Outcome:
     """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor.
 
-    The predictor may come in pieces. `spec` is what to train, pickled, to get pruned models back.
+    The predictor may come in chunks. `spec` is what to train, pickled, to get pruned models back.
     """
 
     record: Record
@@ -90,5 +90,5 @@ Saved = TypeVar("Saved", Record, Alias)
 
 
 def from_json(kind: type[Saved], saved: dict[str, Any]) -> Saved:
-    """Fields that another release of stacker added are left out, and those it lacked take their defaults."""
+    """A record or alias from JSON. Fields that another release added are left out, and missing ones get defaults."""
     return kind(**{name: value for name, value in saved.items() if name in kind.__dataclass_fields__})

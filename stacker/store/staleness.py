@@ -9,7 +9,7 @@ from stacker.store.store import Store
 
 
 class Stale(NamedTuple):
-    """Why a candidate is out of play. `is_refused` if its predictions are for other test rows than today's."""
+    """Why a candidate is set aside. `is_refused` if its predictions are for other test rows than today's."""
 
     reason: str
     is_refused: bool = False
@@ -34,7 +34,7 @@ class Staleness:
         self._digests: dict[tuple[str, Path], str] = {}
 
     def of(self, record: Record) -> Stale | None:
-        """A blend is stale if anything under it is."""
+        """Why a record is stale, or `None`. A blend is stale if anything under it is."""
         if record.key not in self._judged:
             found = [self._column(name, digests) for name, digests in record.columns.items()]
             under = map(self.store.record, {*record.members.values(), *(record.needs or [])})
@@ -43,7 +43,7 @@ class Staleness:
         return self._judged[record.key]
 
     def of_derivation(self, derivation: dict[str, Any]) -> Stale | None:
-        """For an entry of the note "features". Its functions may have used any of the columns they were given."""
+        """Why the columns of one `with_features` call are stale. It may have used any column that it was given."""
         found = [self._compare(name, digests, "features") for name, digests in derivation["from"].items()]
         found += [self._compare(name, digests, "hidden") for name, digests in derivation.get("hidden", {}).items()]
         return _worst([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))])
@@ -64,7 +64,7 @@ class Staleness:
         return Stale(f"the column {name!r} has changed" if present else f"{name!r} is no longer a feature")
 
     def of_files(self, reads: Reads, cwd: list[str]) -> Stale | None:
-        """A new file or another value of a variable retrains a model, but takes nothing from the old one."""
+        """Why a fit's files make it stale. A new file or a changed variable retrains it, but does not set it aside."""
         for read, known in reads.items():
             kind, _, name = read.partition(":")
             if kind not in CONTENT_KINDS or known[0] in (ABSENT, PRESENT):

@@ -61,7 +61,7 @@ class Store:
         return read_twin(self._backend, "about.json") or {}
 
     def describe(self, about: dict[str, Any]) -> None:
-        """Say what the store is about. What was said before stands."""
+        """Add to `about`. Entries that it already has are kept."""
         with self._backend.locked():
             write_twin(self._backend, "about.json", about | self.about)
 
@@ -86,16 +86,16 @@ class Store:
             checksums = {}
             for file, content in files.items():
                 if content is not None:
-                    pieces = content if isinstance(content, list) else [content]
-                    self._backend.write(_path(key, file), *pieces)
-                    checksums[file] = reduce(lambda so_far, result: zlib.crc32(result, so_far), pieces, 0)
+                    chunks = content if isinstance(content, list) else [content]
+                    self._backend.write(_path(key, file), *chunks)
+                    checksums[file] = reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), chunks, 0)
             document = {"record": vars(outcome.record), "checksums": checksums, "name": name}
             self._backend.write(_path(key, "record.json"), seal(document))
             self._entries.pop(key, None)
         return outcome.record
 
     def _keys(self) -> list[str]:
-        """Without what a file manager may have put beside them."""
+        """The candidates' keys, without any files that a file manager has put beside them."""
         return [key for key in self._backend.listing("candidates") if key.isalnum()]
 
     def _entry(self, key: str) -> _CachedRecord:
@@ -108,7 +108,7 @@ class Store:
         return self._entries[key]
 
     def record(self, key: str) -> Record | None:
-        """Reads metadata only."""
+        """A candidate's record, if it is there and intact. No predictions are read."""
         return self._entry(key).record
 
     def _read(self, key: str, file: str) -> Content | None:
@@ -129,7 +129,7 @@ class Store:
         return next(filter(None, map(self.finished, unchanged)), None)
 
     def predictions(self, key: str, part: Literal["oof", "test"]) -> np.ndarray:
-        """Read-only `(n_rows, n_outputs)`, memory-mapped if large. Rows that no fold holds out are NaN."""
+        """Read-only `(n_rows, n_outputs)`, memory-mapped if large. Rows that no fold validates are NaN."""
         if (content := self._read(key, f"{part}.npy")) is None:
             raise StackerError(
                 f"The predictions of {self.name_of(key)!r} are damaged or missing "
@@ -155,7 +155,7 @@ class Store:
         return found
 
     def prune(self, keys: Iterable[str]) -> int:
-        """Delete the fold models that these candidates do not need, and return the bytes freed. Predictions stay."""
+        """Delete fold models, except those that these candidates use, and return the bytes freed. Predictions stay."""
         with self._backend.locked():
             unneeded = {key: self.record(key) for key in set(self._keys()) - set(self.under(keys))}
             files = [_path(key, _PREDICTOR) for key, record in unneeded.items() if not record or record.kind == "model"]
@@ -167,26 +167,26 @@ class Store:
         return had_models and self._backend.stamp(_path(key, _PREDICTOR)) is None
 
     def labels(self) -> dict[str, Alias]:
-        """By name, in the order they were first given."""
+        """The aliases by name, in the order in which the names were first given."""
         written = self._backend.stamp("spare/names.json") or self._backend.stamp("names.json")
         if (saved := read_twin(self._backend, "names.json")) is None and written:
             return self._first_names()
-        return {name: from_json(Alias, label) for name, label in (saved or {}).items()}
+        return {name: from_json(Alias, alias) for name, alias in (saved or {}).items()}
 
     def _first_names(self) -> dict[str, Alias]:
-        """The labels as far as the records know them."""
+        """The aliases rebuilt from the records, each of which holds its first name."""
         self.warn_once(
             "damage",
             f"{self.folder / 'names.json'} and its spare copy are damaged. "
             "Candidates have their first names again; tags and public scores are lost.",
         )
-        labels: dict[str, Alias] = {}
+        aliases: dict[str, Alias] = {}
         records = filter(None, map(self.record, self._keys()))
         for record in sorted(records, key=lambda record: record.created):
             _point(
-                labels, read_sealed(self._backend, _path(record.key, "record.json"))["name"] or record.key, record.key
+                aliases, read_sealed(self._backend, _path(record.key, "record.json"))["name"] or record.key, record.key
             )
-        return labels
+        return aliases
 
     def warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
@@ -195,65 +195,65 @@ class Store:
 
     @contextmanager
     def relabel(self) -> Iterator[dict[str, Alias]]:
-        """Edit the labels, one process at a time."""
+        """Edit the aliases, one process at a time."""
         with self._backend.locked():
-            yield (labels := self.labels())
-            write_twin(self._backend, "names.json", {name: vars(label) for name, label in labels.items()})
+            yield (aliases := self.labels())
+            write_twin(self._backend, "names.json", {name: vars(alias) for name, alias in aliases.items()})
 
     def name(self, name: str, key: str) -> None:
         """Point a name at a key. What it pointed at stays, archived as `name@key`."""
-        with self.relabel() as labels:
-            _point(labels, name, key)
+        with self.relabel() as aliases:
+            _point(aliases, name, key)
 
     def name_result(self, name: str, record: Record, is_current: Callable[[Record], bool]) -> str:
-        """As `name`, but a worse result does not displace a good one in play. Returns the name that it got.
+        """As `name`, but a worse result does not displace a good one. Returns the name that it got.
 
         A failure then becomes `name@failed`, and a fit that was cut short `name@capped`, unless the holder was cut
         short too or is not current. The next result that gets the name itself archives those.
         """
-        with self.relabel() as labels:
-            label, failed, capped = labels.get(name), f"{name}@failed", f"{name}@capped"
-            holder = label and not label.archived and self.record(label.key)
+        with self.relabel() as aliases:
+            alias, failed, capped = aliases.get(name), f"{name}@failed", f"{name}@capped"
+            holder = alias and not alias.archived and self.record(alias.key)
             if holder and not holder.error and record.error:
                 name = failed
             elif holder and not holder.error and record.cut_short and not holder.cut_short and is_current(holder):
                 name = capped
             else:
-                labels |= {old: replace(labels[old], archived=True) for old in (failed, capped) if old in labels}
-            _point(labels, name, record.key)
+                aliases |= {old: replace(aliases[old], archived=True) for old in (failed, capped) if old in aliases}
+            _point(aliases, name, record.key)
         return name
 
     def claim(self, name: str, key: str) -> str:
         """Give a key the name `stem_N`, or the next free number, unless it has such a name. Returns the name."""
         stem, _, number = name.rpartition("_")
-        with self.relabel() as labels:
-            own = (old for old, label in labels.items() if label.key == key and re.fullmatch(r".*_\d+", old))
+        with self.relabel() as aliases:
+            own = (old for old, alias in aliases.items() if alias.key == key and re.fullmatch(r".*_\d+", old))
             later = (f"{stem}_{n:0{len(number)}}" for n in count(int(number)))
-            name = next((old for old in own if old.startswith(stem)), "") or next(n for n in later if n not in labels)
-            _point(labels, name, key)
+            name = next((old for old in own if old.startswith(stem)), "") or next(n for n in later if n not in aliases)
+            _point(aliases, name, key)
         return name
 
     def name_of(self, key: str) -> str:
-        """For messages."""
-        return next((name for name, label in self.labels().items() if label.key == key), key)
+        """A name of the candidate with this key, or else the key, for messages."""
+        return next((name for name, alias in self.labels().items() if alias.key == key), key)
 
     def entries(self) -> dict[str, tuple[Alias, Record]]:
-        """Every name's label and record, archived and failed ones too."""
-        found = {name: (label, self.record(label.key)) for name, label in self.labels().items()}
-        if lost := [repr(name) for name, (label, record) in found.items() if record is None and not label.archived]:
+        """Every name's alias and record, archived and failed ones too."""
+        found = {name: (alias, self.record(alias.key)) for name, alias in self.labels().items()}
+        if lost := [repr(name) for name, (alias, record) in found.items() if record is None and not alias.archived]:
             self.warn_once(
                 "damage", f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again."
             )
-        return {name: (label, record) for name, (label, record) in found.items() if record}
+        return {name: (alias, record) for name, (alias, record) in found.items() if record}
 
     def keep_submission(self, key: str, content: bytes, ending: str) -> None:
         """Keep a copy of a candidate's submission file, whose name ends like `ending`; not if read-only."""
         copy = f"submissions/{hashlib.sha256(content).hexdigest()[:12]}{re.sub(r'[^.A-Za-z0-9]', '', ending)[-20:]}"
-        with suppress(ReadOnlyError), self.relabel() as labels:
+        with suppress(ReadOnlyError), self.relabel() as aliases:
             self._backend.write(copy, content)
-            for name, label in labels.items():
-                if label.key == key and copy not in label.submissions:
-                    labels[name] = replace(label, submissions=[*label.submissions, copy])
+            for name, alias in aliases.items():
+                if alias.key == key and copy not in alias.submissions:
+                    aliases[name] = replace(alias, submissions=[*alias.submissions, copy])
 
     def keep_recipe(self, text: str) -> str:
         """Keep the text of a script or command, and return the digest that records refer to it by."""
@@ -314,7 +314,7 @@ class Store:
 
 
 def _word(text: str) -> str:
-    """Only digests and fixed words become parts of paths, even in a workspace that somebody else wrote."""
+    """Check that text is safe in a path, even if it comes from a workspace that somebody else wrote."""
     if not re.fullmatch(r"[\w-]+", text):
         raise StackerError(f"{text!r} is no key of a store. Name a workspace that stacker wrote.")
     return text
@@ -324,13 +324,13 @@ def _path(key: str, file: str) -> str:
     return f"candidates/{_word(key)}/{file}"
 
 
-def _point(labels: dict[str, Alias], name: str, key: str) -> None:
-    old = labels.get(name)
+def _point(aliases: dict[str, Alias], name: str, key: str) -> None:
+    old = aliases.get(name)
     if old and old.key == key:
         return
     if old:
-        labels[f"{name}@{old.key[:6]}"] = replace(old, archived=True)
-    labels[name] = replace(labels.pop(f"{name}@{key[:6]}", Alias(key)), key=key, archived=False)
+        aliases[f"{name}@{old.key[:6]}"] = replace(old, archived=True)
+    aliases[name] = replace(aliases.pop(f"{name}@{key[:6]}", Alias(key)), key=key, archived=False)
 
 
 def _checksums(path: Path) -> dict[str, int]:
@@ -346,7 +346,7 @@ def _as_npy(array: np.ndarray | None) -> bytes | None:
 
 
 def _from_npy(content: Content) -> np.ndarray:
-    """Without a copy."""
+    """The array in a .npy file's content, without a copy."""
     np.lib.format.read_magic(header := io.BytesIO(content[:1024]))
     shape, _, dtype = np.lib.format.read_array_header_1_0(header)
     return np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)

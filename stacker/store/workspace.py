@@ -13,7 +13,7 @@ FORMAT = 2
 
 
 class Workspace:
-    """Opening one writes nothing. Every path inside is relative, so the folder can be moved."""
+    """A folder of stores. Opening one writes nothing, and every path inside is relative, so it can be moved."""
 
     def __init__(self, root: str | PathLike[str]) -> None:
         self.root = Path(root).resolve()
@@ -28,11 +28,11 @@ class Workspace:
 
     @staticmethod
     def in_memory() -> "Workspace":
-        """One that never touches the disk, and holds only the store opened last."""
+        """A workspace that never touches the disk, and holds only the store opened last."""
         return _MemoryWorkspace()
 
     def _marker(self) -> dict[str, Any]:
-        """Plain JSON, so that every release can read the format. Empty if absent or damaged."""
+        """The content of workspace.json; empty if absent or damaged. It is plain JSON, so every release reads it."""
         try:
             return dict(json.loads((self.root / "workspace.json").read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
@@ -52,7 +52,7 @@ class Workspace:
         return list(self._marker().get("used", []))
 
     def stores(self) -> list[Store]:
-        """In the order they were last opened."""
+        """The stores, in the order in which they were last opened."""
         places = {key: place for place, key in enumerate(self._used())}
         stores = [store for store in map(Store, self.root.glob("competitions/*/")) if store.about]
         return sorted(stores, key=lambda store: (places.get(store.key, -1), store.folder.stat().st_mtime))

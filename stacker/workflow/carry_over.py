@@ -13,8 +13,8 @@ from stacker.data import Dataset
 from stacker.folds import Folds, inference
 from stacker.folds.plan import ROLES, FoldPlan, infer_fold_plan, make_fold_plan
 from stacker.store import Store, Workspace
-from stacker.store.fingerprint import fingerprint
-from stacker.workflow.setup import Setup, folds_key, rows_key
+from stacker.store.keys import fold_request_key, folds_key, rows_key
+from stacker.workflow.setup import Setup
 
 
 def set_up(workspace: Workspace, read: Callable[..., Dataset], metric: metrics.Metric | None, folds: Any) -> Setup:
@@ -30,21 +30,17 @@ def _choose_metric(
 ) -> tuple[Dataset, metrics.Metric]:
     """The data, with a task that suits the metric, and the metric: given, last used, or the default."""
     dataset = read(kinds=given and given.kinds)
-    if given is None and (about := _last_about(workspace, dataset)):
-        if about["own_metric"]:
-            log.warning(
-                "The metric last used, %r, is your own function, so this is another leaderboard.", about["metric"]
-            )
-        else:
-            try:
-                last = metrics.get(about["metric"])
-                chosen = _checked(
-                    dataset if dataset.target.task.kind == about["task"] else read(kinds=last.kinds), last
-                )
-                log.info("The metric is the one last used in this workspace.")
-                return chosen
-            except StackerError as error:
-                log.warning("The metric last used, %r, no longer suits the data. %s", about["metric"], error)
+    about = None if given else _last_about(workspace, dataset)
+    if about and about["own_metric"]:
+        log.warning("The metric last used, %r, is your own function, so this is another leaderboard.", about["metric"])
+    elif about:
+        try:
+            last, is_same_task = metrics.get(about["metric"]), dataset.target.task.kind == about["task"]
+            chosen = _checked(dataset if is_same_task else read(kinds=last.kinds), last)
+            log.info("The metric is the one last used in this workspace.")
+            return chosen
+        except StackerError as error:
+            log.warning("The metric last used, %r, no longer suits the data. %s", about["metric"], error)
     return _checked(dataset, given or metrics.get(dataset.default_metric))
 
 
@@ -55,7 +51,7 @@ def _checked(dataset: Dataset, metric: metrics.Metric) -> tuple[Dataset, metrics
 
 
 def _last_about(workspace: Workspace, dataset: Dataset) -> dict[str, Any] | None:
-    """Of the store last used for this competition: these rows, or this target and mostly these columns."""
+    """The description of the store last used for these rows, or for this target with mostly these columns."""
     for store in _for_target(workspace, dataset):
         before, now = set(store.note("columns") or ()), set(dataset.train)
         if 2 * len(before & now) > min(len(before), len(now)) or store.about["data"] == rows_key(dataset):
@@ -77,8 +73,9 @@ def _for_rows(workspace: Workspace, dataset: Dataset) -> list[Store]:
 
 
 def choose_fold_plan(workspace: Workspace, dataset: Dataset, folds: Any) -> FoldPlan:
-    """`folds` is what `make_fold_plan` takes, their number, a dict of changes to the folds last used, or `None`.
+    """The folds for a run.
 
+    `folds` is a `Folds` or a splitter, a number, a dict of changes to the folds last used, or `None` for no changes.
     The dict's "capacity", in core-seconds, picks the number of folds if nothing else does.
     """
     if isinstance(folds, Integral):
@@ -94,47 +91,40 @@ def choose_fold_plan(workspace: Workspace, dataset: Dataset, folds: Any) -> Fold
         last = store.read_files("folds", FoldPlan.load) if store else None
     except StackerError:
         # Damaged folds are made again only if that gives the same ones, or the user asks for others.
-        layout = _amended(None, changes, dataset, n)
-        if store and (folds_key(layout) == store.about["folds"] or changes.keys() & ROLES.keys()):
-            return layout
+        fold_plan = _amended(None, changes, dataset, n)
+        if store and (folds_key(fold_plan) == store.about["folds"] or changes.keys() & ROLES.keys()):
+            return fold_plan
         raise
     if last and not same_rows:
         last = _for_other_rows(last, changes, dataset)
     if last and same_rows and changes.keys() <= {"seed"}:
-        layout = _kept(last, dataset)
+        fold_plan = _kept(last, dataset)
     else:
-        layout = _as_before(workspace, dataset, _amended(last, changes, dataset, n))
-    if last and folds_key(last) != folds_key(layout):
+        fold_plan = _as_before(workspace, dataset, _amended(last, changes, dataset, n))
+    if last and folds_key(last) != folds_key(fold_plan):
         log.info("The folds were %s. The candidates made with them are kept, but are not ranked with these.", last)
     elif last:
         log.info("The folds are those last used in this workspace.")
-    return layout
+    return fold_plan
 
 
-def _as_before(workspace: Workspace, dataset: Dataset, layout: FoldPlan) -> FoldPlan:
+def _as_before(workspace: Workspace, dataset: Dataset, fold_plan: FoldPlan) -> FoldPlan:
     """The folds that the same request gave before, so that a release that splits otherwise still finds their store."""
-    if layout.groups is not None or layout.times is not None:
+    if fold_plan.groups is not None or fold_plan.times is not None:
         for store in _for_rows(workspace, dataset):
             with suppress(StackerError):
-                if (earlier := store.read_files("folds", FoldPlan.load)) and _request(earlier) == _request(layout):
-                    return replace(earlier, why=layout.why)
-    return layout
-
-
-def _request(layout: FoldPlan) -> str:
-    """A digest of what was asked for, whatever folds came of it."""
-    is_given = "splitter" in layout.own or "column" in {*layout.plan, *layout.own}
-    return fingerprint(
-        sorted(layout.plan.items()), layout.own, layout.groups, layout.times, is_given and layout.splits.pairs
-    )
+                earlier = store.read_files("folds", FoldPlan.load)
+                if earlier and fold_request_key(earlier) == fold_request_key(fold_plan):
+                    return replace(earlier, reason=fold_plan.reason)
+    return fold_plan
 
 
 def _for_other_rows(last: FoldPlan, changes: dict[str, Any], dataset: Dataset) -> FoldPlan | None:
     """The last folds, if the user chose them by columns that are still there."""
     present = {*dataset.train, *dataset.train_only, dataset.id_name}
-    if last.why is not None or not (last.columns or last.own) or not present >= set(last.columns):
+    if last.reason is not None or not (last.columns or last.given_as_values) or not present >= set(last.columns):
         return None
-    if last.own and not changes.keys() & ROLES.keys():
+    if last.given_as_values and not changes.keys() & ROLES.keys():
         raise StackerError(
             f"The rows have changed, so the workspace's folds ({last}) no longer fit them. "
             "Give the folds again (--group '' for plain ones), or name another workspace."
@@ -144,36 +134,37 @@ def _for_other_rows(last: FoldPlan, changes: dict[str, Any], dataset: Dataset) -
 
 def _kept(last: FoldPlan, dataset: Dataset) -> FoldPlan:
     """The last folds, unless they were a default that does not imitate this test set."""
-    if last.why == "":
-        inferred = infer_fold_plan(dataset, Folds(last.plan["n"], last.plan["seed"]), is_n_fixed=False)
-        return inferred if inferred.why else last
+    if last.reason == "":
+        inferred = infer_fold_plan(dataset, Folds(last.keywords["n"], last.keywords["seed"]), is_n_fixed=False)
+        return inferred if inferred.reason else last
     return last
 
 
 def _amended(last: FoldPlan | None, changes: dict[str, Any], dataset: Dataset, n: int) -> FoldPlan:
     """The last folds with some keywords changed. A column named "" asks for plain folds."""
-    plan = dict(last.plan) if last else {"n": n}
+    keywords = dict(last.keywords) if last else {"n": n}
     asked = {key: value for key, value in changes.items() if not (isinstance(value, str) and not value)}
     roles, is_n_fixed = changes.keys() & ROLES.keys(), "n" in changes
-    if not roles and (last is None or last.why is not None):
-        return infer_fold_plan(dataset, Folds(**_only(plan | asked, "n", "seed")), is_n_fixed, **asked)
-    if last and roles and not all(isinstance(changes[role], str) and plan.get(role) == changes[role] for role in roles):
-        plan = _only(plan, "n", "seed") if not last.why else _only(plan, "seed")
+    if not roles and (last is None or last.reason is not None):
+        return infer_fold_plan(dataset, Folds(**_only(keywords | asked, "n", "seed")), is_n_fixed, **asked)
+    is_same_columns = all(isinstance(changes[role], str) and keywords.get(role) == changes[role] for role in roles)
+    if last and not is_same_columns:
+        keywords = _only(keywords, "seed") if last.reason else _only(keywords, "n", "seed")
     elif last:
-        plan |= {role: codes for role, codes in (("group", last.groups), ("time", last.times)) if role in last.own}
-        if is_n_fixed and {"column", "splitter"} & {*plan, *last.own}:
+        keywords |= _only({"group": last.groups, "time": last.times}, *last.given_as_values)
+        if is_n_fixed and {"column", "splitter"} & {*keywords, *last.given_as_values}:
             raise StackerError(
                 f"The workspace's folds are your own ({last}), so their number is fixed. Leave it out, "
                 "or ask for other folds with --group, --time, or --group '' for plain ones."
             )
-    has_horizon = bool(plan.get("horizon"))
-    plan |= {"share": None, "horizon": None} if is_n_fixed else {}
-    folds = Folds(**plan | asked)
+    has_horizon = bool(keywords.get("horizon"))
+    keywords |= {"share": None, "horizon": None} if is_n_fixed else {}
+    folds = Folds(**keywords | asked)
     is_open = isinstance(folds.time, str) and not asked.keys() & {"gap", "horizon", "share"}
-    if is_open and ("time" not in plan or (has_horizon and is_n_fixed)):
+    if is_open and ("time" not in keywords or (has_horizon and is_n_fixed)):
         folds = inference.time_folds(dataset, folds, is_n_fixed)
     return make_fold_plan(folds, dataset)
 
 
-def _only(plan: dict[str, Any], *keys: str) -> dict[str, Any]:
-    return {key: plan[key] for key in keys if key in plan}
+def _only(keywords: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: keywords[key] for key in keys if key in keywords}

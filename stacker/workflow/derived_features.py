@@ -17,7 +17,8 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.engine.nodes import pack, unpack
 from stacker.folds.inference import empty_in_test
 from stacker.store import Record, Store
-from stacker.store.fingerprint import fingerprint, inspect_code
+from stacker.store.fingerprint import inspect_code
+from stacker.store.keys import derivation_key
 from stacker.store.reads import Reads, working_folders
 from stacker.store.recording import inputs_of, record_reads
 from stacker.store.staleness import Staleness
@@ -74,7 +75,7 @@ class DerivedSchema(Schema):
 
 
 def _apply(functions: Sequence[Function], frame: pd.DataFrame) -> pd.DataFrame:
-    """A function returns the whole frame, or only new columns, or nothing after changing its argument."""
+    """Run the functions in turn. Each returns the whole frame, only new columns, or nothing if it works in place."""
     for function in functions:
         given = frame.copy()
         made = given if (returned := function(given)) is None else as_pandas(returned)
@@ -102,7 +103,7 @@ def _check_order(given: pd.DataFrame, made: pd.DataFrame) -> None:
 
 
 def _unrepeatable(functions: Sequence[Function], given: pd.DataFrame, made: pd.DataFrame) -> list[str]:
-    """The columns that come out otherwise from part of the rows: each half, and ordinary and odd rows alone."""
+    """The columns that depend on other rows. The functions are run again on each half, and on some single rows."""
     order, gaps, numbers = np.random.default_rng(0).permutation(len(given)), given.isna(), given.select_dtypes("number")
     numbers = numbers.loc[:, numbers.notna().any()]
     odd = [gaps.loc[:, gaps.any()].idxmax(), numbers.idxmax(), numbers.idxmin()]
@@ -120,7 +121,7 @@ def _unrepeatable(functions: Sequence[Function], given: pd.DataFrame, made: pd.D
 
 
 def derive(setup: Setup, store: Store, functions: Sequence[Function]) -> tuple[Dataset, CompetitionData]:
-    """The data with the functions' columns, and its problem. The store learns what they were made from."""
+    """Run the feature functions, and return the new data, raw and encoded. The store notes what it was made from."""
     source, plain, n_rows = setup.source, setup.dataset, len(setup.source.train)
     inputs = FunctionInputs(source.schema, tuple(setup.hidden), source.id_name)
     both = pd.concat([source.train, source.test] if len(source.test) else [source.train], ignore_index=True)
@@ -135,7 +136,7 @@ def derive(setup: Setup, store: Store, functions: Sequence[Function]) -> tuple[D
         log.info("%r is filled in train but not in test, so it is no feature.", name)
     made = made.drop(columns=unfilled)
     dataset = plain.with_frames(made[:n_rows], made[n_rows:].reset_index(drop=True))
-    data, columns = encode_competition(dataset, setup.layout, setup.metric), setup.data.columns
+    data, columns = encode_competition(dataset, setup.fold_plan, setup.metric), setup.data.columns
     new = [name for name in made if name not in given or not made[name].equals(given[name])]
     unrepeatable = _unrepeatable(functions, given, made[new])
     for note in dataset.notes:
@@ -154,7 +155,7 @@ def derive(setup: Setup, store: Store, functions: Sequence[Function]) -> tuple[D
 def _note(store: Store, derivation: dict[str, Any], functions: Sequence[Function], reads: Reads) -> None:
     """Keep what some columns were made from, and by which functions."""
     derivation["hidden"] = (store.present_columns() or {}).get("hidden", {})
-    key = fingerprint(derivation)
+    key = derivation_key(derivation)
     # A function that caches a file reads it only the first time.
     reads = (store.note("features") or {}).get(key, {}).get("reads", {}) | reads
     with suppress(TypeError, pickle.PicklingError):
@@ -164,7 +165,7 @@ def _note(store: Store, derivation: dict[str, Any], functions: Sequence[Function
 
 
 def data_for(record: Record, setup: Setup, store: Store, own: CompetitionData) -> CompetitionData:
-    """A problem with the columns that a model was trained on, else `own`. This may unpickle feature functions."""
+    """The data with the columns that a model was trained on, else `own`. This may unpickle feature functions."""
     used, staleness = record.columns.items(), Staleness(store)
     for data in (setup.data, own):
         if used <= data.columns.items():

@@ -10,7 +10,7 @@ from stacker.core import CandidateRef, StackerError
 from stacker.data import Dataset
 from stacker.folds import Folds
 from stacker.store import Workspace
-from stacker.store.fingerprint import fingerprint
+from stacker.store.keys import holdout_key
 from stacker.workflow import submitting
 from stacker.workflow.opened import OpenCompetition
 from stacker.workflow.setup import Setup
@@ -29,17 +29,17 @@ def withhold(opened: OpenCompetition, share: float) -> OpenCompetition:
     setup, store = opened.setup, opened.store
     if not store.on_disk:
         raise StackerError("A holdout is kept in the workspace, and this one is in memory. Name a folder.")
-    source, layout = setup.source, setup.layout
-    groups = layout.groups if layout.times is None else None
+    source, fold_plan = setup.source, setup.fold_plan
+    groups = fold_plan.groups if fold_plan.times is None else None
     # With the folds' own seed, the holdout would be exactly their first fold.
-    folds = Folds.holdout(share, seed=7, group=groups, time=layout.times)
+    folds = Folds.holdout(share, seed=7, group=groups, time=fold_plan.times)
     ((kept, valid),) = folds.split(source.target, source.train).pairs
     rest = _take(source, kept)
-    smaller = Setup(rest, layout.take(kept, rest), setup.metric)
+    smaller = Setup(rest, fold_plan.take(kept, rest), setup.metric)
     own = smaller.register(Workspace(store.workspace), f"{store.about['name']} less a holdout")
     keep_inputs(own, inputs_of(store))
     withheld = replace(_take(source, valid), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
-    own.keep_files("holdout", fingerprint(withheld.train, withheld.train_ids.tolist()), withheld.save)
+    own.keep_files("holdout", holdout_key(withheld), withheld.save)
     return OpenCompetition(smaller, own, opened.resources, opened.functions)
 
 

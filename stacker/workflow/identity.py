@@ -7,8 +7,7 @@ import numpy as np
 
 from stacker.core import Target, log
 from stacker.metrics import Metric
-from stacker.store import Store, Workspace
-from stacker.store.fingerprint import fingerprint, inspect_code
+from stacker.store import Store, Workspace, keys
 
 _MAX_PROBE_ROWS = 20_000
 
@@ -19,9 +18,7 @@ def open_store(workspace: Workspace, about: dict[str, Any], metric: Metric, targ
     A user's metric is known by its code and by how it scores fixed predictions, which shows a change in whatever
     it reads and in the parts that cannot be fingerprinted.
     """
-    code = inspect_code(
-        about["data"], about["folds"], metric.name, metric.function, metric.greater_is_better, metric.form
-    )
+    code = keys.competition_key(about["data"], about["folds"], metric)
     if metric.function is None:
         return workspace.store(code.digest, about)
     if code.obstacles:
@@ -33,7 +30,7 @@ def open_store(workspace: Workspace, about: dict[str, Any], metric: Metric, targ
     known, probe = {store.key: store.about for store in workspace.stores()}, _probe(metric, target)
     key, before = code.digest, known.get(code.digest, {}).get("probe")
     if before and probe and before != probe:
-        key = fingerprint(key, probe)
+        key = keys.changed_metric_key(key, probe)
     same = ("data", "folds", "metric")
     if key not in known and any(all(other.get(word) == about[word] for word in same) for other in known.values()):
         log.warning(

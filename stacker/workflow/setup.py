@@ -1,4 +1,4 @@
-"""From a data set, folds and a metric to a problem and its store, and back from a workspace."""
+"""A competition's data, folds and metric: registering them in a workspace, and restoring them from it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,47 +11,37 @@ from stacker.core import StackerError, log
 from stacker.data import Dataset, Schema
 from stacker.engine.competition_data import CompetitionData
 from stacker.folds.plan import FoldPlan, hidden_columns
-from stacker.store import Store, Workspace
-from stacker.store.fingerprint import fingerprint
+from stacker.store import Store, Workspace, keys
 from stacker.workflow.identity import open_store
 
 
-def encode_competition(dataset: Dataset, layout: FoldPlan, metric: metrics.Metric) -> CompetitionData:
+def encode_competition(dataset: Dataset, fold_plan: FoldPlan, metric: metrics.Metric) -> CompetitionData:
+    """Encode train and test as the tables that models see."""
     train, test = dataset.tables()
-    train = replace(train, groups=layout.groups, times=layout.times)
-    return CompetitionData(train, test, dataset.target, metric, layout.splits, dataset.schema)
-
-
-def rows_key(dataset: Dataset) -> str:
-    """What candidates must share to be blended, apart from folds and metric."""
-    target = dataset.target
-    ids = [pd.Index(ids, dtype=object) for ids in (dataset.train_ids, dataset.test_ids)]
-    return fingerprint(ids, target.task.kind, list(map(str, target.task.classes)), target.values, target.weight)
-
-
-def folds_key(layout: FoldPlan) -> str:
-    return fingerprint(layout.splits.pairs, layout.splits.blend_pairs, layout.groups, layout.times)
+    train = replace(train, groups=fold_plan.groups, times=fold_plan.times)
+    return CompetitionData(train, test, dataset.target, metric, fold_plan.splits, dataset.schema)
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """What a competition is before any features are derived. `source` is the data as it was read."""
+    """A competition's data, folds and metric, before any features are derived. `source` is the data as it was read."""
 
     source: Dataset
-    layout: FoldPlan
+    fold_plan: FoldPlan
     metric: metrics.Metric
 
     @cached_property
     def _why_hidden(self) -> dict[str, str]:
-        return hidden_columns(self.source, self.layout)
+        return hidden_columns(self.source, self.fold_plan)
 
     @property
     def hidden(self) -> list[str]:
+        """The columns of `source` that are no features."""
         return list(self._why_hidden)
 
     @cached_property
     def dataset(self) -> Dataset:
-        """Without the columns that only serve the folds, or that test lacks."""
+        """The data without the columns that only serve the folds, or that test lacks."""
         source, hidden = self.source, self.hidden
         if not hidden:
             return source
@@ -62,51 +52,46 @@ class Setup:
 
     @cached_property
     def data(self) -> CompetitionData:
-        return encode_competition(self.dataset, self.layout, self.metric)
+        return encode_competition(self.dataset, self.fold_plan, self.metric)
 
     def announce(self, metric_given: bool) -> None:
+        """Print what was inferred."""
         for note in self.source.notes:
             log.info("%s", note)
         for name, why in self._why_hidden.items():
             log.info("%r %s, so it is no feature.", name, why)
         why = "" if metric_given else " (name another with --metric, or metric= in Python)"
-        since = f", since {self.layout.why} (--group '' asks for plain folds)" if self.layout.why else ""
-        log.info("Metric: %s%s. Folds: %s%s.", self.metric.name, why, self.layout, since)
+        since = f", since {self.fold_plan.reason} (--group '' asks for plain folds)" if self.fold_plan.reason else ""
+        log.info("Metric: %s%s. Folds: %s%s.", self.metric.name, why, self.fold_plan, since)
 
     def register(self, workspace: Workspace, name: str) -> Store:
-        """The store, holding a copy of the data so that commands need only the workspace."""
-        source, metric, splits = self.source, self.metric, self.layout.splits
-        data, folds, task = rows_key(source), folds_key(self.layout), source.target.task
+        """Open the competition's store, and copy the data into it so that commands need only the workspace."""
+        source, metric, splits = self.source, self.metric, self.fold_plan.splits
+        task = source.target.task
         about = {"name": name, "metric": metric.name, "greater_is_better": metric.greater_is_better}
         about |= {"form": metric.form, "space": metric.space, "own_metric": metric.function is not None}
         about |= {"task": task.kind, "targets": task.names, "n_rows": splits.n_rows, "n_folds": len(splits.pairs)}
-        store = open_store(workspace, about | {"data": data, "folds": folds}, metric, source.target)
-        hidden = {name: [fingerprint(source.train[name]), fingerprint(source.test[name])] for name in self.hidden}
+        about |= {"data": keys.rows_key(source), "folds": keys.folds_key(self.fold_plan)}
+        store = open_store(workspace, about, metric, source.target)
+        hidden = keys.column_keys(source.train[self.hidden], source.test)
         store.set_columns(self.data.columns, hidden)
         if store.on_disk:
-            store.keep_files(
-                "folds", fingerprint(folds, self.layout.plan, self.layout.own, self.layout.why), self.layout.save
-            )
-            aside = self.dataset.train_only, source.test[self.hidden], source.sample, source.id_name, task.names
-            written = source.labelled, source.spelling, source.key, source.headers
-            store.keep_files(
-                "data",
-                fingerprint(self.data.columns, aside, written),
-                source.save,
-            )
+            store.keep_files("folds", keys.saved_folds_key(self.fold_plan), self.fold_plan.save)
+            store.keep_files("data", keys.saved_data_key(source, self.data.columns | hidden), source.save)
         return store
 
     @classmethod
     def restore(cls, store: Store) -> "Setup":
+        """Read it back from the store's own copy."""
         about = store.about
-        source, layout = store.read_files("data", Dataset.load), store.read_files("folds", FoldPlan.load)
-        if source is None or layout is None:
+        source, fold_plan = store.read_files("data", Dataset.load), store.read_files("folds", FoldPlan.load)
+        if source is None or fold_plan is None:
             raise StackerError(f"The workspace {store.workspace} holds no data yet. Run the competition again.")
-        return cls(source, layout, _lost_metric(about) if about["own_metric"] else metrics.get(about["metric"]))
+        return cls(source, fold_plan, _lost_metric(about) if about["own_metric"] else metrics.get(about["metric"]))
 
 
 def _lost_metric(about: dict[str, Any]) -> metrics.Metric:
-    """Stands in for a user's function, which a workspace does not hold. It can submit, but not score."""
+    """A stand-in for a user's metric function, which a workspace does not hold. It can submit, but not score."""
 
     def refuse(*arguments: Any, **keywords: Any) -> float:
         raise StackerError(f"The metric {about['metric']!r} is your own function. Do this in the recipe that has it.")

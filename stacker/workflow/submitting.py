@@ -49,7 +49,7 @@ class PortableModel:
         return ids, self.stack.predict(frame)
 
     def predict(self, source: Any) -> pd.DataFrame:
-        """In the submission's form."""
+        """Predict rows, and answer in the submission's form."""
         return _as_submission(self.dataset, self.metric, self.decision, *self.values(source))
 
 
@@ -79,7 +79,7 @@ def _refusal(opened: OpenCompetition, ref: CandidateRef, stack: Stack) -> Stacke
 def predict(
     opened: OpenCompetition, ref: CandidateRef, source: Any, encoding: str = "utf-8"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `PortableModel.values`. Where only the test rows can be predicted, their stored predictions are given."""
+    """The ids and predictions of new rows. A candidate that can only predict test gives its stored predictions."""
     predictor, dataset = PortableModel.of(opened, ref), opened.setup.dataset
     if (refusal := _refusal(opened, ref, predictor.stack)) is None:
         return predictor.values(source, encoding)
@@ -104,7 +104,7 @@ def portable(opened: OpenCompetition, ref: CandidateRef) -> tuple[PortableModel,
 
 
 def submission(opened: OpenCompetition, ref: CandidateRef, source: Any = None, encoding: str = "utf-8") -> pd.DataFrame:
-    """For the test set, or for the rows of a frame or file. The test set's rows come in the sample's order."""
+    """The submission for the test set, or for the rows of a frame or file. Test comes in the sample's order."""
     dataset, metric = opened.dataset, opened.setup.metric
     if source is None and not len(dataset.test):
         raise StackerError("This competition has no test rows. Give it a test set, or predict the rows of a file.")
@@ -123,7 +123,7 @@ def submit(opened: OpenCompetition, ref: CandidateRef, path: Path) -> None:
     opened.wait_for_tracker()
     log.info("Wrote %s from %s.", path, ref.name)
     predictions = opened.predictions(ref, "oof"), opened.predictions(ref, "test")
-    if mismatch := off_scale(*predictions, setup.source.target, setup.layout.splits, setup.metric):
+    if mismatch := off_scale(*predictions, setup.source.target, setup.fold_plan.splits, setup.metric):
         log.warning(
             "Check this submission: the test predictions of %r %s. `stacker report` shows the columns that differ.",
             ref.name,

@@ -45,7 +45,7 @@ def keep_inputs(store: Store, inputs: dict[str, dict[str, Any]]) -> None:
 
 
 def inputs_of(store: Store) -> dict[str, dict[str, Any]]:
-    """As `describe_inputs` gave them. Files that were moved or copied along with the workspace are found there."""
+    """The inputs that the store was last read from. Files that moved along with the workspace are found there."""
     note = store.note("inputs") or {"files": {}}
     for file in note["files"].values():
         with suppress(ValueError):  # On Windows there is no relative path to another drive.
@@ -85,7 +85,7 @@ def check_output(path: Path, store: Store, also_read: Iterable[Path] = ()) -> No
 
 @contextmanager
 def replacing(path: Path, store: Store) -> Iterator[None]:
-    """Around the writing of an output. A file there that this workspace did not write is first copied beside it."""
+    """Guard the writing of an output: refuse an input, and first copy a file that this workspace did not write."""
     check_output(path, store)
     if path.is_file() and path.stat().st_size:
         stores = Workspace(store.workspace).stores() if store.on_disk else [store]
