@@ -9,11 +9,11 @@ from stacker.automl.budget import Limits
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.fallback import MIN_ROUNDS, fallback
 from stacker.automl.final_blends import blending_seconds, has_signal, linear_seconds, make_final_blends, weights_of
-from stacker.automl.pauses import Pauses
 from stacker.automl.planner import JobHistory, PlannedJob, Planner
 from stacker.automl.progress import Progress
 from stacker.automl.zoo import missing_extras
 from stacker.core import StackerError, log
+from stacker.core.clock import Pauses
 from stacker.core.resources import free_memory
 from stacker.core.signals import stopping_as_interrupt
 from stacker.engine.session import Job, Session

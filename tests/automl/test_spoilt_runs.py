@@ -11,9 +11,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from stacker import Competition, Folds, blends, models
-from stacker.automl import pauses, planner, scheduler, zoo
+from stacker.automl import planner, scheduler, zoo
 from stacker.automl.final_blends import make_final_blends
-from stacker.core import log
+from stacker.core import clock, log
 from stacker.core.signals import stopping_as_interrupt
 from stacker.parallel.threads import ThreadWorkers, thread_workers
 from stacker.parallel.workers import WorkerLost
@@ -111,7 +111,7 @@ def test_no_time_at_all_still_gives_a_real_model(make, monkeypatch, caplog, n_co
 
 def test_a_paused_run_is_not_stored_as_finished(make, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(pauses.Pauses, "seconds", 30.0)
+        patch.setattr(clock.Pauses, "seconds", 30.0)
         make().auto(60)
     make().auto(60)
     assert "paused for 30 s" in caplog.text
@@ -121,9 +121,9 @@ def test_a_paused_run_is_not_stored_as_finished(make, monkeypatch, caplog):
 
 
 def test_a_gap_between_ticks_counts_as_a_pause(monkeypatch):
-    with pauses.Pauses() as watch:
+    with clock.Pauses() as watch:
         before, now = watch.seconds, time.time()
-        monkeypatch.setattr(pauses.time, "time", lambda: now + 50)
+        monkeypatch.setattr(clock.time, "time", lambda: now + 50)
         assert watch.seconds - before == pytest.approx(50, abs=3)
 
 

@@ -1,14 +1,30 @@
-"""Noticing that this process stood still: it was suspended, or the machine slept."""
+"""The clock that budgets and time limits are read from. Tests pass a simulated one."""
 
 import threading
 import time
-from typing import Self
+from collections.abc import Collection
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any, Self
 
 _TICK, _MIN_PAUSE = 0.5, 3.0
 
 
+class Clock:
+    """The wall clock."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def wait(self, futures: Collection[Future[Any]], seconds: float) -> None:
+        """Return when one of the futures is done, or after `seconds`."""
+        wait(futures, seconds, FIRST_COMPLETED)
+
+    def pauses(self) -> "Pauses":
+        return Pauses()
+
+
 class Pauses:
-    """While entered, adds up the long gaps between the ticks of a thread."""
+    """Measures, while entered, how long this process was suspended: the long gaps between the ticks of a thread."""
 
     def __init__(self) -> None:
         self._total, self._last, self._done = 0.0, time.time(), threading.Event()
