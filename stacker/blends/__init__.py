@@ -1,8 +1,9 @@
 """Ways to combine members' predictions. Arithmetic on arrays: no files, no tracking."""
 
-from stacker.blends.blend import Blend, Validated
+from stacker.blends.blend import Blend, Validated, cross_fit
 from stacker.blends.calibrate import Calibrate
-from stacker.blends.crossfit import CrossFit, Fitted, cross_fit
+from stacker.blends.custom_blend import as_blend
+from stacker.blends.fitted import CrossFit, Fitted
 from stacker.blends.greedy import Greedy
 from stacker.blends.linear import FWLS, Gated, Linear
 from stacker.blends.simple import Algebraic, Best, Mean, MinVariance
@@ -45,6 +46,7 @@ __all__ = [
     "MinVariance",
     "Validated",
     "Vote",
+    "as_blend",
     "cross_fit",
     "from_scores",
     "stack_densities",

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stacker.core import Context, Table, Target, Task
+from stacker.core import Context, Splits, Table, Target, Task
 from stacker.metrics import Metric
 
-# Positions in `Problem.cells`.
-CellIds = Sequence[int]
+# Positions in `Problem.subfolds`.
+SubfoldIds = Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ def thin(rows: np.ndarray, most: int) -> np.ndarray:
 class BlendData:
     """Members and target, both in the metric's space.
 
-    cells : disjoint sorted rows. Every fit is on a union of cells, so sums over a cell serve all the folds.
+    subfolds : disjoint sorted rows. Every fit is on a union of subfolds, so sums over a subfold serve all the folds.
     ordered : whether a fit must know nothing at all of other rows, their members and meta-features included
     n_fits : how many fits will be asked for
     sums : arrays kept from an earlier call, to read and to update
@@ -94,7 +94,7 @@ class BlendData:
     inputs: BlendInputs
     target: Target
     metric: Metric
-    cells: list[np.ndarray]
+    subfolds: list[np.ndarray]
     ordered: bool
     n_fits: int
     context: Context
@@ -109,13 +109,13 @@ class BlendData:
         return self.inputs.shape[1]
 
     @cached_property
-    def survey(self) -> np.ndarray:
+    def sample(self) -> np.ndarray:
         """A block for target-free choices that all the fits share."""
-        rows = self.rows([0] if self.ordered else range(len(self.cells)))
+        rows = self.rows([0] if self.ordered else range(len(self.subfolds)))
         return self.inputs.block(thin(rows, next(self.inputs.chunks(rows)).size))
 
-    def rows(self, cells: CellIds) -> np.ndarray:
-        return np.sort(np.concatenate([self.cells[cell] for cell in cells]))
+    def rows(self, subfolds: SubfoldIds) -> np.ndarray:
+        return np.sort(np.concatenate([self.subfolds[subfold] for subfold in subfolds]))
 
     def weight(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.target.weight is None else self.target.weight[rows]
@@ -151,7 +151,7 @@ class Rule:
         return np.concatenate([np.empty((0, inputs.shape[2])), *(self.predict(inputs, c) for c in inputs.chunks(rows))])
 
 
-Fitter = Callable[[CellIds], Rule]
+Fitter = Callable[[SubfoldIds], Rule]
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,3 +193,32 @@ def of_classes(task: Task, supports: np.ndarray) -> np.ndarray:
     """Every class's `(n_classes, n_rows)` supports as `(n_rows, n_outputs)` probabilities."""
     supports = np.maximum(supports.T, 1e-30, dtype=np.float64)
     return (supports / supports.sum(axis=1, keepdims=True))[:, -task.n_outputs :]
+
+
+def split_subfolds(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:
+    """The covered rows in subfolds, by fold, and the subfolds that make up each blend pair's fit rows.
+
+    A fit gets three subfolds or more where it has the rows, so that it can cross-validate inside itself.
+    """
+    labels = np.full(splits.n_rows, 0 if splits.blend_pairs else 1)
+    for fold, (_, valid) in enumerate(splits.blend_pairs):
+        labels[valid] = fold + 1
+    covered = labels > 0
+
+    def refine(rows: np.ndarray, parts: np.ndarray | int) -> np.ndarray:
+        finer = labels * 4
+        finer[rows] += parts
+        return np.cumsum(np.bincount(finer) > 0)[finer]
+
+    def inside(rows: np.ndarray) -> list[int]:
+        return np.flatnonzero(np.bincount(labels[rows])).tolist()
+
+    fits = [rows for rows, _ in splits.blend_pairs]
+    for rows in fits:
+        if len(rows) < np.bincount(labels)[inside(rows)].sum():
+            labels = refine(rows, 1)
+    for rows in [*fits, np.flatnonzero(covered)]:
+        if len(rows) and len(inside(rows)) < 3:
+            labels = refine(rows, np.arange(len(rows)) * 16 // len(rows) % 4)
+    present = inside(np.flatnonzero(covered))
+    return [np.flatnonzero(labels == label) for label in present], [[*map(present.index, inside(f))] for f in fits]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, as_valid
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds, as_valid
 from stacker.blends.linear import Linear
 from stacker.core import StackerError, Task
 
@@ -30,8 +30,8 @@ class Calibrate(Blend):
             return Linear(penalty=1.0).prepare(data)
         from sklearn.isotonic import IsotonicRegression
 
-        def fit(cells: CellIds) -> Rule:
-            target = data.target.take(rows := data.rows(cells))
+        def fit(subfolds: SubfoldIds) -> Rule:
+            target = data.target.take(rows := data.rows(subfolds))
             # No run of rows proves a chance of exactly 0 or 1.
             least = 1 / (len(rows) + 2)
             bounds = {} if data.task.is_regression else {"y_min": least, "y_max": 1 - least}

@@ -10,7 +10,7 @@ import numpy as np
 
 from stacker.blends._solvers.error_products import differences, error_sums
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, CellIds, Fitter, Rule, WeightedSum, as_valid, thin
+from stacker.blends.blend_data import BlendData, Fitter, Rule, SubfoldIds, WeightedSum, as_valid, thin
 from stacker.core import Target
 
 # The members are first ranked on at most this many predictions each.
@@ -47,9 +47,9 @@ class Greedy(Blend):
         likelihood = name == "logloss" and not self.negative
         sums = error_sums(data, _likelihood_errors if name == "logloss" else differences)
 
-        def fit(cells: CellIds) -> Rule:
-            gram, rng = sums(cells), np.random.default_rng(data.context.seed)
-            judge = None if is_squared else _GreedyScorer(data, data.rows(cells), likelihood, self.negative)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            gram, rng = sums(subfolds), np.random.default_rng(data.context.seed)
+            judge = None if is_squared else _GreedyScorer(data, data.rows(subfolds), likelihood, self.negative)
             bags = [np.sort(rng.permutation(count)[: -(-count // min(self.bags, 2))]) for _ in range(self.bags)]
             return WeightedSum(data.task, np.mean([self._climb(gram, judge, bag) for bag in bags], axis=0))
 
@@ -73,7 +73,7 @@ class Greedy(Blend):
         return best
 
 
-def _chance_of_truth(block: np.ndarray, target: Target) -> np.ndarray:
+def _true_class_proba(block: np.ndarray, target: Target) -> np.ndarray:
     """From `(..., n_outputs, n_rows)` probabilities, those given to what happened: all that log loss reads."""
     if target.task.kind == "multiclass":
         return block[..., target.codes, np.arange(len(target))][..., None, :]
@@ -83,7 +83,7 @@ def _chance_of_truth(block: np.ndarray, target: Target) -> np.ndarray:
 
 def _likelihood_errors(block: np.ndarray, target: Target) -> np.ndarray:
     """Errors whose square is log loss to second order about the plain mean."""
-    proba = _chance_of_truth(block, target)
+    proba = _true_class_proba(block, target)
     proba /= proba.mean(axis=0) + 1e-12
     proba -= 2
     return proba
@@ -124,7 +124,7 @@ class _GreedyScorer:
 
 def _read(block: np.ndarray, target: Target, likelihood: bool) -> np.ndarray:
     """`(..., n_rows, n_outputs)` from `(..., n_outputs, n_rows)`."""
-    block = _chance_of_truth(block, target) if likelihood else block
+    block = _true_class_proba(block, target) if likelihood else block
     return np.ascontiguousarray(block.swapaxes(-1, -2), None if target.task.is_regression else np.float32)
 
 

@@ -11,9 +11,9 @@ from stacker.blends._solvers import newton
 from stacker.blends._solvers.least_squares import SquaredLoss
 from stacker.blends._solvers.ridge import Design, Ridge
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, WeightedSum
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds, WeightedSum
 from stacker.blends.meta_features import MetaTerms
-from stacker.core import StackerError, Task
+from stacker.core import CandidateRef, StackerError, Task
 
 _MAX_VARIABLES = 5000
 
@@ -68,13 +68,15 @@ class Linear(Blend):
     constraint: str = "nonnegative"
     penalty: float | None = None
 
+    role: ClassVar[str] = "linear"
+
     def __post_init__(self) -> None:
         self._one_of("constraint", ("nonnegative", "simplex", "none"))
         if self.penalty is not None:
             self._within("penalty", 0.0)
 
     def prepare(self, data: BlendData) -> Fitter:
-        return _fitter(self, data, MetaTerms(), range(len(data.cells)))
+        return _fitter(self, data, MetaTerms(), range(len(data.subfolds)))
 
 
 @dataclass(frozen=True)
@@ -93,25 +95,39 @@ class FWLS(Blend):
 
     def __post_init__(self) -> None:
         Linear(self.constraint, self.penalty)
-        if isinstance(self.meta, str):
-            object.__setattr__(self, "meta", [self.meta])
+        meta = [self.meta] if isinstance(self.meta, str) else self.meta
+        object.__setattr__(self, "meta", [*map(_as_ref, meta)] if isinstance(meta, Sequence) else _as_ref(meta))
+
+    @property
+    def meta_sources(self) -> Sequence[object]:
+        if hasattr(self.meta, "shape"):
+            raise StackerError(
+                "In a competition, meta names columns, candidates or steps. Add values with with_features."
+            )
+        return self.meta if isinstance(self.meta, Sequence) else [self.meta] * (self.meta is not None)
+
+    @property
+    def reads_columns(self) -> bool:
+        return True
 
     def prepare(self, data: BlendData) -> Fitter:
-        inputs, linear, everything = data.inputs, Linear(self.constraint, self.penalty), range(len(data.cells))
+        inputs, linear, everything = data.inputs, Linear(self.constraint, self.penalty), range(len(data.subfolds))
 
-        def fitter(readers: dict[str, meta_features.Reader], cells: CellIds) -> Fitter:
-            terms = meta_features.fit_terms(readers, inputs, data.rows(cells), self.gates)
-            return _fitter(linear, data, terms, cells, self.gates)
+        def fitter(readers: dict[str, meta_features.Reader], subfolds: SubfoldIds) -> Fitter:
+            terms = meta_features.fit_terms(readers, inputs, data.rows(subfolds), self.gates)
+            return _fitter(linear, data, terms, subfolds, self.gates)
 
         if self.meta is not None and not len(self.meta):
             return linear.prepare(data)
         if inputs.meta is not None:
             given = meta_features.given(inputs.meta)
-            return (lambda cells: fitter(given, cells)(cells)) if data.ordered else fitter(given, everything)
+            return (lambda subfolds: fitter(given, subfolds)(subfolds)) if data.ordered else fitter(given, everything)
         if self.meta is not None:
             raise StackerError(f"{self.family} on arrays needs the meta-features' values. Pass them as meta=.")
         plain = Linear().prepare(data)
-        return lambda cells: fitter(meta_features.choose(data, data.rows(cells), plain(cells)), cells)(cells)
+        return lambda subfolds: fitter(meta_features.choose(data, data.rows(subfolds), plain(subfolds)), subfolds)(
+            subfolds
+        )
 
 
 @dataclass(frozen=True)
@@ -123,8 +139,13 @@ class Gated(FWLS):
     gates: ClassVar[bool] = True
 
 
-def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: CellIds, gates: bool = False) -> Fitter:
-    """Fits on any of the cells `within`."""
+def _as_ref(source: object) -> object:
+    """A candidate as its reference, so that the blend does not hold its competition. Anything else as it is."""
+    return ref if isinstance(ref := getattr(source, "ref", None), CandidateRef) else source
+
+
+def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldIds, gates: bool = False) -> Fitter:
+    """Fits on any of the subfolds `within`."""
     task, count, depth = data.task, data.n_members, len(terms.names)
     if (size := (count + task.n_outputs) * depth) > _MAX_VARIABLES:
         raise StackerError(
@@ -132,17 +153,17 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: CellIds, 
             "Choose fewer members or meta-features."
         )
     if count > 1 and _are_identical(data):
-        return lambda cells: WeightedSum(task, np.full(count, 1 / count))
+        return lambda subfolds: WeightedSum(task, np.full(count, 1 / count))
     floors = newton.floors(data)
     design: Design
     if task.is_regression and not data.metric.absolute:
-        design = SquaredLoss(data, terms, within, keep=len(within) == len(data.cells))
+        design = SquaredLoss(data, terms, within, keep=len(within) == len(data.subfolds))
     else:
         design = newton.NewtonLoss(data, terms, within, floors)
     ridge = Ridge(task, count, depth, linear.constraint, gates, linear.penalty)
 
-    def fit(cells: CellIds) -> Rule:
-        table, penalties = ridge.fit(design, cells, [len(data.cells[cell]) for cell in cells])
+    def fit(subfolds: SubfoldIds) -> Rule:
+        table, penalties = ridge.fit(design, subfolds, [len(data.subfolds[subfold]) for subfold in subfolds])
         weights, shift = table[:count], np.eye(depth)[0] - table[:count].sum(axis=0)
         intercepts = table[count:] * design.scale + shift * design.centre
         return LinearRule(task, weights, intercepts, floors, terms, penalties[:depth])
@@ -151,5 +172,5 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: CellIds, 
 
 
 def _are_identical(data: BlendData) -> bool:
-    blocks = (data.inputs.block(rows) for cell in data.cells for rows in data.inputs.chunks(cell))
+    blocks = (data.inputs.block(rows) for subfold in data.subfolds for rows in data.inputs.chunks(subfold))
     return all((block == block[0]).all() for block in blocks)

@@ -12,9 +12,9 @@ from stacker.blends.blend import Blend
 from stacker.blends.blend_data import (
     BlendData,
     BlendInputs,
-    CellIds,
     Fitter,
     Rule,
+    SubfoldIds,
     WeightedSum,
     as_valid,
     by_class,
@@ -37,8 +37,8 @@ class Best(Blend):
     def prepare(self, data: BlendData) -> Fitter:
         metric = data.metric
 
-        def fit(cells: CellIds) -> Rule:
-            target = data.target.take(rows := data.rows(cells))
+        def fit(subfolds: SubfoldIds) -> Rule:
+            target = data.target.take(rows := data.rows(subfolds))
             members = (data.inputs.member(t, rows) for t in range(data.n_members))
             scores = np.array([metric.score(target, each, metric.fit_decision(target, each)) for each in members])
             best = np.nan_to_num(scores if metric.greater_is_better else -scores, nan=-np.inf).argmax()
@@ -55,6 +55,7 @@ class Mean(Blend):
     space: str = "raw"
 
     by_column: ClassVar[bool] = False
+    role: ClassVar[str] = "mean"
 
     def __post_init__(self) -> None:
         self._one_of("space", ("raw", "logit", "rank"))
@@ -67,13 +68,13 @@ class Mean(Blend):
     def prepare(self, data: BlendData) -> Fitter:
         task, shares = data.task, read_shares(self.weights, data.n_members)
         if self.space == "raw":
-            return lambda cells: WeightedSum(task, shares)
+            return lambda subfolds: WeightedSum(task, shares)
         if self.space == "logit":
             intercepts, floors = np.zeros((task.n_outputs, 1)), np.full(len(shares), TINY)
-            return lambda cells: LinearRule(task, shares[:, None], intercepts, floors)
+            return lambda subfolds: LinearRule(task, shares[:, None], intercepts, floors)
 
-        def fit(cells: CellIds) -> Rule:
-            rows = thin(data.rows(cells), 2**18)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            rows = thin(data.rows(subfolds), 2**18)
             members = (data.inputs.member(t, rows) for t in np.flatnonzero(shares).tolist())
             return _Ranks(task, shares, [[_distribution(values) for values in member.T] for member in members])
 
@@ -116,7 +117,7 @@ class Algebraic(Blend):
             self._needs_classes(task, "'s product")
 
     def prepare(self, data: BlendData) -> Fitter:
-        return lambda cells: _Reduced(data.task, self.rule)
+        return lambda subfolds: _Reduced(data.task, self.rule)
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,8 @@ class MinVariance(Blend):
     def prepare(self, data: BlendData) -> Fitter:
         sums = error_sums(data, exact_differences)
 
-        def fit(cells: CellIds) -> Rule:
-            gram = sums(cells)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            gram = sums(subfolds)
             sizes = np.sqrt(gram.diagonal())
             if not sizes.all():
                 return WeightedSum(data.task, (sizes == 0) / (sizes == 0).sum())

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds
 from stacker.core import FoldData, Predictor, StackerError, Table
+from stacker.models import as_model
 from stacker.models.wrappers.wrapper import fit_model
 
 
@@ -25,17 +26,19 @@ class AnyBlend(Blend):
 
     by_column: ClassVar[bool] = False
 
-    def prepare(self, data: BlendData) -> Fitter:
-        from stacker.models import as_model
+    @property
+    def reads_columns(self) -> bool:
+        return bool(self.passthrough)
 
+    def prepare(self, data: BlendData) -> Fitter:
         model, table, context = as_model(self.model), data.inputs.table, data.context
         named = [self.passthrough] if isinstance(self.passthrough, str) else self.passthrough
         columns = (None if named else ()) if isinstance(named, bool) else tuple(named)
         columns = tuple(table.names) if columns is None and table is not None else columns
         seconds = context.seconds_left / data.n_fits
 
-        def fit(cells: CellIds) -> Rule:
-            rows = data.rows(cells)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            rows = data.rows(subfolds)
             deadline = None if context.deadline is None else time.time() + seconds
             granted = replace(context, deadline=deadline, absolute=data.metric.absolute)
             done = fit_model(model, [FoldData(_features(data.inputs, rows, columns), data.target.take(rows))], granted)

@@ -8,7 +8,16 @@ import numpy as np
 
 from stacker.blends.arrays import read_shares
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, CellIds, Fitter, Rule, WeightedSum, by_class, of_classes
+from stacker.blends.blend_data import (
+    BlendData,
+    BlendInputs,
+    Fitter,
+    Rule,
+    SubfoldIds,
+    WeightedSum,
+    by_class,
+    of_classes,
+)
 from stacker.core import Task
 
 
@@ -54,8 +63,8 @@ class Vote(_OfClasses):
     def prepare(self, data: BlendData) -> Fitter:
         task, count = data.task, data.n_members
 
-        def fit(cells: CellIds) -> Rule:
-            rows = data.rows(cells)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            rows = data.rows(subfolds)
             target, weight, votes = data.target.take(rows), data.weight(rows), _votes(data.inputs, rows)
             accuracy = np.array([(said == target.codes) @ weight for said in votes]) / weight.sum()
             shares = read_shares(
@@ -118,8 +127,8 @@ class BKS(_OfClasses):
         self._within("min_rows", 1)
 
     def prepare(self, data: BlendData) -> Fitter:
-        def fit(cells: CellIds) -> Rule:
-            rows = data.rows(cells)
+        def fit(subfolds: SubfoldIds) -> Rule:
+            rows = data.rows(subfolds)
             rows = rows[data.weight(rows) > 0]
             patterns, which, seen = np.unique(
                 _patterns(_votes(data.inputs, rows)), return_inverse=True, return_counts=True
@@ -161,9 +170,9 @@ class DecisionTemplate(_OfClasses):
     def prepare(self, data: BlendData) -> Fitter:
         classes = np.arange(len(data.task.classes))
 
-        def fit(cells: CellIds) -> Rule:
+        def fit(subfolds: SubfoldIds) -> Rule:
             sums, totals = np.zeros((data.n_members, len(classes), len(classes))), np.zeros(len(classes))
-            for rows in data.inputs.chunks(data.rows(cells)):
+            for rows in data.inputs.chunks(data.rows(subfolds)):
                 belongs = (data.target.codes[rows, None] == classes) * data.weight(rows)[:, None]
                 sums += by_class(data.inputs.block(rows)) @ belongs
                 totals += belongs.sum(axis=0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stacker.blends import arrays
-from stacker.blends.crossfit import Fitted
+from stacker.blends.fitted import Fitted
 from stacker.blends.linear import LinearRule
 from stacker.core import StackerError, Task
 

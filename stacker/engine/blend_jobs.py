@@ -1,7 +1,7 @@
 """Making a candidate from a blend of stored candidates."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from stacker import blends
 from stacker.core import CandidateRef, Context, StackerError, write_atomically
+from stacker.core.user_types import BlendLike
 from stacker.engine.meta_sources import resolve
 from stacker.engine.nodes import BlendNode, pack
 from stacker.engine.session import Session
@@ -21,14 +22,12 @@ from stacker.store.fingerprint import fingerprint, versions
 _SUMS_KEPT = 4
 
 
-def blend(session: Session, spec: object, members: dict[str, str], name: str) -> Record:
+def blend(session: Session, given: BlendLike, members: dict[str, str], name: str) -> Record:
     """Cross-fit a blend of `members` (keys by name), unless the store holds it."""
-    if not isinstance(spec, blends.Blend):
-        raise StackerError(f"{spec!r} is no blend. Pass one such as blends.Linear(); wrap a model in blends.AnyBlend.")
-    data, store, began = session.data, session.store, time.time()
-    sources = _sources(session, getattr(spec, "meta", None))
+    spec, data, store, began = blends.as_blend(given), session.data, session.store, time.time()
+    sources = [_pin(session, source) for source in spec.meta_sources]
     spec = replace(spec, meta=sources) if sources else spec  # type: ignore[call-arg]
-    columns = data.columns if hasattr(spec, "meta") or getattr(spec, "passthrough", None) else {}
+    columns = data.columns if spec.reads_columns else {}
     key = fingerprint(spec, members, columns, session.seed, versions())
     if found := store.reusable(key):
         return session.point(name, found)
@@ -40,6 +39,8 @@ def blend(session: Session, spec: object, members: dict[str, str], name: str) ->
         tests = [store.predictions(member, "test") if i in used else None for i, member in enumerate(keys)]
         test = node.predict(data.test, tests, [store.predictions(needed, "test") for needed in node.needs])
     under = filter(None, map(store.record, [*keys, *node.needs]))
+    terms = node.fitted.rule.terms
+    values = np.transpose([*terms.values()]).tolist()
     record = Record(
         key,
         "blend",
@@ -49,23 +50,16 @@ def blend(session: Session, spec: object, members: dict[str, str], name: str) ->
         members=members,
         reads=reads,
         needs=[*(keys[i] for i in sorted(used)), *node.needs],
-        weights=_weights(node.fitted.weights),
+        weights=Weights(members=list(members), terms=list(terms), values=values) if terms else None,
         columns={column: digests for each in under for column, digests in each.columns.items()} | columns,
     )
     return session.keep(name, data.outcome(record, oof, test, pack(node)))
 
 
-def _sources(session: Session, meta: Any) -> list[Any]:
-    """The meta-features as column names, pinned candidates and steps."""
-    if hasattr(meta, "shape"):
-        raise StackerError("In a competition, meta names columns, candidates or steps. Add values with with_features.")
-    return [_pin(session, source) for source in (meta if isinstance(meta, Sequence) else filter(None, [meta]))]
-
-
 def _pin(session: Session, source: Any) -> Any:
-    """A name is a column if there is one, else a candidate."""
-    if isinstance(ref := getattr(source, "ref", source), CandidateRef):
-        pinned = ref
+    """Resolve a meta-feature to a column name, a step or a `CandidateRef`. A column wins over a candidate."""
+    if isinstance(source, CandidateRef):
+        pinned = source
     elif not isinstance(source, str):
         return as_step(source)
     elif source not in session.data.train.names and (label := session.store.labels().get(source)):
@@ -119,11 +113,3 @@ def _kept_sums(store: Store, family: str, sources: list[Any]) -> Iterator[dict[s
         with suppress(FileNotFoundError):  # Another process may be tidying too.
             for old in sorted(path.parent.glob("[!.]*"), key=lambda file: -file.stat().st_mtime)[_SUMS_KEPT:]:
                 old.unlink()
-
-
-def _weights(frame: Any) -> Weights | None:
-    if frame is None:
-        return None
-    return Weights(
-        members=list(map(str, frame.index)), terms=list(map(str, frame.columns)), values=frame.to_numpy().tolist()
-    )

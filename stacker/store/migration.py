@@ -10,7 +10,7 @@ from stacker import stored
 # Format 1 named each class by its module. These have another name now; the rest are found by the name they had.
 _FORMAT_1_NAMES = {
     "stacker.blends.calibrate._Curves": "_CalibrationCurves",
-    "stacker.blends.crossfit._Columns": "_PerTargetRule",
+    "stacker.blends.crossfit._Columns": "PerTargetRule",
     "stacker.blends.linear.OnMargins": "LinearRule",
     "stacker.blends.meta.Feature": "MetaFeature",
     "stacker.blends.meta.Terms": "MetaTerms",

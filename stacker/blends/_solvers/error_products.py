@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from stacker.blends.blend_data import BlendData, BlendInputs, CellIds
+from stacker.blends.blend_data import BlendData, BlendInputs, SubfoldIds
 from stacker.core import Target
 
 # From a block and its target, `(n_members, n_outputs, n_rows)` errors.
@@ -32,7 +32,7 @@ def error_products(inputs: BlendInputs, target: Target, rows: np.ndarray, errors
     return sums
 
 
-def error_sums(data: BlendData, errors: Errors) -> Callable[[CellIds], np.ndarray]:
-    """Gives the same sums over any cells, reading each cell once."""
-    of_cell = cache(lambda cell: error_products(data.inputs, data.target, data.cells[cell], errors))
-    return lambda cells: np.sum([of_cell(cell) for cell in cells], axis=0)
+def error_sums(data: BlendData, errors: Errors) -> Callable[[SubfoldIds], np.ndarray]:
+    """Gives the same sums over any subfolds, reading each subfold once."""
+    of_subfold = cache(lambda subfold: error_products(data.inputs, data.target, data.subfolds[subfold], errors))
+    return lambda subfolds: np.sum([of_subfold(subfold) for subfold in subfolds], axis=0)

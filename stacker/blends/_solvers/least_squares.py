@@ -9,45 +9,49 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stacker.blends._solvers.quadratic import Quadratic
-from stacker.blends.blend_data import BlendData, CellIds
+from stacker.blends.blend_data import BlendData, SubfoldIds
 from stacker.blends.meta_features import MetaTerms
 
 
 def typical(data: BlendData) -> tuple[float, float]:
     """The centre and spread of a typical member."""
-    survey = data.survey[:, 0].astype(np.float64)
-    return float(np.median(survey.mean(axis=1))), float(np.median(survey.std(axis=1))) or 1.0
+    sample = data.sample[:, 0].astype(np.float64)
+    return float(np.median(sample.mean(axis=1))), float(np.median(sample.std(axis=1))) or 1.0
 
 
 class SquaredLoss:
-    """For each cell, the sums of products of (each member's error, one, the target) x terms.
+    """For each subfold, the sums of products of (each member's error, one, the target) x terms.
 
     Errors are small beside the predictions, so float32 products keep the differences between members. Blocks are
     added up in float64.
     """
 
-    def __init__(self, data: BlendData, terms: MetaTerms, cells: CellIds, keep: bool) -> None:
+    def __init__(self, data: BlendData, terms: MetaTerms, subfolds: SubfoldIds, keep: bool) -> None:
         self._data, self._terms = data, terms
         self.centre, self.scale = typical(data)
         if keep and data.sums is not None:
             grams = self._update()
         else:
-            grams = [self._gram(data.cells[cell], None) for cell in cells]
-        self._errors = {cell: np.einsum("tt->t", gram[:-2, 0, :-2, 0]) for cell, gram in zip(cells, grams, strict=True)}
-        self._losses = dict(zip(cells, map(_loss, grams), strict=True))
+            grams = [self._gram(data.subfolds[subfold], None) for subfold in subfolds]
+        self._errors = {
+            subfold: np.einsum("tt->t", gram[:-2, 0, :-2, 0]) for subfold, gram in zip(subfolds, grams, strict=True)
+        }
+        self._losses = dict(zip(subfolds, map(_loss, grams), strict=True))
 
-    def unit(self, cells: CellIds) -> float:
-        least = np.sum([self._errors[cell] for cell in cells], axis=0).min()
-        return max(least / sum(len(self._data.cells[cell]) for cell in cells), 1e-12)
+    def unit(self, subfolds: SubfoldIds) -> float:
+        least = np.sum([self._errors[subfold] for subfold in subfolds], axis=0).min()
+        return max(least / sum(len(self._data.subfolds[subfold]) for subfold in subfolds), 1e-12)
 
-    def expand(self, cell: int, point: np.ndarray) -> Quadratic:
-        return self._losses[cell]
+    def expand(self, subfold: int, point: np.ndarray) -> Quadratic:
+        return self._losses[subfold]
 
-    def _gram(self, cell: np.ndarray, new: list[int] | None) -> np.ndarray:
+    def _gram(self, subfold: np.ndarray, new: list[int] | None) -> np.ndarray:
         """`(columns, terms, columns, terms)`, or its part for the `new` members."""
         data, width, depth = self._data, self._data.n_members + 2, len(self._terms.names)
         if new is None and (depth < 8 or width < 32):
-            flats = ((columns[:, None] * factors).reshape(width * depth, -1) for columns, factors in self._read(cell))
+            flats = (
+                (columns[:, None] * factors).reshape(width * depth, -1) for columns, factors in self._read(subfold)
+            )
             return _add_up(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
         # The sums are symmetric in the columns and, apart from that, in the terms: a quarter of them is enough.
         left, right = np.triu_indices(depth)
@@ -62,7 +66,7 @@ class SquaredLoss:
             return _add_up(starmap(of_block, self._read(rows)))
 
         with threadpool_limits(1), ThreadPoolExecutor(data.context.threads) as pool:
-            sums = _add_up(pool.map(of_rows, np.array_split(cell, 2 * (len(cell) // 2**14) or 1)))
+            sums = _add_up(pool.map(of_rows, np.array_split(subfold, 2 * (len(subfold) // 2**14) or 1)))
         if new is None:
             shifted, sums, partner = sums, np.empty((width, *sums.shape[1:])), (shifts[:, None] + at) % width
             sums[at, partner] = sums[partner, at] = shifted
@@ -70,10 +74,10 @@ class SquaredLoss:
         pair[left, right] = pair[right, left] = np.arange(len(left))
         return np.ascontiguousarray(sums[..., pair].swapaxes(1, 2))
 
-    def _read(self, cell: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _read(self, subfold: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of the columns, and of the terms times the root of the weights."""
         data = self._data
-        for rows in data.inputs.chunks(cell):
+        for rows in data.inputs.chunks(subfold):
             block, y = data.inputs.block(rows)[:, 0], data.target.values[rows, 0]
             columns = np.empty((data.n_members + 2, len(rows)), np.float32)
             columns[:-2] = (block - y.astype(block.dtype)) / self.scale
@@ -81,12 +85,12 @@ class SquaredLoss:
             yield columns, (self._terms(data.inputs, rows) * np.sqrt(data.weight(rows))).astype(np.float32)
 
     def _update(self) -> list[np.ndarray]:
-        """Every cell's sums, computing only what `data.sums` lacks, and leaving them there."""
+        """Every subfold's sums, computing only what `data.sums` lacks, and leaving them there."""
         data, sums = self._data, self._data.sums
         assert sums is not None
-        rows, slot = data.rows(range(len(data.cells))), _digest([np.array(data.task.names)])[:8]
+        rows, slot = data.rows(range(len(data.subfolds))), _digest([np.array(data.task.names)])[:8]
         factors = (self._terms(data.inputs, chunk) for chunk in np.array_split(rows, len(rows) // 2**16 + 1))
-        setup = _digest([*data.cells, data.target.values[rows], data.weight(rows)]) + _digest(factors)
+        setup = _digest([*data.subfolds, data.target.values[rows], data.weight(rows)]) + _digest(factors)
         keys = [_digest([data.inputs.member(t, rows)]) for t in range(data.n_members)] + [setup, "target"]
         known = sums[f"{slot}_keys"].tolist() if f"{slot}_keys" in sums else []
         if setup in known:
@@ -97,11 +101,11 @@ class SquaredLoss:
             places[-2:, -2] = 1, (centre - self.centre) / self.scale
             grams = np.einsum("ak,ckjli,bl->cajbi", places, sums[f"{slot}_grams"], places, optimize=True)
             new = [t for t, key in enumerate(keys) if key not in known]
-            for gram, cell in zip(grams, data.cells if new else [], strict=False):
-                gram[new] = fresh = self._gram(cell, new)
+            for gram, subfold in zip(grams, data.subfolds if new else [], strict=False):
+                gram[new] = fresh = self._gram(subfold, new)
                 gram[:, :, new] = fresh.transpose(2, 3, 0, 1)
         else:
-            grams = np.array([self._gram(cell, None) for cell in data.cells])
+            grams = np.array([self._gram(subfold, None) for subfold in data.subfolds])
         frame = np.array([self.centre, self.scale])
         sums.update({f"{slot}_keys": np.array(keys), f"{slot}_frame": frame, f"{slot}_grams": grams})
         return list(grams)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stacker.blends._solvers.least_squares import typical
 from stacker.blends._solvers.quadratic import Quadratic
-from stacker.blends.blend_data import BlendData, CellIds, thin
+from stacker.blends.blend_data import BlendData, SubfoldIds, thin
 from stacker.blends.meta_features import MetaTerms
 from stacker.core import Task
 from stacker.core.task import TINY
@@ -23,7 +23,7 @@ def floors(data: BlendData) -> np.ndarray:
     """
     if data.task.is_regression:
         return np.zeros(data.n_members)
-    proba = data.survey if data.task.kind == "multiclass" else np.minimum(data.survey, 1 - data.survey)
+    proba = data.sample if data.task.kind == "multiclass" else np.minimum(data.sample, 1 - data.sample)
     steps = np.where(proba > 0, proba, 1).min(axis=(1, 2))
     return np.where((proba <= 0).any(axis=(1, 2)), np.clip(steps / 2, TINY, 0.01), TINY)
 
@@ -49,20 +49,22 @@ class _Block(NamedTuple):
 class NewtonLoss:
     """Log loss for classes; for regression, absolute loss with its corner rounded."""
 
-    def __init__(self, data: BlendData, terms: MetaTerms, cells: CellIds, least: np.ndarray) -> None:
+    def __init__(self, data: BlendData, terms: MetaTerms, subfolds: SubfoldIds, least: np.ndarray) -> None:
         self._task = data.task
         self._dtype = np.float64 if self._task.is_regression else np.float32
         self.centre, self.scale = typical(data) if self._task.is_regression else (0.0, 1.0)
-        size = sum(len(data.cells[cell]) for cell in cells) * data.n_members * self._task.n_outputs
+        size = sum(len(data.subfolds[subfold]) for subfold in subfolds) * data.n_members * self._task.n_outputs
         share = _MAX_BYTES / (size * np.dtype(self._dtype).itemsize)
-        kept = {cell: thin(data.cells[cell], int(len(data.cells[cell]) * share) + 1) for cell in cells}
-        self._blocks = {
-            cell: [self._read(data, terms, chunk, least) for chunk in data.inputs.chunks(rows)]
-            for cell, rows in kept.items()
+        kept = {
+            subfold: thin(data.subfolds[subfold], int(len(data.subfolds[subfold]) * share) + 1) for subfold in subfolds
         }
-        self._sizes = {cell: len(rows) for cell, rows in kept.items()}
-        self._units = {cell: np.sum([*map(self._own, blocks)], axis=0) for cell, blocks in self._blocks.items()}
-        self._corners = {cell: self._corner(cell) for cell in cells}
+        self._blocks = {
+            subfold: [self._read(data, terms, chunk, least) for chunk in data.inputs.chunks(rows)]
+            for subfold, rows in kept.items()
+        }
+        self._sizes = {subfold: len(rows) for subfold, rows in kept.items()}
+        self._units = {subfold: np.sum([*map(self._own, blocks)], axis=0) for subfold, blocks in self._blocks.items()}
+        self._corners = {subfold: self._corner(subfold) for subfold in subfolds}
         self._first: dict[int, tuple[np.ndarray, Quadratic]] = {}
 
     def _read(self, data: BlendData, terms: MetaTerms, rows: np.ndarray, least: np.ndarray) -> _Block:
@@ -81,45 +83,45 @@ class NewtonLoss:
             return np.abs(block.margins[:, 0] - block.truth) @ block.weight
         return block.weight.sum(keepdims=True, dtype=np.float64)
 
-    def _corner(self, cell: int) -> float:
+    def _corner(self, subfold: int) -> float:
         """A tenth of the best member's usual error."""
         if not self._task.is_regression:
             return 0.0
-        block = self._blocks[cell][0]
-        errors = np.abs(block.margins[self._units[cell].argmin()] - block.truth)
+        block = self._blocks[subfold][0]
+        errors = np.abs(block.margins[self._units[subfold].argmin()] - block.truth)
         return max(0.1 * float(np.median(errors)), 0.01 * errors.mean(), 1e-9)
 
-    def unit(self, cells: CellIds) -> float:
-        least = np.sum([self._units[cell] for cell in cells], axis=0).min()
-        return max(least / sum(self._sizes[cell] for cell in cells), 1e-12)
+    def unit(self, subfolds: SubfoldIds) -> float:
+        least = np.sum([self._units[subfold] for subfold in subfolds], axis=0).min()
+        return max(least / sum(self._sizes[subfold] for subfold in subfolds), 1e-12)
 
-    def probe(self, cells: CellIds, point: np.ndarray) -> tuple[float, np.ndarray]:
-        found = [self._visit(cell, block, point) for cell in cells for block in self._blocks[cell]]
+    def probe(self, subfolds: SubfoldIds, point: np.ndarray) -> tuple[float, np.ndarray]:
+        found = [self._visit(subfold, block, point) for subfold in subfolds for block in self._blocks[subfold]]
         return sum(each[0] for each in found), np.array([each[1] for each in found], np.float64).sum(axis=0)
 
-    def expand(self, cell: int, point: np.ndarray) -> Quadratic:
-        """Every fold starts from the same point, so a cell's first expansion is kept."""
-        if cell in self._first and np.array_equal(self._first[cell][0], point):
-            return self._first[cell][1]
+    def expand(self, subfold: int, point: np.ndarray) -> Quadratic:
+        """Every fold starts from the same point, so a subfold's first expansion is kept."""
+        if subfold in self._first and np.array_equal(self._first[subfold][0], point):
+            return self._first[subfold][1]
         value, gradient, curve = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
-        for block in self._blocks[cell]:
-            loss, slope, bend = self._visit(cell, block, point)
+        for block in self._blocks[subfold]:
+            loss, slope, bend = self._visit(subfold, block, point)
             value, gradient = value + loss, gradient + slope
             _add_hessian(curve, block, bend)
         # Outweighs rounding, so the Hessian stays positive definite. It slows a step but does not move the minimum.
         np.einsum("ii->i", curve)[...] *= 1 + 20 * float(np.finfo(self._dtype).eps)
         expansion = Quadratic.around(point, value, gradient, curve)
-        self._first.setdefault(cell, (point, expansion))
+        self._first.setdefault(subfold, (point, expansion))
         return expansion
 
-    def _visit(self, cell: int, block: _Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def _visit(self, subfold: int, block: _Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The block's loss, its gradient, and each row's curvature (for multiclass, its probabilities)."""
         count, depth = len(block.margins), len(block.factors)
         table, flat = point.reshape(-1, depth).astype(self._dtype), block.margins.reshape(count, -1)
         by_term = (table[:count].T @ flat).reshape(depth, *block.truth.shape) + table[count:].T[:, :, None]
         blended = by_term[0] if depth == 1 else (by_term * block.factors).sum(axis=0)
         if self._task.is_regression:
-            losses, slopes, bend = _absolute(blended - block.truth, self._corners[cell])
+            losses, slopes, bend = _absolute(blended - block.truth, self._corners[subfold])
         else:
             losses, slopes, bend = (_logistic if len(blended) == 1 else _softmax)(blended, block.truth)
         pulls = block.factors * (slopes * block.weight)

@@ -1,4 +1,4 @@
-"""Penalised weights for the linear blends, with the penalty cross-validated on the fit rows' own cells.
+"""Penalised weights for the linear blends, with the penalty cross-validated on the fit rows' own subfolds.
 
 The variables are an `(n_members + n_outputs, n_terms)` table, flattened: the members' weights and then the
 intercepts, under the constant term and then each meta-feature's. Losses are measured in nats, so a penalty is a
@@ -13,7 +13,7 @@ import numpy as np
 from stacker.blends._solvers.least_squares import SquaredLoss
 from stacker.blends._solvers.newton import NewtonLoss
 from stacker.blends._solvers.quadratic import Bounds, Quadratic, minimise, total
-from stacker.blends.blend_data import CellIds
+from stacker.blends.blend_data import SubfoldIds
 from stacker.core import Task
 
 # Powers of ten to try: for the members' weights, and for the meta-features' terms.
@@ -22,8 +22,8 @@ _TERM_POWERS = np.linspace(0.5, 5.5, 6)
 _PILOT = (10.0, 1000.0)
 
 
-# A loss as a function of the variables. Each reads the members as `(margin - centre) / scale`, gives a cell's loss to
-# second order (`expand`), and says how much of the summed loss makes one nat (`unit`).
+# A loss as a function of the variables. Each reads the members as `(margin - centre) / scale`, expands a subfold's loss
+# to second order (`expand`), and says how much of the summed loss makes one nat (`unit`).
 Design = SquaredLoss | NewtonLoss
 
 
@@ -38,17 +38,17 @@ class Ridge:
     positive_terms: bool
     penalty: float | None
 
-    def fit(self, design: Design, cells: CellIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
-        """The table of variables and the two penalties. `sizes` are the cells' numbers of rows."""
-        unit, point = design.unit(cells), self._mask(np.s_[: self.n_members, 0]) / self.n_members
-        parts = [design.expand(cell, point) for cell in cells]
+    def fit(self, design: Design, subfolds: SubfoldIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
+        """The table of variables and the two penalties. `sizes` are the subfolds' numbers of rows."""
+        unit, point = design.unit(subfolds), self._mask(np.s_[: self.n_members, 0]) / self.n_members
+        parts = [design.expand(subfold, point) for subfold in subfolds]
         penalties = _PILOT if self.penalty is None else (self.penalty, self.penalty)
-        if self.penalty is None and len(cells) > 1:
+        if self.penalty is None and len(subfolds) > 1:
             if isinstance(design, NewtonLoss):
-                point = self._descend(design, cells, total(parts), self._prior(unit, *penalties), point, 0.5 * unit)
-                parts = [design.expand(cell, point) for cell in cells]
+                point = self._descend(design, subfolds, total(parts), self._prior(unit, *penalties), point, 0.5 * unit)
+                parts = [design.expand(subfold, point) for subfold in subfolds]
             penalties = self._choose(parts, sizes, unit, point)
-        point = self._descend(design, cells, total(parts), self._prior(unit, *penalties), point, 0.005 * unit)
+        point = self._descend(design, subfolds, total(parts), self._prior(unit, *penalties), point, 0.005 * unit)
         return point.reshape(-1, self.n_terms), penalties
 
     def _mask(self, where: tuple[slice, slice | int], condition: bool = True) -> np.ndarray:
@@ -76,7 +76,13 @@ class Ridge:
         return Quadratic(0.0, -unit * on_sum * self._mask(np.s_[:count, 0]), curve)
 
     def _descend(
-        self, design: Design, cells: CellIds, loss: Quadratic, prior: Quadratic, point: np.ndarray, tolerance: float
+        self,
+        design: Design,
+        subfolds: SubfoldIds,
+        loss: Quadratic,
+        prior: Quadratic,
+        point: np.ndarray,
+        tolerance: float,
     ) -> np.ndarray:
         """Newton's method from `point`, where `loss` was expanded. A Hessian is kept while it predicts well."""
         bounds = self._bounds
@@ -87,14 +93,14 @@ class Ridge:
                 return goal
             for halvings in range(40):
                 trial = point + (goal - point) / 2**halvings
-                found = design.probe(cells, trial)
+                found = design.probe(subfolds, trial)
                 if (gained := before - found[0] - prior(trial)) > 0:
                     break
             else:
                 break
             point = trial
             if halvings or abs(gained / expected - 1) > 0.25:
-                loss = total(design.expand(cell, point) for cell in cells)
+                loss = total(design.expand(subfold, point) for subfold in subfolds)
             else:
                 loss = Quadratic.around(point, *found, loss.curve)
         return point
@@ -113,7 +119,7 @@ class Ridge:
 
 @dataclass(frozen=True)
 class _PenaltySearch:
-    """Cross-validation over quarters of the cells, on their expansions alone. A wide problem holds out fewer."""
+    """Cross-validation over quarters of the subfolds, on their expansions alone. A wide problem holds out fewer."""
 
     parts: list[Quadratic]
     sizes: list[int]
