@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from stacker import metrics, report
 from stacker.automl import scheduler, tuning
 from stacker.automl.budget import Limits, seconds_in
+from stacker.blends import as_blend
 from stacker.candidate import Candidate
 from stacker.core import CandidateRef, Splits, log
 from stacker.core.user_types import BlendLike, ModelLike, StepsLike
@@ -312,9 +313,10 @@ class Competition:
         ['linear', 'knn']
         """
         wanted = None if members is None else _refs(members)
-        name = naming.name_for(name, type(blend).__name__, (repr(blend), repr(members)))
+        spec = as_blend(blend)
+        name = naming.name_for(name, spec.family, (spec.identity, repr(members)))
         chosen = ranking.members(self.store, wanted, without=name)
-        return self._made(name, blend_jobs.blend(self.opened.session, blend, chosen, name))
+        return self._made(name, blend_jobs.blend(self.opened.session, spec, chosen, name))
 
     def tune(
         self,

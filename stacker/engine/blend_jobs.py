@@ -17,7 +17,7 @@ from stacker.engine.nodes import BlendNode, pack
 from stacker.engine.session import Session
 from stacker.features import as_step
 from stacker.store import Record, Store, Weights
-from stacker.store.fingerprint import fingerprint, versions
+from stacker.store.keys import blend_key, blend_sums_key
 
 _SUMS_KEPT = 4
 
@@ -28,7 +28,7 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
     sources = [_pin(session, source) for source in spec.meta_sources]
     spec = replace(spec, meta=sources) if sources else spec  # type: ignore[call-arg]
     columns = data.columns if spec.reads_columns else {}
-    key = fingerprint(spec, members, columns, session.seed, versions())
+    key = blend_key(spec, members, columns, session.seed)
     if found := store.reusable(key):
         return session.point(name, found)
 
@@ -53,7 +53,7 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
         weights=Weights(members=list(members), terms=list(terms), values=values) if terms else None,
         columns={column: digests for each in under for column, digests in each.columns.items()} | columns,
     )
-    return session.keep(name, data.outcome(record, oof, test, pack(node)))
+    return session.keep(name, data.outcome(record, oof, test, [pack(node)]))
 
 
 def _pin(session: Session, source: Any) -> Any:
@@ -103,7 +103,7 @@ def _kept_sums(store: Store, family: str, sources: list[Any]) -> Iterator[dict[s
     if not sources or not store.on_disk:
         yield None
         return
-    path, sums = store.folder / "sums" / f"{fingerprint(family, sources, versions())}.npz", {}
+    path, sums = store.folder / "sums" / f"{blend_sums_key(family, sources)}.npz", {}
     with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as file:
         sums = dict(np.load(file))
     yield sums

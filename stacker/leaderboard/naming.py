@@ -1,15 +1,13 @@
 """Candidates' names."""
 
-from typing import Any
-
 from stacker.core import StackerError
-from stacker.store.fingerprint import inspect_code
+from stacker.store.keys import settings_digest
 
 
-def name_for(given: str | None, family: str, settings: Any) -> str:
-    """The user's name; or one that is the same for the same settings, so a rerun does not pile up candidates."""
+def name_for(given: str | None, family: str, settings: object) -> str:
+    """Check the name that the user gave, or make one from the settings, so that a rerun adds no new candidate."""
     if given is None:
-        return f"{family.lower()}_{inspect_code(settings).digest[:5]}"
+        return f"{family.lower()}_{settings_digest(settings)}"
     if not isinstance(given, str) or not given.strip() or len(given) > 200 or not given.isprintable():
         raise StackerError(f"A candidate's name must be 1 to 200 printable characters, not {given!r}.")
     return given

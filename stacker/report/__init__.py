@@ -1,19 +1,8 @@
 """The HTML report, its plots, and how competitions and candidates display in a notebook.
 
-The plots' libraries load on first use.
+The names are listed in `__init__.pyi`. They load on first use, since the plots' libraries are slow to import.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from stacker.lazy import on_first_use
-from stacker.report.snippets import candidate_html, competition_html
-
-if TYPE_CHECKING:
-    from stacker.report.catalogue import PLOTS, plot
-    from stacker.report.page import write_report
-
-_HOMES = {"PLOTS": "catalogue", "plot": "catalogue", "write_report": "page"}
-
-__all__ = ["PLOTS", "candidate_html", "competition_html", "plot", "write_report"]
-
-__getattr__ = on_first_use(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -123,6 +123,11 @@ def test_it_is_keyed_on_its_code_stored_and_predicts_new_rows(comp, tmp_path):
     assert_allclose(stored.predict(frames("regression")[1]), made.test, rtol=1e-5)
 
 
+def test_its_default_name_depends_on_its_settings_and_not_on_the_object(comp):
+    first, same, other = (comp.blend(each).name for each in [Shifted(), Shifted(), Shifted(0.5)])
+    assert first.startswith("shifted_") and first == same != other
+
+
 def test_a_failure_keeps_the_users_traceback(comp):
     with pytest.raises(ZeroDivisionError) as caught:
         comp.blend(Returning(lambda P: 1 / 0))
