@@ -1,4 +1,4 @@
-"""Bagging: what it draws, whom it helps, and how well it knows its own error.
+"""Bagging: the boundaries that it can draw, the learners that it helps, and estimates of its error.
 
 Bagged lines make a bent boundary. Averaging over bootstrap samples removes much of a tree's variance, and little of
 the stable k-NN's. The out-of-bag error runs high, since only a third of the bag predicts each row. After Wolpert and
@@ -17,7 +17,6 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 from stacker import blends, diagnostics, models
-from stacker.models.wrappers.averaging import Bag
 
 repeats = seeds(100, __doc__)
 
@@ -30,16 +29,16 @@ regions = {"one perceptron": single.predict(GRID), "bag of 51": shares > 0.5}
 pockets = pd.DataFrame(
     {
         name: {
-            "test error": np.mean(said != truth),
-            "off a line": 1 - LinearSVC(C=100).fit(GRID, said).score(GRID, said),
+            "test error": np.mean(predicted != truth),
+            "off a line": 1 - LinearSVC(C=100).fit(GRID, predicted).score(GRID, predicted),
         }
-        for name, said in regions.items()
+        for name, predicted in regions.items()
     }
 ).T
 show("Pocket perceptrons, and the share of the square where the nearest line disagrees with them", pockets)
 
 
-def own_error(bag: Bag, X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, float]:
+def error_estimates(bag, X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, float]:
     """Estimates of the bag's squared error that need no further fit of the learner, and no test targets."""
     each = np.ma.masked_array(bag.predict_each(X), bag.counts.T > 0)
     rows = each.count(axis=1) > 1
@@ -69,7 +68,7 @@ for seed in repeats:
         answers.setdefault(name, []).append(learner.fit(X, y).predict(X_test))
         answers.setdefault(f"bagged {name}", []).append(bags[name].predict(X_test))
     true_error = np.mean(np.square(answers["bagged tree"][-1] - y_test))
-    estimates.append({"test": true_error} | own_error(bags["tree"], X, y, X_test))
+    estimates.append({"test": true_error} | error_estimates(bags["tree"], X, y, X_test))
 
 parts = pd.DataFrame([diagnostics.bias_variance(np.transpose(P), y_test) for P in answers.values()], list(answers))
 show("Squared error over training sets; the bias includes the noise", parts)
@@ -85,6 +84,6 @@ parts[["bias", "variance"]].plot.bar(
 for name in ("out of bag", "stacked"):
     right.plot(estimates["test"], estimates[name], ".", label=name)
 right.axline((gaps["mean"]["test"],) * 2, slope=1, color="grey", label="exact")
-right.set(title="Bagged trees judge themselves", xlabel="test error", ylabel="estimate")
+right.set(title="Estimates of bagged trees' error", xlabel="test error", ylabel="estimate")
 right.legend()
 save(figure, "bagging")

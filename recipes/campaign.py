@@ -53,7 +53,7 @@ greedy = comp.blend(blends.Greedy(), members=comp.select(kind="model", top=5), n
 fwls = comp.blend(blends.FWLS(meta=["charge", features.Count("state")]), members=["lgb*", "linear"], name="fwls")
 top = comp.blend(blends.Mean(space="rank"), members=[linear, greedy, fwls], name="top")
 
-# Two final submissions. The answers that we held back stand in for the leaderboard.
+# Two final submissions. The true test labels stand in for the public leaderboard.
 for path, final in {"safe.csv": comp.recommended, "bold.csv": top}.items():
     comp.submit(path, final)
     comp.record_lb(final, roc_auc_score(test["churn"] == "yes", final.test))

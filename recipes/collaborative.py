@@ -12,7 +12,7 @@ KEYS = ["userId", "movieId"]
 
 
 class Ratings:
-    """Shrunken user and movie biases, and users x movies matrices of what they leave and of who rated what.
+    """Shrunken user and movie biases, and users x movies matrices of their residuals and of who rated what.
 
     The last row and column stand for unknown users and movies.
     """
@@ -63,25 +63,26 @@ def factors(frame: pd.DataFrame, y: np.ndarray, rank: int, penalty: float, per_r
 
 
 def _directions(rows: sparse.sparray, damping: float) -> np.ndarray:
-    """Rows whose products are cosines, shrunk where there are few ratings."""
+    """Normalise the rows, so that their dot products are cosine similarities, shrunk where there are few ratings."""
     dense = rows.toarray(order="C")
     return dense / np.sqrt(np.square(dense).sum(axis=1, keepdims=True) + damping)
 
 
 def similar_users(frame: pd.DataFrame, y: np.ndarray) -> Predict:
-    """What like-minded users thought of the movie."""
+    """User-based neighbours: how similar users rated the movie."""
     ratings = Ratings(frame, y)
 
     def predict(new: pd.DataFrame) -> np.ndarray:
         pairs, users = tuple(ratings.codes(new)), _directions(ratings.residuals, 10)
-        likeness = np.maximum(users @ users.T, 0)
-        return ratings.baseline(new) + (likeness @ ratings.residuals)[pairs] / ((likeness @ ratings.seen)[pairs] + 0.1)
+        similarity = np.maximum(users @ users.T, 0)
+        total, weight = (similarity @ ratings.residuals)[pairs], (similarity @ ratings.seen)[pairs]
+        return ratings.baseline(new) + total / (weight + 0.1)
 
     return predict
 
 
 def similar_movies(frame: pd.DataFrame, y: np.ndarray, by: str, damping: float, power: int, shrink: float) -> Predict:
-    """What the user thought of movies that are rated alike (`by="residuals"`) or by the same people ("seen")."""
+    """Item-based neighbours: how the user rated movies with similar ratings (`by="residuals"`) or raters ("seen")."""
     ratings = Ratings(frame, y)
 
     def predict(new: pd.DataFrame) -> np.ndarray:
@@ -89,8 +90,8 @@ def similar_movies(frame: pd.DataFrame, y: np.ndarray, by: str, damping: float, 
         movies, predictions = _directions(getattr(ratings, by).T, damping), ratings.baseline(new)
         for who, rows in new.groupby(user).indices.items():
             own = ratings.residuals[[who]]
-            likeness = np.maximum(movies[movie[rows]] @ movies[own.indices].T, 0) ** power
-            predictions[rows] += likeness @ own.data / (likeness.sum(axis=1) + shrink)
+            similarity = np.maximum(movies[movie[rows]] @ movies[own.indices].T, 0) ** power
+            predictions[rows] += similarity @ own.data / (similarity.sum(axis=1) + shrink)
         return predictions
 
     return predict

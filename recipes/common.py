@@ -1,4 +1,4 @@
-"""What the experiments share: their one option, members' predictions, and printing and plotting."""
+"""Helpers of the experiments: the `--repeats` option, members' predictions, printing and plotting."""
 
 import argparse
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ GRID = np.stack(np.meshgrid(SIDE, SIDE), axis=-1).reshape(-1, 2)
 
 
 def seeds(default: int, description: str | None) -> range:
+    """A seed for each data set that `--repeats` asks for."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--repeats", type=int, default=default, help="how many data sets to average over")
     if (count := parser.parse_args().repeats) < 2:
@@ -25,11 +26,11 @@ def seeds(default: int, description: str | None) -> range:
 
 
 def predictions(fitted: Iterable[Any], X: np.ndarray) -> np.ndarray:
-    """`(n_rows, n_members)`, as blends take them."""
+    """Fitted models' predictions, `(n_rows, n_members)`, as blends take them."""
     return np.column_stack([model.predict(X) for model in fitted])
 
 
-def held_out(learners: Iterable[Any], X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def out_of_fold(learners: Iterable[Any], X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Out-of-fold predictions, `(n_rows, n_members)`."""
     return np.column_stack([cross_val_predict(learner, X, y) for learner in learners])
 

@@ -1,6 +1,6 @@
 """Stacking against Bayesian model averaging (Clarke, 2003).
 
-Model averaging weighs each member by the chance that it is the true model, so with more rows it settles on one.
+Model averaging weighs each member by the probability that it is the true model, so with more rows it settles on one.
 If none is true, that is the least wrong one. Stacking looks for the best mixture, and keeps its lead.
 """
 

@@ -1,12 +1,12 @@
-"""Why blends are fitted on held-out predictions, and kept simple.
+"""Why blends are fitted on out-of-fold predictions, and kept simple.
 
 Judged on the rows it was trained on, a full-grown tree is perfect, so it is chosen and takes all the weight.
-Held-out predictions show its real worth. A blender that is flexible enough then overfits those in its turn.
+Out-of-fold predictions show its real worth. A blend that is too flexible can still overfit those.
 """
 
 import numpy as np
 import pandas as pd
-from common import held_out, panels, predictions, save, seeds, show
+from common import out_of_fold, panels, predictions, save, seeds, show
 from sklearn.datasets import make_friedman1
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -27,7 +27,7 @@ for seed in seeds(30, __doc__):
     X, y = make_friedman1(2300, noise=1, random_state=seed)
     (X, X_test), (y, y_test) = np.split(X, [300]), np.split(y, [300])
     fitted = [learner.fit(X, y) for learner in learners.values()]
-    sources = {"in-sample": predictions(fitted, X), "held-out": held_out(learners.values(), X, y)}
+    sources = {"in-sample": predictions(fitted, X), "out-of-fold": out_of_fold(learners.values(), X, y)}
     for source, P in sources.items():
         for name, combiner in combiners.items():
             result = combiner.cross_validate(P, y)

@@ -1,6 +1,6 @@
 """Two blends that need no target column.
 
-Density stacking (Smyth and Wolpert, 1999) mixes density estimates by their held-out likelihood.
+Density stacking (Smyth and Wolpert, 1999) mixes density estimates by their out-of-fold likelihood.
 Score-based blending finds ridge weights from the members' leaderboard RMSEs alone, as Netflix Prize teams did.
 """
 
@@ -29,18 +29,18 @@ truth = 0.7 * norm.pdf(line, 0, 1.5) + 0.3 * norm.pdf(line, 1, 0.08)
 rows = []
 for seed in repeats:
     sample = np.random.default_rng(seed).choice(line, 200, p=truth / truth.sum())
-    held = np.vstack([densities(sample[fit], sample[out]) for fit, out in KFold(10).split(sample)])
+    oof = np.vstack([densities(sample[train], sample[valid]) for train, valid in KFold(10).split(sample)])
     members = densities(sample, line)
     estimates = {
-        "best member": members[:, np.log(held).mean(axis=0).argmax()],
+        "best member": members[:, np.log(oof).mean(axis=0).argmax()],
         "mean": members.mean(axis=1),
-        "stacked": members @ blends.stack_densities(held),
+        "stacked": members @ blends.stack_densities(oof),
     }
     rows.append({name: np.average(np.log(truth / estimate), weights=truth) for name, estimate in estimates.items()})
 divergences = pd.DataFrame(rows).mean()
 show("Densities: Kullback-Leibler divergence from the truth", divergences)
 
-# Eight submissions, each seeing part of the signal. The board scores half of the test rows, to four decimals.
+# Eight submissions, each seeing part of the signal. The leaderboard scores half of the test rows, to four decimals.
 rows = []
 for seed in repeats:
     rng = np.random.default_rng(seed)
@@ -48,14 +48,14 @@ for seed in repeats:
     y = 3 + causes.sum(axis=1) / 4 + rng.normal(0, 0.6, len(causes))
     P = 3 + causes @ (rng.random((12, 8)) < 0.5) / 4 + rng.normal(size=(len(y), 8)) * rng.uniform(0.1, 0.6, 8)
     public, private = np.split(np.arange(len(y)), 2)
-    *scores, of_constant = (round(rmse(y[public], said[public]), 4) for said in [*P.T, np.full(len(y), 3.0)])
+    *scores, of_constant = (round(rmse(y[public], column[public]), 4) for column in [*P.T, np.full(len(y), 3.0)])
     blended = {
         "best member": P[:, np.argmin(scores)],
         "mean": P.mean(axis=1),
         "from scores": blends.from_scores(P, scores, 3.0, of_constant, penalty=0.01).predict(P),
         "from labels": blends.Linear("none").fit(P[public], y[public]).predict(P),
     }
-    rows.append({name: rmse(y[private], said[private]) for name, said in blended.items()})
+    rows.append({name: rmse(y[private], predicted[private]) for name, predicted in blended.items()})
 private_errors = pd.DataFrame(rows).mean()
 show("Leaderboard: RMSE on the private rows", private_errors)
 

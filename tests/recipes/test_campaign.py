@@ -33,3 +33,18 @@ def test_each_special_case_submits_a_useful_prediction(run, recipe, kind, option
     run(f"special_{recipe}", "data", *options)
 
     assert pd.read_csv("submission.csv").set_index("id").corrwith(answers).min() > 0.6
+
+
+@pytest.mark.parametrize("recipe", ["time", "groups"])
+def test_the_time_or_group_column_is_inferred(run, recipe):
+    write_folder(Path("data"), "regression", n=120)
+    column = "day" if recipe == "time" else "patient"
+    for path in map(Path, ("data/train.csv", "data/test.csv")):
+        rows = pd.read_csv(path)
+        rows.assign(**{column: rows["id"] // 10}).to_csv(path, index=False)
+
+    pairs = run(f"special_{recipe}", "data").comp.splits.pairs
+
+    sides = [({*train // 10}, {*valid // 10}) for train, valid in pairs]
+    assert all(max(train) < min(valid) if recipe == "time" else train.isdisjoint(valid) for train, valid in sides)
+    assert recipe == "time" or len(pairs) == 10

@@ -38,7 +38,7 @@ def test_bagging_bends_lines_helps_only_the_unstable_and_can_estimate_its_error(
 
 def test_in_sample_blends_and_flexible_blenders_overfit(experiment):
     errors = experiment("overfitting", "--repeats", 3).errors
-    inside, valid = errors.loc["in-sample"], errors.loc["held-out"]
+    inside, valid = errors.loc["in-sample"], errors.loc["out-of-fold"]
     for blend in ("best", "linear"):
         assert inside["apparent"][blend] < 0.1 * inside["test"][blend]
         assert valid["test"][blend] < 0.85 * inside["test"][blend]
