@@ -23,7 +23,7 @@ def test_no_two_classes_or_modules_share_a_name():
     assert repeated(name for text in SOURCES.values() for name in re.findall(r"(?m)^ *class (\w+)[(:]", text)) == {
         "Linear"
     }
-    assert repeated(file.stem for file in FILES) == {"__init__", "__main__", "linear"}
+    assert repeated(file.stem for file in FILES) == {"__init__", "linear"}
 
 
 def test_the_digest_of_the_source_sees_all_code_and_no_comment_or_docstring():

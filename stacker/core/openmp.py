@@ -26,7 +26,6 @@ def safe_threads(threads: int, libraries: Iterable[str] = ("lightgbm",)) -> int:
     return 1 if can_clash() and "torch" in present and len(present) > 1 else threads
 
 
-def needs_own_process(pickled: bytes) -> bool:
-    """Whether running a pickle would bring PyTorch into the user's process, or a booster beside it."""
-    libraries = openmp_libraries(pickled)
+def needs_own_process(libraries: frozenset[str]) -> bool:
+    """Whether running these clashing libraries would bring PyTorch into this process, or a booster beside it."""
     return "torch" in libraries or (bool(libraries) and "torch" in sys.modules)

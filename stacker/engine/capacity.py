@@ -9,8 +9,11 @@ from stacker.store import Store
 from stacker.store.backends import FolderBackend
 
 
-def check_memory(data: CompetitionData, lanes: int) -> None:
-    """Workers share one copy of the tables. Each copies a fold's rows, and holds and hands back its predictions."""
+def check_memory(data: CompetitionData, n_workers: int) -> None:
+    """Refuse data that cannot fit in memory.
+
+    Workers share one copy of the tables. Each copies a fold's rows, and holds and hands back its predictions.
+    """
     tables = data.train.values.nbytes + data.test.values.nbytes
     predictions, free = 8 * _n_predictions(data), free_memory()
     once, each = tables + 2 * predictions, data.train.values.nbytes + predictions
@@ -20,15 +23,16 @@ def check_memory(data: CompetitionData, lanes: int) -> None:
             f"Training needs at least {_size(needed)} of memory in one process, and its limit leaves "
             f"{_size(headroom)}. Raise the limit (`ulimit -v`, `ulimit -d`), or use fewer rows or classes."
         )
-    if (needed := once + lanes * each) > free:
-        most = (free - once) // each
-        fix = f"Use --jobs {most} (jobs={most} in Python)" if most > 0 else "Use fewer rows, columns or classes"
+    if (needed := once + n_workers * each) > free:
+        jobs = (free - once) // each
+        fix = f"Use --jobs {jobs} (jobs={jobs} in Python)" if jobs > 0 else "Use fewer rows, columns or classes"
         raise StackerError(
             f"Training needs at least {_size(needed)} of memory, and {_size(free)} is free. {fix}, or a larger machine."
         )
 
 
 def check_disk(data: CompetitionData, store: Store) -> None:
+    """Refuse a workspace that is read-only or has no room for one more candidate."""
     if not store.on_disk:
         return
     FolderBackend(store.folder).check_writable()

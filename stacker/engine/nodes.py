@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from stacker.core import ALL_ROWS, Predictor, Table, log
+from stacker.core import ALL_ROWS, Predictor, Table
 from stacker.core.openmp import can_clash, needs_own_process, openmp_libraries
 from stacker.data import Schema
 from stacker.engine.upgrades import OTHER_PYTHON, LoadError
 from stacker.store.code import StoringPickler, dumps
 from stacker.store.migration import loads
 
-_FEW = 1000
+# Up to this many rows, unpacking the fold models is most of the work of predicting.
+_FEW_ROWS = 1000
 
 
 def pack(thing: Any) -> bytes:
+    """Pickle for the store and compress. The pickle's length comes first."""
     content = dumps(thing, to_store=True)
     return len(content).to_bytes(8) + pyarrow.Codec("zstd", 1).compress(content, asbytes=True)
 
 
 def unpack(packed: bytes) -> Any:
-    """What `pack` or `ModelNode.packed` gave. A length starts with a zero byte, and a bare pickle does not."""
+    """Load what `pack` or `ModelNode.packed` gave."""
     try:
         return loads(_pickle_in(packed))
     except Exception as error:
@@ -38,6 +40,7 @@ def unpack(packed: bytes) -> Any:
 
 
 def _pickle_in(packed: bytes) -> bytes:
+    """Decompress, unless it is a bare pickle: a length starts with a zero byte, and a pickle does not."""
     pickled = packed
     if not packed[0]:
         pickled = pyarrow.Codec("zstd").decompress(packed[8:], int.from_bytes(packed[:8]), asbytes=True)
@@ -58,26 +61,26 @@ class ModelNode:
 
     @classmethod
     def mean(cls, nodes: Sequence["ModelNode"]) -> "ModelNode":
+        """One node that averages these."""
         folds, numbers = [fold for node in nodes for fold in node.folds], [k for node in nodes for k in node.numbers]
         return cls(nodes[0].schema, folds, [share / len(nodes) for node in nodes for share in node.shares], numbers)
 
     def packed(self) -> list[bytes]:
-        """Its pickle in pieces. The folds are large and compressed already, so they are among them as they are."""
-        pieces: list[bytes] = []
-        StoringPickler(SimpleNamespace(write=pieces.append)).dump(self)
-        return pieces
+        """Serialise to byte chunks. Fold models are already compressed and are not copied."""
+        chunks: list[bytes] = []
+        StoringPickler(SimpleNamespace(write=chunks.append)).dump(self)
+        return chunks
 
     def predict(self, table: Table) -> np.ndarray:
-        if can_clash() and self.folds and needs_own_process(pickled := _pickle_in(self.folds[0])):
-            return _predict_in_worker(pickled, self, table)
+        if can_clash() and self.folds and needs_own_process(libraries := openmp_libraries(_pickle_in(self.folds[0]))):
+            return _predict_in_worker(libraries, self, table)
         return self._predict(table)
 
     def _predict(self, table: Table) -> np.ndarray:
-        """For few rows unpacking is most of the work, so it is done once. For many, a fold at a time is in memory."""
+        """Predict here. For few rows the fold models stay unpacked; for many, one at a time is in memory."""
         total = np.zeros(1)
-        for fold, share in zip(
-            self._unpacked if len(table) <= _FEW else map(unpack, self.folds), self.shares, strict=True
-        ):
+        folds = self._unpacked if len(table) <= _FEW_ROWS else map(unpack, self.folds)
+        for fold, share in zip(folds, self.shares, strict=True):
             total = total + share * fold.predict(table).astype(np.float64)
         return total
 
@@ -89,7 +92,7 @@ class ModelNode:
         return {name: value for name, value in vars(self).items() if name != "_unpacked"}
 
     def of_fold(self, number: int) -> "ModelNode":
-        """The part of it that never saw this fold's held-out rows. It has no `folds` if only a refit was kept."""
+        """The fold models that never saw this fold's validation rows. There are none if only a refit was kept."""
         if number == ALL_ROWS:
             return self
         folds = [fold for fold, own in zip(self.folds, self.numbers, strict=True) if own == number]
@@ -106,21 +109,21 @@ class BlendNode:
     needs: list[str]
 
     def predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
-        if can_clash() and needs_own_process(pickled := dumps(self.fitted)):
-            return _predict_in_worker(pickled, self, table, members, needed)
+        if can_clash() and needs_own_process(libraries := openmp_libraries(dumps(self.fitted))):
+            return _predict_in_worker(libraries, self, table, members, needed)
         return self._predict(table, members, needed)
 
     def _predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
         return self.fitted.apply(members, meta=self.meta and self.meta(table, needed), table=table)
 
 
-def _predict_in_worker(pickled: bytes, node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:
-    """Predict in a process that keeps the libraries of `pickled` apart from those that they clash with."""
+def _predict_in_worker(libraries: frozenset[str], node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:
+    """Predict in a process that keeps these libraries apart from those that they clash with."""
     from stacker.parallel.calls import JobCall
     from stacker.parallel.processes import local_workers
 
-    call = replace(JobCall.of(_predict, node, *inputs), imports=(), openmp=openmp_libraries(pickled))
-    return np.asarray(local_workers(1).submit_call(call, None, log.warning).result())
+    call = replace(JobCall.of(_predict, node, *inputs), imports=(), openmp=libraries)
+    return np.asarray(local_workers(1).submit_call(call).result())
 
 
 def _predict(shared: None, node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,17 +14,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stacker.core import Context, StackerError, log
+from stacker.core.clock import Clock
 from stacker.core.openmp import safe_threads
 from stacker.engine.capacity import check_disk, check_memory
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import ALL_ROWS, FoldResults, fit_folds, join_folds
-from stacker.engine.nodes import pack, unpack
+from stacker.engine.nodes import pack
+from stacker.engine.restoring import load_pruned, store_restored
 from stacker.engine.spec import Spec
-from stacker.engine.upgrades import made_with
-from stacker.parallel.workers import JobQueue, Workers, cores_for, describe
-from stacker.store import Outcome, Record, Store
-from stacker.store.fingerprint import Inspection, fingerprint, inspect_code, versions
-from stacker.store.reads import Reads, key_with, merge_reads, working_folders
+from stacker.parallel.workers import Workers, cores_for, describe
+from stacker.store import Outcome, Record, Store, keys
+from stacker.store.fingerprint import Inspection, inspect_code
+from stacker.store.origins import versions
+from stacker.store.reads import Reads, merge_reads, working_folders
 from stacker.store.recording import Recording, inputs_of, record_reads
 from stacker.store.staleness import Staleness
 
@@ -36,7 +38,7 @@ class Job:
     """A candidate in training. Once it is done, `record` says how it went.
 
     A job without a name is a trial run on the first fold: it only gives `record.score`, and nothing is stored.
-    `limit` is the `time.time()` at which it is killed.
+    `limit` is the time on the session's clock at which it is killed.
     """
 
     name: str | None
@@ -44,7 +46,7 @@ class Job:
     record: Record
     threads: int = 1
     futures: list[Future[tuple[FoldResults, Recording | None]]] = field(default_factory=list)
-    began: float = field(default_factory=time.time)
+    began: float = 0.0
     limit: float = float("inf")
     exception: BaseException | None = None
     # The spec as it was when the job started.
@@ -52,16 +54,17 @@ class Job:
 
     @property
     def mistake(self) -> StackerError | None:
+        """Its exception, if that is the user's mistake rather than a learner's failure."""
         return self.exception if isinstance(self.exception, StackerError) else None
 
     @property
     def failure(self) -> BaseException | None:
-        """The first exception of its pieces so far."""
+        """The first exception of its tasks so far."""
         return next((error for future in self.futures if future.done() and (error := future.exception())), None)
 
     @property
     def is_over(self) -> bool:
-        return all(future.done() for future in self.futures) or self.failure is not None or time.time() > self.limit
+        return all(future.done() for future in self.futures) or self.failure is not None
 
 
 def _fit_recording(
@@ -72,34 +75,24 @@ def _fit_recording(
     return (work(), None) if named is None else record_reads(work, named)
 
 
-def _share_out(folds: list[int], is_iterative: bool, threads: int, alone: bool) -> list[tuple[list[int], int]]:
-    """The folds and threads of each piece. If the job is alone, the folds left over share the cores that would idle."""
+def _split_folds(folds: list[int], is_iterative: bool, threads: int, alone: bool) -> list[tuple[list[int], int]]:
+    """The folds and threads of each of a job's tasks. If it is alone, left-over folds share the idle cores."""
     if is_iterative:
         return [(folds, threads)]
-    lanes = min(threads, len(folds))
-    n_last = len(folds) % lanes if alone and len(folds) % lanes <= lanes // 2 else 0
+    n_tasks = min(threads, len(folds))
+    n_last = len(folds) % n_tasks if alone and len(folds) % n_tasks <= n_tasks // 2 else 0
     first, last = folds[: len(folds) - n_last], folds[len(folds) - n_last :]
-    pieces = [(first[lane::lanes], threads // lanes) for lane in range(lanes)]
-    return pieces + [([fold], threads // n_last) for fold in last]
-
-
-def _as_it_was(data: CompetitionData, spec: Spec, record: Record) -> CompetitionData | None:
-    """The problem without the columns that came after a record; `None` if one that it used has changed."""
-    if not record.columns.items() <= data.columns.items():
-        return None
-    if not (added := spec.columns(data).keys() - record.columns.keys()):
-        return data
-    kept = tuple(feature for feature in data.schema.features if feature.field.name not in added)
-    schema = replace(data.schema, features=kept)
-    return replace(data, train=data.train.select(schema.names), test=data.test.select(schema.names), schema=schema)
+    tasks = [(first[i::n_tasks], threads // n_tasks) for i in range(n_tasks)]
+    return tasks + [([fold], threads // n_last) for fold in last]
 
 
 @dataclass(eq=False)
 class Session:
-    """One problem, its store and the workers granted to it.
+    """Trains candidates for one competition on the workers granted to it, and stores them.
 
     changed : called after each change to the store
     claims_names : jobs are named `stem_N`, and one whose name was taken meanwhile gets the next free number
+    clock : what jobs' limits are read from
     """
 
     data: CompetitionData
@@ -109,11 +102,12 @@ class Session:
     device: str = "cpu"
     changed: Callable[[], None] = lambda: None
     claims_names: bool = False
+    clock: Clock = field(default_factory=Clock)
     _has_room: bool = field(default=False, init=False)
 
     @property
     def cores(self) -> int:
-        """For work in this process. The workers may be a whole cluster."""
+        """The cores for work in this process. The workers may be a whole cluster."""
         return safe_threads(cores_for(self.workers.size))
 
     @cached_property
@@ -127,7 +121,7 @@ class Session:
         return {"versions": versions(), "recipe": self.store.keep_recipe(text)}
 
     def spec(self, model: Any, features: Any = (), refit: float | None = None) -> Spec:
-        """Time folds are refitted by default, since no fold's model has seen the latest rows."""
+        """What to train. Time folds are refitted by default, since no fold's model has seen the latest rows."""
         return Spec.of(model, features, self.seed, self.data.splits.needs_refit if refit is None else refit)
 
     def is_current(self, record: Record) -> bool:
@@ -155,10 +149,12 @@ class Session:
     def _put(self, name: str, outcome: Outcome) -> Record:
         record = replace(outcome.record, created=time.time(), **self.provenance)
         if record.reads:
-            record = replace(record, key=key_with(record.key, record.reads), cwd=working_folders(self.store.workspace))
+            key = keys.key_with_reads(record.key, record.reads)
+            record = replace(record, key=key, cwd=working_folders(self.store.workspace))
         return self.store.put(replace(outcome, record=record), name)
 
     def point(self, name: str, record: Record) -> Record:
+        """Give a stored record a name. A fit that failed or was cut short does not take a good candidate's."""
         if (given := self.store.name_result(name, record, self.is_current)) != name:
             fate = "failed" if record.error else "was cut short"
             log.warning("%r is still the earlier fit, since the new one %s. That is listed as %r.", name, fate, given)
@@ -205,13 +201,17 @@ class Session:
         return job
 
     def _submit(self, job: Job, context: Context, alone: bool) -> None:
-        if not self._has_room and isinstance(self.workers, JobQueue):
+        """Hand a job's folds to the workers. `alone` says that no other job is waiting for cores."""
+        job.began = self.clock.now()
+        if not self._has_room and self.workers.is_local:
             check_memory(self.data, min(self.workers.size, len(self.data.splits.pairs)))
+            if self.data.is_large:
+                self.data.adopt(self.workers.share(self.data))
             self._has_room = True
         check_disk(self.data, self.store)
         folds = [*range(len(self.data.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
         named = self._files_named(job.name, job.spec) if job.name else None
-        for some, threads in _share_out(folds, job.spec.model.is_iterative, context.threads, alone):
+        for some, threads in _split_folds(folds, job.spec.model.is_iterative, context.threads, alone):
             arguments = job.spec, some, replace(context, threads=threads, device=self.device), named
             job.futures.append(self.workers.submit(_fit_recording, self.data, *arguments, threads=threads))
 
@@ -230,52 +230,55 @@ class Session:
         return done
 
     def _over(self, jobs: Sequence[Job]) -> list[Job]:
+        """Wait until some of the jobs are done or past their limit, and return those."""
         while jobs:
             running = [future for job in jobs for future in job.futures if not future.done()]
-            if done := [job for job in jobs if job.is_over]:
+            if done := [job for job in jobs if job.is_over or self.clock.now() > job.limit]:
                 return done
-            wait(running, min(1, *(job.limit - time.time() for job in jobs)), FIRST_COMPLETED)
+            self.clock.wait(running, min(1, *(job.limit - self.clock.now() for job in jobs)))
         return []
 
     def stop(self, jobs: Sequence[Job]) -> None:
-        """The last first, so that what waits does not start in the place of what is stopped."""
+        """Cancel the jobs, newest first, so that a queued job cannot take a freed core."""
         for job in reversed(jobs):
             for future in reversed(job.futures):
                 self.workers.stop(future)
 
     def _collect(self, job: Job) -> None:
+        """Store and name the outcome of a job that is over, be it a failure."""
         if not job.futures:
             return
-        record = replace(job.record, seconds=time.time() - job.began)
+        record = replace(job.record, seconds=self.clock.now() - job.began)
         try:
             outcome = self._outcome(job, record)
         except (Exception, SystemExit) as error:
             job.exception, cause = error, describe(error)
-            outcome = Outcome(replace(record, key=fingerprint(record.key, cause), error=cause))
+            outcome = Outcome(replace(record, key=keys.failure_key(record.key, cause), error=cause))
             log.warning("%s failed. %s", job.name or record.family, cause.splitlines()[0])
         job.futures = []
         job.record = self._put(job.name, outcome) if job.name else outcome.record
         self._name(job)
 
     def _outcome(self, job: Job, record: Record) -> Outcome:
+        """Join the results of a job's tasks. If one failed or still runs, stop them all and raise."""
         if not all(future.done() for future in job.futures) or job.failure:
             failure = job.failure or TimeoutError("it was still running when its time was up")
             self.stop([job])
             raise failure
-        pieces = [future.result()[0] for future in job.futures]
+        results = [future.result()[0] for future in job.futures]
         reads = inputs_of(filter(None, (future.result()[1] for future in job.futures)))
         # What learns from a stored teacher rests on the teacher's files too.
         inherited = [getattr(getattr(layer, "teacher", None), "reads", {}) for layer in job.spec.layers]
         record = replace(record, reads=merge_reads([reads, *inherited]))
-        seconds = [result.seconds for result in pieces]
+        seconds = [result.seconds for result in results]
         record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
         if job.name is None:
             metric, target = self.data.metric, self.data.target.take(self.data.splits.pairs[0][1])
-            valid = metric.from_space(np.asarray(pieces[0].valid[0]))
+            valid = metric.from_space(np.asarray(results[0].valid[0]))
             return Outcome(replace(record, score=metric.score(target, valid, metric.fit_decision(target, valid))))
-        if any(result.fit.cut_short for result in pieces):
-            record = replace(record, key=fingerprint(record.key, "cut short", job.began), cut_short=True)
-        return replace(join_folds(self.data, job.spec, record, pieces), spec=job.packed)
+        if any(result.fit.cut_short for result in results):
+            record = replace(record, key=keys.cut_short_key(record.key, job.began), cut_short=True)
+        return replace(join_folds(self.data, job.spec, record, results), spec=job.packed)
 
     def train(self, spec: Spec, name: str) -> Record:
         """Train one candidate on all workers. A learner's failure is recorded; a user's mistake is raised too."""
@@ -285,47 +288,34 @@ class Session:
         """As `train`, for candidates by name. Each starts as soon as the one before leaves a core free."""
         jobs: list[Job] = []
         try:
-            for place, (name, spec) in enumerate(specs.items(), 1):
-                jobs.append(self._start(spec, name, Context(threads=self.workers.size), None, place == len(specs)))
+            for number, (name, spec) in enumerate(specs.items(), 1):
+                jobs.append(self._start(spec, name, Context(threads=self.workers.size), None, number == len(specs)))
             for job in jobs:
-                self._finish(job, jobs)
+                while job.futures:
+                    # The others are stored as they end, so that an interruption loses none of them.
+                    self.wait([other for other in jobs if other.futures])
+                if job.mistake:
+                    raise job.mistake
         finally:
             self.stop(jobs)
         return jobs
 
-    def _finish(self, job: Job, jobs: list[Job]) -> None:
-        """The others are stored as they end, so that an interruption loses none of them."""
-        while job.futures:
-            self.wait([other for other in jobs if other.futures])
-        if job.mistake:
-            raise job.mistake from None
-
     def restore(self, key: str) -> None:
         """Train again the pruned models that a candidate needs. This unpickles what they were trained from."""
         for pruned in filter(self.store.is_pruned, reversed(self.store.under([key]))):
-            name, record, packed = self.store.name_of(pruned), self.store.finished(pruned), self.store.spec(pruned)
-            with made_with(record.versions if record else {}, repr(name)):
-                spec: Any = packed and unpack(packed)
-            data = _as_it_was(self.data, spec, record) if record and spec else None
-            if not record or not data or Staleness(self.store).of_files(record.reads, record.cwd):
-                raise StackerError(
-                    f"The models of {name!r} were pruned, and its data has changed since. Make it again."
-                )
+            name = self.store.name_of(pruned)
+            data, spec, record = load_pruned(self.data, self.store, pruned, name)
             log.info("Training %s again, since its models were pruned.", name)
-            replace(self, data=data)._refill(Job(name, spec, record, self.workers.size, packed=packed))
+            job = Job(name, spec, record, self.workers.size, packed=self.store.spec(pruned))
+            store_restored(self.store, record, replace(self, data=data)._retrain(job), name)
 
-    def _refill(self, job: Job) -> None:
-        """The record and predictions stay as they are, since blends rest on them."""
-        record, oof = job.record, self.store.predictions(job.record.key, "oof")
+    def _retrain(self, job: Job) -> Outcome:
+        """Run a job now, for as many rounds as its record had if that was cut short."""
+        rounds = job.record.rounds if job.record.cut_short else None
         try:
-            self._submit(job, Context(threads=job.threads, rounds=record.rounds if record.cut_short else None), True)
-            again: Any = self._outcome(self._over([job])[0], record)
+            self._submit(job, Context(threads=job.threads, rounds=rounds), alone=True)
+            return self._outcome(self._over([job])[0], job.record)
         except Exception as error:
             raise StackerError(f"The pruned models of {job.name!r} could not be trained. {describe(error)}") from error
         finally:
             self.stop([job])
-        if not np.allclose(again.oof, oof, rtol=0, atol=1e-3 * float(np.nanstd(oof)), equal_nan=True):
-            log.warning("The new models of %s differ from those that made its stored predictions.", job.name)
-        self.store.put(
-            replace(again, record=record, oof=oof, test=self.store.predictions(record.key, "test")), job.name
-        )

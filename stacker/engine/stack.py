@@ -15,8 +15,9 @@ from stacker.store import Store
 
 @dataclass(frozen=True)
 class Stack:
-    """`nodes` are in working order, members first. Members without weight are `None` in `members`, and not loaded.
+    """A candidate's fitted models and blends, by key.
 
+    `nodes` has each blend after its members. Members without weight are `None` in `members`, and not loaded.
     `origins` has the library versions that made each node, and its name. Older exports lack it.
     """
 
@@ -29,7 +30,7 @@ class Stack:
     @classmethod
     def load(cls, store: Store, key: str, metric: Metric) -> "Stack":
         stack = cls({}, {}, metric, store.predictions(key, "test").dtype, {})
-        stack._load(store, key, {label.key: name for name, label in reversed(store.labels().items())})
+        stack._load(store, key, {alias.key: name for name, alias in reversed(store.labels().items())})
         return stack
 
     def _load(self, store: Store, key: str, names: dict[str, str]) -> None:
@@ -55,7 +56,7 @@ class Stack:
         self.nodes[key] = node
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        """`(n_rows, n_outputs)` in the target's units."""
+        """Predict new rows: `(n_rows, n_outputs)` in the target's units."""
         done: dict[str, np.ndarray] = {}
         tables: dict[str, Table] = {}
         for key, node in self.nodes.items():

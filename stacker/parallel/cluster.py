@@ -14,13 +14,14 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from stacker.core import StackerError, log, require
 from stacker.parallel.calls import JobCall
 from stacker.parallel.processes import local_workers
-from stacker.parallel.workers import WorkerLost, abandon, settle
+from stacker.parallel.shared_memory import SharedFile
+from stacker.parallel.workers import T, WorkerLost, abandon, settle
 from stacker.store.code import dumps
 from stacker.store.origins import versions
 
@@ -28,23 +29,10 @@ from stacker.store.origins import versions
 _CONNECTING, _WITHOUT_WORKERS = 10, 60
 
 
-@dataclass(frozen=True)
-class _Lacking:
-    """The answer of a worker that does not hold the data yet."""
-
-    address: str
-
-
-@dataclass(frozen=True)
-class _Answer:
-    """A job's result, and what its worker has to tell the user."""
-
-    value: Any
-    warnings: list[str]
-
-
 class ClusterWorkers:
-    """`client` is a `distributed.Client` or a scheduler's address. Dask runs a lost worker's jobs again elsewhere."""
+    """Runs jobs on a Dask cluster, given a client or a scheduler's address. A lost worker's jobs run elsewhere."""
+
+    is_local = False
 
     def __init__(self, client: Any) -> None:
         self.client = client = _connect(client)
@@ -58,7 +46,7 @@ class ClusterWorkers:
         self.size = sum(client.nthreads().values())
 
     def _check(self, addresses: list[str] | None) -> None:
-        """Keys name this process's versions, so the workers must have the same."""
+        """Refuse workers whose versions differ from this process's, which the cache keys name."""
         answers = self.client.run(_versions, workers=addresses, on_error="return")
         for address, theirs in answers.items():
             if isinstance(theirs, Exception):
@@ -73,36 +61,40 @@ class ClusterWorkers:
     def has_gpu(self) -> bool:
         return all(self.client.run(_has_gpu).values())
 
+    def share(self, shared: T) -> T:
+        return shared
+
     def warm(self, *modules: str) -> None:
         self.client.run(_warm, modules, on_error="ignore")
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
         future, call = Future[Any](), JobCall.of(function, *arguments, threads=threads)
-        request = self._tokens.setdefault(shared, uuid.uuid4().hex), call
-        work = future, lambda: self._see_through(future, shared, request)
-        threading.Thread(target=settle, args=work, daemon=True).start()
+        threading.Thread(target=settle, args=(future, lambda: self._run(future, shared, call)), daemon=True).start()
         return future
 
-    def _see_through(self, future: Future[Any], shared: Any, request: tuple[str, JobCall]) -> Any:
-        where: dict[str, Any] = {}
+    def _run(self, future: Future[Any], shared: Any, call: JobCall) -> Any:
+        """Submit a call until a worker has run it, sending the data to each worker that turns out to lack it."""
+        token, where = self._tokens.setdefault(shared, uuid.uuid4().hex), dict[str, Any]()
         while True:
-            result = self._await(future, self.client.submit(_relay, *request, pure=False, **where))
-            if isinstance(result, _Answer):
-                for warning in result.warnings:
-                    log.warning("%s", warning)
-                return result.value
+            address, answer = self._await(future, self.client.submit(_relay, token, call, pure=False, **where))
+            if answer:
+                result, warnings = answer
+                for warning in warnings:
+                    log.warning("On %s, %s", address, warning)
+                return result
             began = time.time()
             # If the worker is lost meanwhile, the job goes to another, which will ask in its turn.
             with suppress(OSError), self._sending:
-                self._send(shared, request[0], [result.address])
-            request = request[0], replace(request[1], waited=request[1].waited + time.time() - began)
-            where = {"workers": [result.address], "allow_other_workers": True}
+                self._send(shared, token, [address])
+            call = replace(call, waited=call.waited + time.time() - began)
+            where = {"workers": [address], "allow_other_workers": True}
 
     def _await(self, future: Future[Any], remote: Any) -> Any:
+        """Wait for a Dask future, unless the job is stopped or the cluster loses all its workers."""
         from distributed import KilledWorker
 
         future.add_done_callback(lambda _: remote.release())
-        staffed = time.monotonic()
+        had_workers = time.monotonic()
         while not future.done():
             try:
                 return remote.result(timeout=1)
@@ -110,12 +102,13 @@ class ClusterWorkers:
                 raise WorkerLost("Several Dask workers were lost while they ran it. Check their memory.") from None
             except TimeoutError:
                 if self.client.nthreads():
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > _WITHOUT_WORKERS:
+                    had_workers = time.monotonic()
+                elif time.monotonic() - had_workers > _WITHOUT_WORKERS:
                     raise WorkerLost("The Dask cluster has lost all its workers. Start some again.") from None
         raise CancelledError
 
     def _send(self, shared: Any, token: str, worker: list[str]) -> None:
+        """Send the data to a worker that lacks it, with how far that worker's clock is ahead."""
         if all(self.client.run(_holds, token, workers=worker).values()):
             return
         self._check(worker)
@@ -142,17 +135,17 @@ def _connect(client: Any) -> Any:
         ) from None
 
 
-# The rest runs on the Dask workers. Each holds the data of the last few problems, with how far its clock is ahead.
-_HELD: deque[tuple[str, Any, float]] = deque(maxlen=3)
+# The rest runs on the Dask workers. Each holds the data of the last few competitions, with how far its clock is ahead.
+_RECEIVED: deque[tuple[str, SharedFile, float]] = deque(maxlen=3)
 
 
 def _versions() -> dict[str, str]:
-    """Dask reads a function's signature, which a cached one lacks."""
+    """`versions`, wrapped: Dask reads a function's signature, which a cached one lacks."""
     return versions()
 
 
 async def _has_gpu(dask_worker: Any) -> bool:
-    """In a thread, since a probe would block the worker's heartbeat."""
+    """Probe in a thread, since a probe would block the worker's heartbeat."""
     return await asyncio.to_thread(local_workers(dask_worker.state.nthreads).has_gpu)
 
 
@@ -165,24 +158,27 @@ def _warm(modules: tuple[str, ...], dask_worker: Any) -> None:
 
 
 def _holds(token: str) -> bool:
-    return any(valid == token for valid, _, _ in _HELD)
+    return any(known == token for known, _, _ in _RECEIVED)
 
 
 def _receive(token: str, content: bytes, ahead: float) -> None:
-    _HELD.append((token, pickle.loads(content), ahead))
+    _RECEIVED.append((token, SharedFile(pickle.loads(content)), ahead))
 
 
-def _relay(token: str, call: JobCall) -> _Answer | _Lacking:
-    """The job ends once nobody wants its result: it was stopped, or its client is gone."""
+def _relay(token: str, call: JobCall) -> tuple[str, tuple[Any, list[str]] | None]:
+    """Run a call in a child process, and stop it if the task is cancelled or its client is gone.
+
+    Returns this worker's address, and the result with any warnings; or `None` for those if it lacks the data.
+    """
     from distributed import get_worker
 
     worker = get_worker()
-    if (valid := next((entry for entry in list(_HELD) if entry[0] == token), None)) is None:
-        return _Lacking(worker.address)
+    if (data := next((entry for entry in list(_RECEIVED) if entry[0] == token), None)) is None:
+        return worker.address, None
     task, pool = worker.state.tasks[worker.get_current_task()], local_workers(worker.state.nthreads)
-    call, warnings = replace(call, threads=min(call.threads, pool.size), clock_ahead=valid[2]), list[str]()
-    future = pool.submit_call(call, valid[1], lambda text: warnings.append(f"On {worker.address}, {text}"))
+    call, warnings = replace(call, threads=min(call.threads, pool.size), clock_ahead=data[2]), list[str]()
+    future = pool.submit_call(call, data[1], warnings.append)
     while not wait([future], 0.1).done:
         if task.state == "cancelled":
             pool.stop(future)
-    return _Answer(future.result(), warnings)
+    return worker.address, (future.result(), warnings)

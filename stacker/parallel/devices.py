@@ -1,4 +1,4 @@
-"""Probes of the GPU. They run in a worker, since a failed start spoils its process."""
+"""Probes of the GPU. They run in a worker, since a failed start can break CUDA for the whole process."""
 
 import ctypes
 import faulthandler
@@ -12,7 +12,7 @@ _TIMEOUT = 60
 
 
 def load_driver() -> Any:
-    """NVIDIA's driver library, not started, or `None`. Any process can afford this."""
+    """Load NVIDIA's driver library without starting CUDA, which is safe in any process; `None` if it is absent."""
     try:
         return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -42,7 +42,7 @@ def _probe_driver() -> None:
 
 
 def _probe_xgboost() -> None:
-    """XGBoost moves to the CPU without an error, and only its configuration shows it."""
+    """Train one round. XGBoost moves to the CPU without an error, and only its configuration shows it."""
     import numpy as np
     import xgboost
 
@@ -53,7 +53,7 @@ def _probe_xgboost() -> None:
 
 
 def _probe_torch() -> None:
-    """`torch.cuda.is_available()` is true on cards that the build has no kernels for."""
+    """Multiply on the card. `torch.cuda.is_available()` is true even where the build has no kernels for it."""
     import torch
 
     ones = torch.ones(2, 2, device="cuda")

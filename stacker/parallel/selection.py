@@ -17,6 +17,7 @@ def choose_workers(jobs: int | None = None, client: Any = None) -> Workers:
 
 
 def choose_device(device: str, workers: Workers) -> str:
+    """Resolve "auto" to "cuda" or "cpu", and refuse "cuda" where no GPU works."""
     if device not in ("auto", "cpu", "cuda"):
         raise StackerError(f"The device must be 'auto', 'cpu' or 'cuda', not {device!r}.")
     if device != "cpu" and workers.has_gpu():

@@ -16,7 +16,7 @@ Address = tuple[str, str]
 
 
 class SharedFile:
-    """On Linux the file is in memory and has no name, so not even a kill leaves it behind."""
+    """An object pickled to a file that processes map. On Linux it has no name, so no kill leaves it behind."""
 
     def __init__(self, thing: Any) -> None:
         stream, path = _open()
@@ -41,11 +41,12 @@ def _open() -> tuple[IO[bytes], str]:
 
 
 def view_of(address: Address) -> Any:
-    """Its arrays are read-only."""
+    """Load the object in a `SharedFile`. Its arrays are read-only views of the file."""
     with os.fdopen(os.open(address[0], os.O_RDONLY | getattr(os, "O_TEMPORARY", 0)), "rb") as stream:
         view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     content, spans = pickle.loads(view[int.from_bytes(view[-8:]) : -8])
     return pickle.loads(content, buffers=[view[start : start + size] for start, size in spans])
 
 
+# A worker keeps the last two, so that each is unpickled once.
 load = lru_cache(maxsize=2)(view_of)

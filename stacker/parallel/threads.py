@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
-from stacker.core import log
 from stacker.core.openmp import can_clash, needs_own_process
 from stacker.parallel.calls import JobCall, on_gpu
 from stacker.parallel.processes import local_workers
@@ -16,12 +15,12 @@ from stacker.parallel.workers import JobQueue, QueuedJob, abandon, cores_for, se
 
 
 def thread_workers(jobs: int | None = None) -> "ThreadWorkers":
-    """For this many cores; `None` or -1 for all. With one, jobs run in the caller's thread."""
+    """Workers in this process for this many cores; `None` or -1 for all. With one, jobs run in the caller's thread."""
     return ThreadWorkers(cores_for(jobs))
 
 
 class ThreadWorkers(JobQueue):
-    """A job that could spoil this process (on the GPU, or with clashing libraries) goes to a worker process."""
+    """Runs jobs in threads. One that could harm this process (GPU, clashing libraries) goes to a worker process."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return thread_workers, (self.size,)
@@ -29,9 +28,9 @@ class ThreadWorkers(JobQueue):
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
         call = JobCall.of(function, *arguments, threads=threads) if on_gpu(arguments) or can_clash() else None
 
-        def work(lane: int = 0) -> Any:
-            if call and (call.gpu_users or needs_own_process(call.pickled)):
-                return local_workers(self.size).submit_call(call, shared, log.warning).result()
+        def work(slot: int = 0) -> Any:
+            if call and (call.gpu_users or needs_own_process(call.openmp)):
+                return local_workers(self.size).submit(function, shared, *arguments, threads=threads).result()
             with limit_threads(threads):
                 return function(shared, *arguments)
 
@@ -45,7 +44,7 @@ class ThreadWorkers(JobQueue):
         return local_workers(self.size).has_gpu()
 
     def warm(self, *modules: str) -> None:
-        """Imports here would take the caller's own time."""
+        """Do nothing, since imports in this process would take the caller's own time."""
 
     def stop(self, future: Future[Any]) -> None:
         abandon(future)
@@ -57,7 +56,7 @@ _JOBS: list[Any] = []
 
 @lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> Any:
-    """Finding them is slow, so it is done again only after an import."""
+    """The loaded thread pools. Finding them is slow, so it is done again only after an import."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -65,7 +64,7 @@ def _libraries(n_modules: int) -> Any:
 
 @contextmanager
 def limit_threads(threads: int) -> Iterator[None]:
-    """OpenMP's limit is the calling thread's. That of BLAS is the process's, so the last job to end restores it."""
+    """Limit OpenMP and BLAS for a block. The BLAS limit is the whole process's, so the last job to end restores it."""
     with _LOCK:
         libraries = _libraries(len(sys.modules))
         # threadpoolctl heeds only the thread that first limited BLAS, so one thread does it for all jobs.

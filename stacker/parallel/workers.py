@@ -1,4 +1,4 @@
-"""What a session asks of the place where jobs run, and the queue that this machine's workers share."""
+"""The `Workers` protocol, the errors of a job, and the queue behind this machine's workers."""
 
 import threading
 import traceback
@@ -10,10 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from stacker.core import StackerError
 from stacker.core.resources import cpu_count
+
+T = TypeVar("T")
 
 # The folders whose frames are left out of a traceback.
 _PLUMBING = (Path(__file__).parent, Path(futures.__file__).parent)
@@ -21,13 +23,19 @@ _PLUMBING = (Path(__file__).parent, Path(futures.__file__).parent)
 
 @runtime_checkable
 class Workers(Protocol):
+    """Where jobs run. `size` is the number of cores, and `is_local` says that they are this machine's."""
+
     size: int
+    is_local: bool
 
     def submit(self, function: Callable[..., Any], shared: Any, *arguments: Any, threads: int) -> Future[Any]:
         """Run `function(shared, *arguments)` when `threads` cores are free.
 
         `shared` is large, and travels to each worker once.
         """
+
+    def share(self, shared: T) -> T:
+        """An equal object that reads its arrays from the local workers' copy; without such a copy, `shared` itself."""
 
     def warm(self, *modules: str) -> None:
         """Start the workers importing, while the caller does something else."""
@@ -62,7 +70,7 @@ def describe(error: BaseException) -> str:
 
 
 def cores_for(jobs: int | None) -> int:
-    """`None` or -1 asks for all the cores that this process may use."""
+    """The number of cores to use. `None` or -1 asks for all that this process may use."""
     if jobs is not None and (not isinstance(jobs, Integral) or (jobs < 1 and jobs != -1)):
         raise StackerError(f"jobs must be 1 or more, not {jobs!r}.")
     return int(cpu_count() if jobs is None or jobs == -1 else min(jobs, cpu_count()))
@@ -80,7 +88,7 @@ def settle(future: Future[Any], work: Callable[[], Any]) -> None:
 
 
 def abandon(future: Future[Any]) -> bool:
-    """Fail a future, and say whether it was still open."""
+    """Fail a future as stopped, and return whether it was still pending."""
     with suppress(InvalidStateError):
         future.set_exception(WorkerError("It was stopped."))
         return True
@@ -89,7 +97,7 @@ def abandon(future: Future[Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class QueuedJob:
-    """`work` takes the number of the lane that it runs in."""
+    """A job in a `JobQueue`. `work` takes the number of the slot that it runs in."""
 
     work: Callable[[int], Any]
     threads: int
@@ -97,7 +105,9 @@ class QueuedJob:
 
 
 class JobQueue:
-    """Starts tasks in order, each in the lowest free lane, with never more threads at work than `size`."""
+    """Starts jobs in order, each in the lowest free slot, with never more threads at work than `size`."""
+
+    is_local = True
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -105,31 +115,35 @@ class JobQueue:
         self._waiting: deque[QueuedJob] = deque()
         self._running: dict[int, QueuedJob] = {}
 
-    def _enqueue(self, task: QueuedJob) -> Future[Any]:
+    def share(self, shared: T) -> T:
+        return shared
+
+    def _enqueue(self, job: QueuedJob) -> Future[Any]:
         with self._lock:
-            self._waiting.append(task)
+            self._waiting.append(job)
             self._advance()
-        return task.future
+        return job.future
 
     def _advance(self) -> None:
+        """Start the waiting jobs that fit. The caller holds the lock."""
         while self._waiting:
-            task, busy = self._waiting[0], sum(task.threads for task in self._running.values())
-            if task.future.done():
+            job, busy = self._waiting[0], sum(other.threads for other in self._running.values())
+            if job.future.done():
                 self._waiting.popleft()
-            elif busy and busy + task.threads > self.size:
+            elif busy and busy + job.threads > self.size:
                 return
             else:
-                lane = min(set(range(self.size)) - set(self._running))
-                self._running[lane] = self._waiting.popleft()
-                threading.Thread(target=self._run, args=(lane, task), daemon=True).start()
+                slot = min(set(range(self.size)) - set(self._running))
+                self._running[slot] = self._waiting.popleft()
+                threading.Thread(target=self._run, args=(slot, job), daemon=True).start()
 
-    def _run(self, lane: int, task: QueuedJob) -> None:
+    def _run(self, slot: int, job: QueuedJob) -> None:
         def work() -> Any:
             try:
-                return task.work(lane)
+                return job.work(slot)
             finally:
                 with self._lock:
-                    del self._running[lane]
+                    del self._running[slot]
                     self._advance()
 
-        settle(task.future, work)
+        settle(job.future, work)

@@ -5,7 +5,7 @@ import os
 import stat
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -87,11 +87,6 @@ def merge_reads(several: Iterable[Reads]) -> Reads:
             if merged.setdefault(read, state)[0] != state[0]:
                 merged[read] = [uuid.uuid4().hex[:16], ""]
     return merged
-
-
-def key_with(key: str, reads: Mapping[str, list[str]]) -> str:
-    """The key of a result that also depends on these reads. It ends in the plain key, by which it is found."""
-    return digest_of(sorted((read, state[0]) for read, state in reads.items()))[:10] + key if reads else key
 
 
 def working_folders(workspace: Path) -> list[str]:

@@ -18,8 +18,8 @@ _STYLE = (
 )
 
 
-def write_artifacts(folder: Path, store: Store, label: Alias, record: Record, runs: dict[str, str]) -> None:
-    """`runs` holds a run's id for each candidate's key."""
+def write_artifacts(folder: Path, store: Store, alias: Alias, record: Record, runs: dict[str, str]) -> None:
+    """Write a candidate's artifacts to a folder. `runs` holds a run's id for each candidate's key."""
     if record.recipe and (recipe := store.recipe(record.recipe)):
         (folder / ("recipe.py" if "\n" in recipe else "recipe.txt")).write_text(recipe, encoding="utf-8")
     if record.importance:
@@ -32,21 +32,22 @@ def write_artifacts(folder: Path, store: Store, label: Alias, record: Record, ru
         _write_table(folder / "weights.csv", ["member", *weights["terms"]], [(name, *row) for name, row in values])
         title = "Weights" if len(weights["terms"]) == 1 else f"Weights of the term {weights['terms'][0]}"
         _write_bars(folder / "weights.html", title, member_weights(weights))
-    for submission in (store.folder / "submissions" / Path(name).name for name in label.submissions):
+    for submission in (store.folder / "submissions" / Path(name).name for name in alias.submissions):
         if submission.exists():
             shutil.copyfile(submission, folder / f"submission-{submission.name}")
 
 
 def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gains an apostrophe."""
+    """Write a CSV file. Text that a spreadsheet would run as a formula gains an apostrophe."""
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(
-            [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+            [f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value for value in row]
             for row in (header, *rows)
         )
 
 
 def _write_bars(path: Path, title: str, values: dict[str, float]) -> None:
+    """Write a bar chart as HTML."""
     low, high = min(0, *values.values()), max(0, *values.values())
     percent = 100 / (high - low or 1)
     rows = [

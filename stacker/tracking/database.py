@@ -7,14 +7,18 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.store.db.utils import _get_latest_schema_revision
+from mlflow.store import db_migrations
 
 from stacker.core import write_atomically
 from stacker.tracking.destination import Destination
 
-_expected_revision = cache(_get_latest_schema_revision)
+
+@cache
+def _expected_revision() -> str | None:
+    return ScriptDirectory(db_migrations.__path__[0]).get_current_head()
 
 
 def is_unusable(destination: Destination) -> bool:
@@ -27,9 +31,10 @@ def _has_content(path: Path) -> bool:
 
 
 def create(destination: Destination, may_set_aside: bool) -> str:
-    """Make the database unless it is there. Returns what to tell the user, or "".
+    """Make the database unless it is there, replacing an unusable one if `may_set_aside`.
 
-    MLflow's migrations survive neither a kill nor a second process, so they run in memory and under a lock.
+    Returns what to tell the user, or "". MLflow's migrations survive neither a kill nor a second process, so they run
+    in memory and under a lock.
     """
     path, warning = Path(destination.address), ""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,6 +57,7 @@ def create(destination: Destination, may_set_aside: bool) -> str:
 
 
 def _set_aside(path: Path) -> Path:
+    """Rename a database and its journals to a backup, and return its path."""
     backup = path.with_name(f"{path.name}.{time.strftime('%Y%m%d')}-{uuid.uuid4().hex[:6]}.bak")
     for ending in ("-journal", "-wal", "-shm", ""):
         if (file := Path(f"{path}{ending}")).exists():
@@ -64,7 +70,7 @@ def artifact_location(destination: Destination, store_key: str) -> str:
 
 
 def relocate(destination: Destination, experiment_id: str, old: str, new: str) -> None:
-    """MLflow stores artifact locations as absolute paths, and has no call to change them."""
+    """Rewrite an experiment's artifact paths. MLflow stores them as absolute, and has no call to change them."""
     with closing(sqlite3.connect(destination.address, timeout=20)) as database, database:
         database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (new, experiment_id))
         database.execute(

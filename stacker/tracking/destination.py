@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from stacker.core import StackerError
 from stacker.store import Store
 
 # Without these, MLflow contacts hosts that the user did not name.
@@ -24,10 +25,21 @@ _SQLITE = "sqlite:///"
 # What SQLite says of a file that is damaged or lacks a table, as opposed to one that is locked or out of reach.
 _DAMAGE = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
-_installed_version = cache(metadata.version)
+
+@cache
+def mlflow_version() -> str:
+    """The installed MLflow's version, without importing it."""
+    try:
+        return metadata.version("mlflow")
+    except metadata.PackageNotFoundError:
+        raise StackerError(
+            "MLflow is not installed, so nothing is logged, shown or exported with it. "
+            "No result is lost: after `pip install mlflow`, `stacker ui` catches up."
+        ) from None
 
 
 def without_passwords(text: str) -> str:
+    """The text without the `user:password@` of any URL in it."""
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
@@ -37,7 +49,7 @@ def _own_file(workspace: Path) -> str:
 
 @dataclass(frozen=True)
 class Destination:
-    """`address` is the absolute path of an SQLite file if `is_file`, else a tracking URI."""
+    """An MLflow database or server. `address` is the absolute path of an SQLite file if `is_file`, else a URI."""
 
     address: str
     is_file: bool
@@ -66,7 +78,7 @@ class Destination:
         """Whether it is the workspace's own database, as opposed to one that the user keeps."""
         return self.address == _own_file(store.workspace)
 
-    def birth(self) -> int | None:
+    def created(self) -> int | None:
         """When the database file was made, to tell it from another at the same path."""
         return self._query("SELECT min(creation_time) FROM experiments")
 
@@ -89,9 +101,11 @@ class Destination:
 
     def stamp(self, store: Store, entries: dict[str, Any]) -> str:
         """A digest of all that a sync of a store's `entries` depends on."""
-        content = [(name, label, record.created) for name, (label, record) in entries.items()]
-        schema = (self.revision(), _installed_version("mlflow")) if self.belongs_to(store) else None
-        return hashlib.sha256(repr((self.address, self.birth(), schema, content)).encode()).hexdigest()
+        content = [(name, alias, record.created) for name, (alias, record) in entries.items()]
+        version = mlflow_version()
+        schema = (self.revision(), version) if self.belongs_to(store) else None
+        return hashlib.sha256(repr((self.address, self.created(), schema, content)).encode()).hexdigest()
 
     def is_current(self, store: Store) -> bool:
+        """Whether the last sync wrote all that the store holds now."""
         return (store.note(NOTE) or {}).get("stamp") == self.stamp(store, store.entries())

@@ -20,18 +20,21 @@ from stacker.tracking.destination import NOTE, Destination
 from stacker.tracking.views import DESCRIPTION, FILES, KEY, View, candidate_view, experiment_tags, study_key, study_view
 
 # A run's key and name.
-Slot = tuple[str, str]
+RunKey = tuple[str, str]
 
 
 class Mirror:
-    """One store's experiment. It remembers what it wrote, and reads MLflow again only if that may be wrong."""
+    """One store's experiment. It remembers what it wrote, and reads MLflow again only if that may be wrong.
+
+    `progress` is called after each run that is written.
+    """
 
     def __init__(self, store: Store, destination: Destination, progress: Callable[[], None]) -> None:
         self.store, self.destination, self.progress = store, destination, progress
         self.client = MlflowClient(destination.uri)
         self.writer = uuid.uuid4().hex
         self.experiment = ""
-        self.runs: dict[Slot, str] = {}
+        self.runs: dict[RunKey, str] = {}
         self.shown: dict[str, View] = {}
         self.fetched: dict[str, Run] = {}
 
@@ -49,6 +52,7 @@ class Mirror:
             self.store.keep_note(NOTE, {"stamp": stamp, "writer": self.writer, "experiment": self.experiment})
 
     def _read(self) -> None:
+        """Forget what was written, and read the experiment's runs."""
         self.experiment = self._find_experiment()
         self.runs, self.shown, self.fetched = {}, {}, {}
         for run in self._search():
@@ -65,6 +69,7 @@ class Mirror:
                 return
 
     def _find_experiment(self) -> str:
+        """The id of the store's experiment, which is created, restored or relocated as needed."""
         about, key = self.store.about, self.store.key
         location = database.artifact_location(self.destination, key) if self.destination.is_file else None
         found = self.client.search_experiments(ViewType.ALL, filter_string=f"tags.`{KEY}` = '{key}'")
@@ -89,23 +94,23 @@ class Mirror:
                 trials[record.study].append(record)
         studies = {(study_key(name), f"{name} (study)"): study_view(some, about) for name, some in trials.items()}
         starts = {(record.key, name): record.created - record.seconds for name, (_, record) in entries.items()}
-        self._place({slot: view.start for slot, view in studies.items()} | starts)
+        self._place({run_key: view.start for run_key, view in studies.items()} | starts)
         by_key = {key: self.runs[key, name] for key, name in reversed([*studies, *starts])}
-        for slot, view in studies.items():
-            self._show(self.runs[slot], view, None)
-        for name, (label, record) in entries.items():
-            view = candidate_view(label, record, about, self.experiment, by_key)
-            attach = partial(write_artifacts, store=self.store, label=label, record=record, runs=by_key)
+        for run_key, view in studies.items():
+            self._show(self.runs[run_key], view, None)
+        for name, (alias, record) in entries.items():
+            view = candidate_view(alias, record, about, self.experiment, by_key)
+            attach = partial(write_artifacts, store=self.store, alias=alias, record=record, runs=by_key)
             self._show(self.runs[record.key, name], view, attach)
 
-    def _place(self, starts: dict[Slot, float]) -> None:
-        """Give each slot a run: its own, one renamed, or a new one. Other workspaces' runs are left alone."""
-        spare = {slot: run_id for slot, run_id in self.runs.items() if slot not in starts}
+    def _place(self, starts: dict[RunKey, float]) -> None:
+        """Give each key and name a run: its own, one renamed, or a new one. Other workspaces' runs are left alone."""
+        spare = {run_key: run_id for run_key, run_id in self.runs.items() if run_key not in starts}
         for (key, name), start in starts.items():
             if (key, name) in self.runs:
                 continue
-            if same := [slot for slot in spare if slot[0] == key]:
-                old = max(same, key=lambda slot: slot[1].startswith(name) or name.startswith(slot[1]))
+            if same := [run_key for run_key in spare if run_key[0] == key]:
+                old = max(same, key=lambda run_key: run_key[1].startswith(name) or name.startswith(run_key[1]))
                 run_id = spare.pop(old)
                 self._revive(run_id)
                 self.client.update_run(self.runs.pop(old), name=name)
@@ -123,26 +128,28 @@ class Mirror:
         return self.fetched.pop(run_id, None) or self.client.get_run(run_id)
 
     def _revive(self, run_id: str) -> Run:
+        """Fetch a run, and restore it if it was deleted."""
         if (run := self._fetch(run_id)).info.lifecycle_stage == "deleted":
             self.client.restore_run(run_id)
         return run
 
     def _show(self, run_id: str, view: View, attach: Callable[[Path], None] | None) -> None:
+        """Log what a run lacks of a view. `attach` writes its artifacts to a folder."""
         if self.shown.get(run_id) == view:
             return
         run = self._revive(run_id)
-        valid, unfinished = run.data, run.info.status == "RUNNING"
-        if attach and valid.tags.get(FILES) != view.tags[FILES]:
+        logged, unfinished = run.data, run.info.status == "RUNNING"
+        if attach and logged.tags.get(FILES) != view.tags[FILES]:
             with tempfile.TemporaryDirectory() as folder:
                 attach(Path(folder))
                 self.client.log_artifacts(run_id, folder)
         # Once a run has a description it is the user's to edit.
-        wanted = {name: value for name, value in view.tags.items() if name != DESCRIPTION or name not in valid.tags}
-        for name in (name for name, value in wanted.items() if value is None and name in valid.tags):
+        wanted = {name: value for name, value in view.tags.items() if name != DESCRIPTION or name not in logged.tags}
+        for name in (name for name, value in wanted.items() if value is None and name in logged.tags):
             self.client.delete_tag(run_id, name)
-        tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, valid.tags.get(name))]
-        params = [Param(name, value) for name, value in view.params.items() if name not in valid.params]
-        metrics = _changed(view.metrics, valid.metrics)
+        tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, logged.tags.get(name))]
+        params = [Param(name, value) for name, value in view.params.items() if name not in logged.params]
+        metrics = _changed(view.metrics, logged.metrics)
         if unfinished:
             metrics += [Metric("held_out_loss", loss, int(view.end * 1000), step) for step, loss in view.curve]
         if metrics or params or tags:
@@ -153,8 +160,8 @@ class Mirror:
         self.progress()
 
 
-def _changed(wanted: dict[str, float | None], valid: dict[str, float]) -> list[Metric]:
-    """MLflow cannot remove a metric, so one that no longer has a value becomes NaN."""
-    now, valid = int(time.time() * 1000), {name: value for name, value in valid.items() if not math.isnan(value)}
-    changed = {name: value for name, value in wanted.items() if value != valid.get(name)}
+def _changed(wanted: dict[str, float | None], logged: dict[str, float]) -> list[Metric]:
+    """The metrics to log. MLflow cannot remove a metric, so one that no longer has a value becomes NaN."""
+    now, logged = int(time.time() * 1000), {name: value for name, value in logged.items() if not math.isnan(value)}
+    changed = {name: value for name, value in wanted.items() if value != logged.get(name)}
     return [Metric(name, math.nan if value is None else float(value), now, 0) for name, value in changed.items()]

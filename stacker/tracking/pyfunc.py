@@ -12,7 +12,7 @@ from stacker.engine.upgrades import made_with
 
 
 class ExportedModel(PythonModel):
-    """A pickled predictor with the versions that made it, which load whatever has been upgraded since."""
+    """A pickled predictor and the versions that made it. It unpickles on first use, so a failure can name them."""
 
     def __init__(self, pickled: bytes, versions: Mapping[str, str]) -> None:
         self.pickled, self.versions = pickled, dict(versions)

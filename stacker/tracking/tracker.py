@@ -1,17 +1,30 @@
-"""Bringing MLflow up to date: at once, or in the background."""
+"""Bringing MLflow up to date: at once, or in the background.
+
+A child process does the writing. There MLflow takes no share of this process's interpreter lock, cannot deadlock its
+imports, and leaves alone the user's active run, tracking URI, autologging and environment.
+"""
 
 import atexit
+import os
 import sqlite3
+import sys
 from threading import Event, Lock, Thread
 
 from stacker.core import StackerError, log
+from stacker.parallel.child_process import ONE_THREAD, ChildProcess
+from stacker.parallel.workers import WorkerError, WorkerLost
 from stacker.store import Store
 from stacker.store.backends import FolderBackend, ReadOnlyError
-from stacker.tracking.destination import Destination, without_passwords
-from stacker.tracking.sync_process import PROCESS
+from stacker.tracking.destination import OFFLINE, Destination, without_passwords
 
 # Seconds between syncs, so that changes are batched. The pause doubles with each failure.
-_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
+_PAUSE, _MAX_PAUSE = 1.0, 30.0
+
+# One for all stores, so that MLflow is imported once.
+PROCESS = ChildProcess("stacker.tracking.writer", OFFLINE | ONE_THREAD, background=True)
+atexit.register(PROCESS.kill)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=PROCESS.reset)
 
 
 def sync(store: Store) -> None:
@@ -24,11 +37,16 @@ def _sync(store: Store, destination: Destination) -> None:
         if not store.about or destination.is_current(store):
             return
         FolderBackend(store.folder).check_writable()
-        if not (data := PROCESS.ask(store, destination)):
-            return
-    except sqlite3.DatabaseError as error:
-        data = str(error)
-    cause = without_passwords(data).splitlines()[0][:300].rstrip(".")
+        failure, warning = PROCESS.call(store.folder.resolve(), destination)
+    except WorkerLost:
+        failure, warning = "The process that writes to it ended without an answer; check that `import mlflow` works", ""
+    except (sqlite3.DatabaseError, WorkerError) as error:
+        failure, warning = str(error), ""
+    if warning:
+        log.warning("%s", warning)
+    if not failure:
+        return
+    cause = without_passwords(failure).splitlines()[0][:300].rstrip(".")
     raise StackerError(
         f"MLflow at {destination} was not updated ({cause}). Nothing is lost: the next run or `stacker ui` catches up."
     )
@@ -64,6 +82,7 @@ class Tracker:
             thread.join()
 
     def _follow(self) -> None:
+        """The background thread: sync until nothing is left, pausing between attempts."""
         failures = 0
         while self._take(retry=failures > 0):
             try:
@@ -80,7 +99,7 @@ class Tracker:
                     with self._lock:
                         self._thread = None
                     return
-            self._hurry.wait(min(_PAUSE * 2 ** min(failures, 10), _LONGEST_PAUSE))
+            self._hurry.wait(min(_PAUSE * 2 ** min(failures, 10), _MAX_PAUSE))
 
     def _take(self, retry: bool) -> bool:
         """Whether there is work. If not, the thread is marked as ended in the same step, so no change is missed."""

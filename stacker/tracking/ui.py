@@ -10,8 +10,7 @@ from typing import Any
 from stacker.core import StackerError, log
 from stacker.store import Store, Workspace
 from stacker.tracking.destination import NOTE, OFFLINE, Destination
-from stacker.tracking.sync_process import PROCESS
-from stacker.tracking.tracker import sync
+from stacker.tracking.tracker import PROCESS, sync
 from stacker.tracking.views import LEADERBOARD
 
 _LIGHT = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
@@ -41,7 +40,7 @@ def serve_ui(workspace: Workspace, port: int = 5000) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise StackerError(f"Port {port} is taken or not allowed. Choose another with --port; 0 finds one.") from error
-    PROCESS.stop()
+    PROCESS.kill()
     import uvicorn
 
     with listener, suppress(KeyboardInterrupt):
@@ -58,7 +57,7 @@ def _link(server: str, store: Store) -> str:
 
 
 def _app(destination: Destination, root: Path) -> Any:
-    """MLflow's own app, less its assistant, which runs commands and calls language models."""
+    """MLflow's own ASGI app, without its assistant, which runs commands and calls language models."""
     os.environ.update(OFFLINE | _LIGHT)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     with warnings.catch_warnings(action="ignore"):

@@ -33,6 +33,7 @@ class View:
 
 
 def experiment_tags(key: str, about: dict[str, Any]) -> dict[str, str]:
+    """An experiment's tags, with the saved view that sorts its runs as the leaderboard does."""
     columns = [f"metrics.`{name}`" for name in ("cv_score", "cv_std", "public_score", "seconds")]
     columns += [f"params.`{name}`" for name in ("kind", "family", "features")]
     view = {"orderByKey": columns[0], "orderByAsc": not about["greater_is_better"], "selectedColumns": columns}
@@ -60,17 +61,17 @@ def study_view(trials: list[Record], about: dict[str, Any]) -> View:
     )
 
 
-def candidate_view(label: Alias, record: Record, about: dict[str, Any], experiment: str, runs: dict[str, str]) -> View:
-    """`runs` holds a run's id for each candidate's and study's key."""
+def candidate_view(alias: Alias, record: Record, about: dict[str, Any], experiment: str, runs: dict[str, str]) -> View:
+    """A candidate's run. `runs` holds a run's id for each candidate's and study's key."""
     members = {name: runs[key] for name, key in record.members.items() if key in runs}
     tags = {
         "metric": about["metric"],
         "data_fingerprint": about["data"],
         "folds_fingerprint": about["folds"],
         "folds": record.folds,
-        "tags": ", ".join(label.tags),
+        "tags": ", ".join(alias.tags),
         "flags": "; ".join(record.flags),
-        "archived": label.archived and "true",
+        "archived": alias.archived and "true",
         "cut_short": record.cut_short and "true",
         "error": record.error,
         "decision": record.decision and json.dumps(record.decision),
@@ -78,7 +79,7 @@ def candidate_view(label: Alias, record: Record, about: dict[str, Any], experime
         "mlflow.source.name": "stacker",
         "mlflow.parentRunId": record.study and runs[study_key(record.study)],
         DESCRIPTION: _description(record, experiment, members),
-        FILES: hashlib.sha256(repr((record.created, label.submissions, members)).encode()).hexdigest()[:8],
+        FILES: hashlib.sha256(repr((record.created, alias.submissions, members)).encode()).hexdigest()[:8],
     }
     stride = 1 + len(record.curve) // _CURVE_POINTS
     return View(
@@ -86,7 +87,7 @@ def candidate_view(label: Alias, record: Record, about: dict[str, Any], experime
         end=record.created,
         status="FAILED" if record.error else "FINISHED",
         params=_params(record),
-        metrics=_metrics(record) | {"public_score": label.public_score},
+        metrics=_metrics(record) | {"public_score": alias.public_score},
         curve=record.curve[::-stride][::-1],
         tags={name: str(value)[:5000] if value else None for name, value in tags.items()},
     )
@@ -98,14 +99,14 @@ def _key(text: str) -> str:
 
 
 def _keys(texts: list[str]) -> list[str]:
-    """Those that would collide are numbered."""
+    """An MLflow key for each text. Those that would collide are numbered."""
     keys = [_key(text) for text in texts]
     uses = Counter(key.lower() for key in keys)
     return [key if uses[key.lower()] == 1 else f"{key}/{i + 1}" for i, key in enumerate(keys)]
 
 
 def _params(record: Record) -> dict[str, str]:
-    """The first five are in every run, so parallel coordinates and Compare work across families."""
+    """A run's parameters. The first five are in every run, so that MLflow can compare runs across families."""
     shared = {
         "kind": record.kind,
         "family": record.family,
@@ -113,8 +114,8 @@ def _params(record: Record) -> dict[str, str]:
         "n_columns": len(record.columns),
         "n_members": len(record.members),
     }
-    aliases = _SHARED_NAMES.get(record.family, {})
-    names = [f"model.{name}" if name in shared else aliases.get(name, name) for name in record.params]
+    synonyms = _SHARED_NAMES.get(record.family, {})
+    names = [f"model.{name}" if name in shared else synonyms.get(name, name) for name in record.params]
     own = dict(zip(_keys(names), record.params.values(), strict=True))
     return {name: str(value)[:5000] for name, value in (shared | own).items()}
 
@@ -141,6 +142,7 @@ def member_weights(weights: Weights) -> dict[str, float]:
 
 
 def _markdown(text: str) -> str:
+    """Escape text so that Markdown shows it literally."""
     return re.sub(r"[^a-zA-Z0-9 ]", lambda match: f"&#{ord(match[0])};", text)
 
 

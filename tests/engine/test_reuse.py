@@ -15,8 +15,10 @@ from stacker import features, models
 from stacker.core import Context, Memo
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import fit_folds
+from stacker.engine.session import Session
 from stacker.engine.spec import Spec
 from stacker.parallel.processes import LocalWorkers
+from stacker.store import Store
 from tests.samples import KINDS, cross_fit, data, with_other_targets
 
 LGB, XGB = models.LightGBM(n_estimators=8), models.XGBoost(n_estimators=4)
@@ -120,6 +122,7 @@ def test_the_parent_reads_the_workers_copy_of_a_large_table(monkeypatch):
     before, private = task.train.values.copy(), weakref.ref(task.train.values)
     monkeypatch.setattr(CompetitionData, "is_large", True)
 
+    Session(task, Store.in_memory(), workers).train(Spec.of(models.Linear()), "linear")
     total = workers.submit(lambda shared: np.nansum(shared.train.values), task, threads=1).result()
     workers.close()
 

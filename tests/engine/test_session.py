@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from stacker import Folds, StackerError, models
 from stacker.engine import capacity
-from stacker.engine.session import Session, _share_out
+from stacker.engine.session import Session, _split_folds
 from stacker.engine.spec import Spec
 from stacker.engine.stack import Stack
 from stacker.parallel.processes import LocalWorkers
@@ -46,14 +46,14 @@ def session(tmp_path):
 @pytest.mark.parametrize("threads", range(1, 10))
 def test_every_fold_is_in_one_piece_within_the_threads(threads, alone):
     for n in range(1, 12):
-        pieces = _share_out(list(range(n)), False, threads, alone)
+        pieces = _split_folds(list(range(n)), False, threads, alone)
         assert sorted(fold for folds, _ in pieces for fold in folds) == list(range(n))
         assert all(folds and own > 0 for folds, own in pieces)
         assert all(sum(own for _, own in wave) <= threads for wave in (pieces[:threads], pieces[threads:]))
 
 
 def test_the_fifth_fold_gets_both_cores():
-    assert _share_out([0, 1, 2, 3, 4], False, 2, True) == [([0, 2], 1), ([1, 3], 1), ([4], 2)]
+    assert _split_folds([0, 1, 2, 3, 4], False, 2, True) == [([0, 2], 1), ([1, 3], 1), ([4], 2)]
 
 
 @pytest.mark.parametrize("refit", [0, 0.5])
