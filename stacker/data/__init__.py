@@ -1,7 +1,8 @@
 """From files to a typed table, and from predictions back to a submission."""
 
-from stacker.data.dataset import Dataset, read_frame
+from stacker.data.dataset import Dataset
 from stacker.data.files import Files, find_files
+from stacker.data.reading import read_frame
 from stacker.data.schema import Schema
 from stacker.data.submission import write_submission
 

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
-# What stands for "no value" among numbers and dates, in lower case. Among labels these are labels.
-MISSING = pa.array(["na", "n/a", "nan", "nat", "null", "none", "<na>"])
-PLACEHOLDERS = pa.array(["?", "-", "--", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "missing"])
+# The words for a missing number or date, in lower case. Among labels they are labels. Only `NA_WORDS` get no note.
+NA_WORDS = ["na", "n/a", "nan", "nat", "null", "none", "<na>"]
+_MISSING_WORDS = [*NA_WORDS, "?", "-", "--", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "missing"]
 
 
 def from_series(series: pd.Series) -> ArrowColumn:
-    """Strings, categories of strings, booleans, int64, float64 or timestamps in UTC. Durations are seconds."""
+    """Convert to strings, categories of strings, booleans, int64, float64 or UTC timestamps. Durations are seconds."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
         labels = as_text(from_series(series.cat.categories.to_series()))
@@ -27,25 +27,25 @@ def from_series(series: pd.Series) -> ArrowColumn:
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     with suppress(pa.ArrowException, OverflowError, TypeError):
-        cells = pa.array(series, from_pandas=True)
-        kind = cells.type
+        column = pa.array(series, from_pandas=True)
+        kind = column.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-            return cells.cast(pa.timestamp("us"), safe=False)
+            return column.cast(pa.timestamp("us"), safe=False)
         if pa.types.is_duration(kind):
-            return from_series(cells.to_pandas())
+            return from_series(column.to_pandas())
         if pa.types.is_integer(kind):
-            return cells.cast(pa.int64())
+            return column.cast(pa.int64())
         if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
-            return cells.cast(pa.float64())
+            return column.cast(pa.float64())
         if pa.types.is_boolean(kind):
-            return cells
+            return column
         if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-            return cells.cast(pa.string())
+            return column.cast(pa.string())
     return pa.array(series.astype(object).map(str, na_action="ignore").to_numpy(object), pa.string(), from_pandas=True)
 
 
 def to_frame(columns: Mapping[str, ArrowColumn], n_rows: int) -> pd.DataFrame:
-    """With a RangeIndex, and NaN for missing text in every version of pandas."""
+    """Make a frame with a RangeIndex, in which missing text is NaN in every version of pandas."""
     if not columns:
         return pd.DataFrame(index=pd.RangeIndex(n_rows))
     frame = pa.table(dict(columns)).to_pandas()
@@ -54,60 +54,69 @@ def to_frame(columns: Mapping[str, ArrowColumn], n_rows: int) -> pd.DataFrame:
     return frame
 
 
-def to_floats(cells: ArrowColumn) -> np.ndarray:
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+def to_floats(column: ArrowColumn) -> np.ndarray:
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def is_text(cells: ArrowColumn) -> bool:
-    return bool(pa.types.is_string(cells.type))
+def is_text(column: ArrowColumn) -> bool:
+    return bool(pa.types.is_string(column.type))
 
 
-def is_numeric(cells: ArrowColumn) -> bool:
-    return cells.type in (pa.bool_(), pa.int64(), pa.float64())
+def is_numeric(column: ArrowColumn) -> bool:
+    return column.type in (pa.bool_(), pa.int64(), pa.float64())
 
 
-def as_text(cells: ArrowColumn) -> ArrowColumn:
-    """Each cell as a file would spell it, trimmed; blank cells are null."""
-    if pa.types.is_boolean(cells.type):
-        return pc.if_else(cells, "True", "False")
-    if pa.types.is_floating(cells.type):
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
-        cells = pc.if_else(whole, cells.cast(pa.int64(), safe=False).cast(pa.string()), cells.cast(pa.string()))
-    if pa.types.is_timestamp(cells.type):
-        at_midnight = pc.all(pc.equal(pc.floor_temporal(cells, unit="day"), cells)).as_py()
-        return pc.replace_substring_regex(cells.cast(pa.string()), " .*" if at_midnight else r"\.0+$", "")
-    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), pa.scalar(None, pa.string()), text)
+def as_text(column: ArrowColumn) -> ArrowColumn:
+    """Convert to trimmed text, as a file would spell the values. Blank values become null."""
+    if pa.types.is_boolean(column.type):
+        return pc.if_else(column, "True", "False")
+    if pa.types.is_floating(column.type):
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        column = pc.if_else(whole, column.cast(pa.int64(), safe=False).cast(pa.string()), column.cast(pa.string()))
+    if pa.types.is_timestamp(column.type):
+        at_midnight = pc.all(pc.equal(pc.floor_temporal(column, unit="day"), column)).as_py()
+        return pc.replace_substring_regex(column.cast(pa.string()), " .*" if at_midnight else r"\.0+$", "")
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return null_where(pc.equal(text, ""), text)
 
 
-def without(text: ArrowColumn, *tokens: pa.Array) -> ArrowColumn:
-    """The cells that are neither null nor, in any letter case, among the tokens."""
-    text = text.drop_null()
-    return text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), pa.concat_arrays(tokens))))
+def is_missing_word(text: ArrowColumn, words: list[str] = _MISSING_WORDS) -> ArrowColumn:
+    """A mask of the values such as `NA` and `?`, in any letter case."""
+    return pc.is_in(pc.utf8_lower(text), pa.array(words))
+
+
+def drop_missing(text: ArrowColumn, words: list[str] = _MISSING_WORDS) -> ArrowColumn:
+    """Drop nulls, and words such as `NA` and `?`."""
+    return text.filter(pc.invert(is_missing_word(text, words))).drop_null()
+
+
+def unique_text(column: ArrowColumn) -> pa.Array:
+    """The distinct values as text, without null."""
+    return pc.unique(as_text(pc.unique(column))).drop_null()
 
 
 def matching(text: ArrowColumn, pattern: str) -> ArrowColumn:
-    """The cells with those that do not match the pattern set to null."""
+    """Set the values that do not match the pattern to null."""
     return pc.if_else(pc.match_substring_regex(text, pattern), text, pa.scalar(None, pa.string()))
 
 
-def null_where(mask: ArrowColumn, cells: ArrowColumn) -> ArrowColumn:
-    """The cells with those under the mask set to null."""
-    return pc.if_else(mask, pa.scalar(None, cells.type), cells)
+def null_where(mask: ArrowColumn, column: ArrowColumn) -> ArrowColumn:
+    """Set the values under the mask to null."""
+    return pc.if_else(mask, pa.scalar(None, column.type), column)
 
 
-def count(cells: ArrowColumn) -> int:
-    """How many are not null."""
-    return int(len(cells) - cells.null_count)
+def count(column: ArrowColumn) -> int:
+    """The number of values that are not null."""
+    return int(len(column) - column.null_count)
 
 
-def distinct(cells: ArrowColumn) -> tuple[pa.Array, pa.Array]:
-    """The distinct values, and each cell's position among them (null for null)."""
-    coded = pc.dictionary_encode(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
+def distinct(column: ArrowColumn) -> tuple[pa.Array, pa.Array]:
+    """The distinct values, and each row's position among them (null for null)."""
+    coded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     return coded.dictionary, coded.indices
 
 
-def by_value(cells: ArrowColumn, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+def by_value(column: ArrowColumn, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Convert each distinct value once."""
-    values, positions = distinct(cells)
+    values, positions = distinct(column)
     return convert(values).take(positions)

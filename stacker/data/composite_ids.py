@@ -1,18 +1,18 @@
 """Ids that are made of several columns, such as `1_2_2012-11-02`."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import ArrowColumn, as_text, count, matching
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, matching, to_frame
 from stacker.data.dates import looks_like_dates, parse_dates
-from stacker.data.raw_table import RawTable, listed, name_key
+from stacker.data.raw_table import RawTable, listed, name_key, read_raw_table
 
 _PROBE_ROWS = 30
 _MAX_FIELDS = 8
@@ -29,8 +29,8 @@ class IdField:
     date_format: str | None = None
     day_first: bool = False
 
-    def spell(self, cells: ArrowColumn) -> ArrowColumn:
-        text = as_text(cells)
+    def spell(self, column: ArrowColumn) -> ArrowColumn:
+        text = as_text(column)
         if self.date_format:
             text = pc.strftime(parse_dates(text, self.day_first), self.date_format)
         return pc.utf8_lpad(text, self.width, "0").fill_null("")
@@ -48,30 +48,33 @@ class CompositeId:
     def of_columns(cls, columns: Sequence[str]) -> "CompositeId":
         return cls(tuple(IdField(name, "_" if i else "") for i, name in enumerate(columns)), apart=True)
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "CompositeId":
-        return cls(tuple(IdField(**field) for field in saved["fields"]), saved["after"], saved["apart"])
-
     @property
     def columns(self) -> list[str]:
         return [field.column for field in self.fields]
 
     def join(self, raw: RawTable) -> ArrowColumn | None:
-        """Each row's id; `None` if the sheet lacks one of the columns."""
-        columns, pieces = raw.spelled_as(self.columns).columns, []
+        """Each row's id; `None` if the table lacks one of the columns."""
+        columns, texts = raw.spelled_as(self.columns).columns, []
         for field in self.fields:
             if field.column not in columns:
                 return None
             text = field.spell(columns[field.column])
             if self.apart:
                 text = pc.replace_substring(pc.replace_substring(text, "%", "%25"), "_", "%5F")
-            pieces += [field.before, text]
-        return pc.binary_join_element_wise(*pieces, self.after, "")
+            texts += [field.before, text]
+        return pc.binary_join_element_wise(*texts, self.after, "")
+
+    def merge(self, frame: pd.DataFrame, name: str) -> pd.DataFrame:
+        """Replace the id's columns by one first column `name`, if the frame has them all."""
+        if (joined := self.join(raw := read_raw_table(frame))) is None:
+            return frame
+        others = frame.drop(columns=[name, *map(raw.find, self.columns)], errors="ignore")
+        return to_frame({name: joined}, raw.n_rows).join(others)
 
     def split(self, ids: np.ndarray) -> dict[str, np.ndarray]:
-        """The columns that `apart` ids were joined from."""
-        cells = np.array([[*map(unquote, text.split("_"))] for text in ids], dtype=str)
-        return dict(zip(self.columns, cells.reshape(-1, len(self.fields)).T, strict=True))
+        """Split `apart` ids into the columns that they were joined from."""
+        values = np.array([[*map(unquote, text.split("_"))] for text in ids], dtype=str)
+        return dict(zip(self.columns, values.reshape(-1, len(self.fields)).T, strict=True))
 
 
 def find_key(test: RawTable, ids: ArrowColumn, header: str, given: Sequence[str] = ()) -> CompositeId | None:
@@ -92,7 +95,7 @@ def find_key(test: RawTable, ids: ArrowColumn, header: str, given: Sequence[str]
 
 
 def same_values(left: ArrowColumn, right: ArrowColumn) -> bool:
-    """Whether two columns of text hold the same cells, in any order."""
+    """Whether two columns of text hold the same values, in any order."""
     return len(left) == len(right) and all(pc.all(pc.is_in(a, b)).as_py() for a, b in ((left, right), (right, left)))
 
 
@@ -103,7 +106,10 @@ def _choose(
     header: str,
     given: Sequence[str],
 ) -> CompositeId:
-    """Stores 1 to 9 by items 1 to 9 make the same ids in either order, so only names or a shared order can tell."""
+    """Choose among keys that make the same set of ids, as stores 1 to 9 by items 1 to 9 do in either order.
+
+    The `given` order decides, then the order of the names in the sample's header, then test's own row order.
+    """
     for key in found.values():
         if key.columns == list(given):
             return key
@@ -121,9 +127,9 @@ def _choose(
 
 
 def _search(test: RawTable, ids: list[str]) -> Iterator[list[CompositeId]]:
-    """The keys of one field, then of two and so on, that spell one of the sorted ids for each of a few rows."""
+    """Yield the keys of one field, then of two and so on, that spell one of the sorted ids for each of a few rows."""
     rows = np.unique(np.linspace(0, test.n_rows - 1, _PROBE_ROWS).astype(np.intp))
-    options = [option for name, cells in test.columns.items() for option in _spellings(name, cells.take(rows))]
+    options = [option for name, column in test.columns.items() for option in _spellings(name, column.take(rows))]
     literals, whole = _literals([ids[row] for row in rows]), set(ids)
 
     def starts_an_id(text: str) -> bool:
@@ -138,19 +144,19 @@ def _search(test: RawTable, ids: list[str]) -> Iterator[list[CompositeId]]:
                     continue
                 if fields and all(head + literal in whole for head in heads):
                     keys.append(CompositeId(fields, literal))
-                for field, cells in options:
+                for field, values in options:
                     is_new = all(field.column != other.column for other in fields)
-                    if is_new and all(starts_an_id(a + literal + b) for a, b in zip(heads, cells, strict=True)):
-                        texts = [a + literal + b for a, b in zip(heads, cells, strict=True)]
+                    if is_new and all(starts_an_id(a + literal + b) for a, b in zip(heads, values, strict=True)):
+                        texts = [a + literal + b for a, b in zip(heads, values, strict=True)]
                         longer.append(((*fields, replace(field, before=literal)), texts))
         yield keys
         # Columns that vary tell more than constants, of which a wide table may hold hundreds.
         level = sorted(longer, key=lambda entry: -len(set(entry[1])))
 
 
-def _spellings(name: str, cells: ArrowColumn) -> Iterator[tuple[IdField, list[str]]]:
-    """Each way in which an id may hold this column, with these cells spelled so."""
-    text, fields = as_text(cells), []
+def _spellings(name: str, column: ArrowColumn) -> Iterator[tuple[IdField, list[str]]]:
+    """Each way in which an id may hold this column, with the values spelled that way."""
+    text, fields = as_text(column), []
     if text.null_count:
         return
     if count(matching(text, r"^\d{1,9}$")) == len(text):

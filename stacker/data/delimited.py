@@ -1,4 +1,4 @@
-"""Delimited text as columns of strings. CleverCSV finds the delimiter and Arrow reads the cells."""
+"""Delimited text as columns of strings. CleverCSV detects the delimiter and Arrow reads the values."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
 def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
-    """The header with its padding, the columns (empty cells are null) and the delimiter."""
+    """The header with its padding, the columns (empty values are null) and the delimiter."""
     content = _as_utf8(content, encoding, where)
     lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
     delimiter = _delimiter(lines)
@@ -31,8 +31,8 @@ def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str]
     if not any(line.strip() for line in lines[n_lines:]):
         return header, [pa.chunked_array([], pa.string()) for _ in header], delimiter
     names = [*header, *[""] * width][:width]
-    columns = _cells(body, delimiter, width, where)
-    # Arrow takes everything after a quote that never closes as the last cell.
+    columns = _read_body(body, delimiter, width, where)
+    # Arrow takes everything after a quote that never closes as the last value.
     last = "".join(filter(None, columns[-1][-1:].to_pylist()))
     if "\n" in last and not content[-1000:].rstrip().endswith(b'"'):
         raise StackerError(f"A quote opens in row {len(columns[0])} of {where} and never closes. Close or delete it.")
@@ -53,16 +53,17 @@ def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
 
 
 def _delimiter(lines: list[str]) -> str:
+    """Detect the delimiter. CleverCSV, which is slow to import, is asked only if several marks could be it."""
     filled = list(islice(filter(str.strip, lines), _HEAD_ROWS))
-    # The delimiter is in many lines, the header among them: a mark that starts below another one is inside cells.
+    # The delimiter is in many lines, the header among them: a mark that starts below another one is inside values.
     lines_with = {mark: {i for i, line in enumerate(filled) if mark in line} for mark in _DELIMITERS}
     marks = [
         mark
-        for mark, valid in lines_with.items()
-        if 3 * len(valid) >= max(len(filled), 1)
-        and not any(valid | {min(valid) - 1} <= other for other in lines_with.values())
+        for mark, found in lines_with.items()
+        if 3 * len(found) >= max(len(filled), 1)
+        and not any(found | {min(found) - 1} <= other for other in lines_with.values())
     ]
-    # Cells seldom hold tabs, so one in every line settles it.
+    # Values seldom hold tabs, so one in every line settles it.
     if filled and len(lines_with["\t"]) == len(filled):
         return "\t"
     if len(marks) < 2:
@@ -79,14 +80,14 @@ def _header(lines: list[str], delimiter: str, where: str) -> tuple[list[str], in
     rows: list[tuple[list[str], int]] = []
     try:
         for row in islice((row for row in reader if "".join(row).strip()), _HEAD_ROWS):
-            rows.append(([cell.strip() for cell in row], reader.line_num))
+            rows.append(([value.strip() for value in row], reader.line_num))
     except csv.Error as error:
         if not rows:
             raise StackerError(f"{where} is not a table: {error}. Save it as CSV or Parquet.") from error
     if not rows:
         raise StackerError(f"{where} is empty. It should hold a header and rows.")
     width = Counter(len(row) for row, _ in reversed(rows)).most_common(1)[0][0]
-    used = len({i for row, _ in rows if len(row) == width for i, cell in enumerate(row) if cell})
+    used = len({i for row, _ in rows if len(row) == width for i, value in enumerate(row) if value})
     for position, (row, n_lines) in enumerate(rows):
         if _is_header(row, used):
             if any(row[width:]) or (len(row) < used and position + 1 < len(rows)):
@@ -107,14 +108,14 @@ def _with_padding(header: list[str], line: str, delimiter: str) -> list[str]:
 
 
 def _is_header(row: list[str], used: int) -> bool:
-    """A title fills few cells. A header fills nearly all: an index saved with the table may lack a name."""
+    """A title fills few columns. A header fills nearly all: an index saved with the table may lack a name."""
     if row[0].startswith(("# ", "sep=")) and len(row) != used:
         return False
     named = sum(map(bool, row)) + (not row[0])
     return named >= used or (named > 2 and 2 * named > used)
 
 
-def _cells(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[pa.ChunkedArray]:
+def _read_body(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[pa.ChunkedArray]:
     ragged: list[Any] = []
 
     def on_ragged_row(row: Any) -> str:

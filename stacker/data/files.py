@@ -8,14 +8,40 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 from stacker.core import StackerError
 from stacker.data import limits
+
+_PACKED = r"(\.(gz|bz2|xz|zip))?"
+_USUAL = re.compile(rf"([^.~].*?)(\.(csv|tsv|txt|parquet|pq){_PACKED}|\.zip)", re.IGNORECASE)
+# Used only where no file of the usual formats fits.
+_OTHER = re.compile(rf"([^.~].*?)(\.(feather|arrow|ftr|jsonl|ndjson|json){_PACKED}|\.(gz|bz2|xz))", re.IGNORECASE)
+_REMEDIES = {
+    r"7z|rar|tar|tgz|tar\.(gz|bz2|xz)|zst": "Unpack it first",
+    r"xlsx?|xls[mb]|ods": "Save it as CSV, in the spreadsheet program or with pandas.read_excel(...).to_csv(...)",
+    r"pkl|pickle|joblib|np[yz]|h5|hdf5?|orc|avro|xml|arff|sas7bdat|dta|sav|rds|rdata|mat|db|sqlite3?": (
+        "Load it in Python and pass the frame, or save it as CSV or Parquet"
+    ),
+}
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+_ROLES = {"train": r"(.*[\W_])?train(ing)?([\W_].*)?", "test": r"(.*[\W_])?test(ing)?([\W_].*)?"}
+_LABELS = re.compile(r"(.*[\W_])?(train(ing)?|test)?(y|labels?|targets?|outcomes?|answers?|solutions?)([\W_].*)?")
+_ANSWERS = r"(sub|submit|solutions?|outputs?|predictions?|answers?|results?|entry)"
+_SAMPLES = (
+    r".*sample[\W_]?submission.*",
+    r".*submission[\W_]?(format|example|template|sample).*|.*(example|template)[\W_]?submission.*",
+    rf"(.*[\W_])?(sample|example)[\W_]?{_ANSWERS}([\W_].*)?|{_ANSWERS}[\W_]?(sample|example|template|format)",
+    r".*submission.*",
+)
+# Earlier outputs and their copies, whose columns need not suit this run.
+_OUTPUT = re.compile(r"submission(?!.*(format|example|template|sample))(.*(\d|bak|backup|old|copy|prev|orig).*)?")
 
 
 @dataclass(frozen=True)
@@ -36,6 +62,35 @@ class File:
     def name(self) -> str:
         return PurePosixPath(self.member).name if self.member else self.path.name
 
+    @property
+    def format(self) -> str:
+        """The suffix in lower case, without that of the compression."""
+        return PurePosixPath(re.sub(rf"{_PACKED}$", "", self.name.lower())).suffix
+
+    def read_bytes(self) -> bytes:
+        """The decompressed content. Reading stops at the memory limit, so a zip bomb is never unpacked whole."""
+        _check_format(self)
+        free = limits.free_memory()
+        try:
+            with self.path.open("rb") as raw, self._decompress(raw) as stream:
+                content = stream.read(free // limits.COPIES + 1)
+        except FileNotFoundError as error:
+            raise StackerError(f"{self} does not exist. Check the path.") from error
+        except _READ_ERRORS as error:
+            raise StackerError(f"Cannot read {self}: {error}. Check that it is a whole table file.") from error
+        limits.check_memory(len(content), f"Reading {self}", free)
+        return content
+
+    def _decompress(self, stream: IO[bytes]) -> IO[bytes]:
+        stream = zipfile.Path(stream, self.member).open("rb") if self.member else stream
+        if (suffix := Path(self.name).suffix.lower()) != ".zip":
+            return _DECOMPRESSORS[suffix](stream) if suffix in _DECOMPRESSORS else stream
+        archive = zipfile.ZipFile(stream)
+        usual, other = ([n for n in archive.namelist() if form.fullmatch(Path(n).name)] for form in (_USUAL, _OTHER))
+        if len(members := usual or other) != 1:
+            raise StackerError(f"{self} holds {len(members)} tables, not one. Unzip it and name the file to read.")
+        return archive.open(members[0])
+
 
 @dataclass(frozen=True)
 class Files:
@@ -47,56 +102,41 @@ class Files:
     sample: File | None
 
 
-_PACKED = r"(\.(gz|bz2|xz|zip))?"
-_USUAL = re.compile(rf"([^.~].*?)(\.(csv|tsv|txt|parquet|pq){_PACKED}|\.zip)", re.IGNORECASE)
-# Used only where no file of the usual formats fits.
-_OTHER = re.compile(rf"([^.~].*?)(\.(feather|arrow|ftr|jsonl|ndjson|json){_PACKED}|\.(gz|bz2|xz))", re.IGNORECASE)
-_REMEDIES = {
-    r"7z|rar|tar|tgz|tar\.(gz|bz2|xz)|zst": "Unpack it first",
-    r"xlsx?|xls[mb]|ods": "Save it as CSV, in the spreadsheet program or with pandas.read_excel(...).to_csv(...)",
-    r"pkl|pickle|joblib|np[yz]|h5|hdf5?|orc|avro|xml|arff|sas7bdat|dta|sav|rds|rdata|mat|db|sqlite3?": (
-        "Load it in Python and pass the frame, or save it as CSV or Parquet"
-    ),
-}
-_UNPACK: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
-
-_ROLES = {"train": r"(.*[\W_])?train(ing)?([\W_].*)?", "test": r"(.*[\W_])?test(ing)?([\W_].*)?"}
-_LABELS = re.compile(r"(.*[\W_])?(train(ing)?|test)?(y|labels?|targets?|outcomes?|answers?|solutions?)([\W_].*)?")
-_ANSWERS = r"(sub|submit|solutions?|outputs?|predictions?|answers?|results?|entry)"
-_SAMPLES = (
-    r".*sample[\W_]?submission.*",
-    r".*submission[\W_]?(format|example|template|sample).*|.*(example|template)[\W_]?submission.*",
-    rf"(.*[\W_])?(sample|example)[\W_]?{_ANSWERS}([\W_].*)?|{_ANSWERS}[\W_]?(sample|example|template|format)",
-    r".*submission.*",
-)
-# Earlier outputs and their copies, whose columns need not suit this run.
-_OUTPUT = re.compile(r"submission(?!.*(format|example|template|sample))(.*(\d|bak|backup|old|copy|prev|orig).*)?")
-
-
 def find_files(folder: str | os.PathLike[str]) -> Files:
-    """The train, test and sample submission files in a folder, or in a zip as Kaggle serves it."""
+    """Find the train, test and sample submission files of a competition.
+
+    Parameters
+    ----------
+    folder : path
+        A folder, a zip as Kaggle serves it, or a folder with one such inside it. It holds `train*`, `test*` and
+        optionally a sample such as `sample_submission.csv`. Earlier outputs such as `submission.csv` are ignored.
+
+    Returns
+    -------
+    Files
+        The competition's `name`, and its `train`, `test` and `sample` (or `None`) to pass to `Dataset.read`.
+    """
     path = Path(folder).expanduser()
     if not path.exists():
         raise StackerError(f"{path} does not exist. Give the folder or zip that holds train.csv and test.csv.")
     files = _list(path)
-    named = [file for file in files if _fits(file, "train") or _fits(file, "test")]
+    named = [file for file in files if _is_named(file, "train") or _is_named(file, "test")]
     is_one_zip = len(named) == 1 and named[0].name.lower().endswith(".zip")
-    if path.is_dir() and (is_one_zip or not any(_fits(file, "train") for file in named)):
+    if path.is_dir() and (is_one_zip or not any(_is_named(file, "train") for file in named)):
         files = _list_inside(path) or files
     tables = [file for file in files if _stem(file) and not _OUTPUT.fullmatch(_stem(file))]
     train, test = (_choose_role(tables, role) for role in _ROLES)
     if train is None or test is None or train == test:
         role = "test" if train else "train"
-        for file in sorted(files, key=lambda file: not _fits(file, role)):
-            if _fits(file, role) or not tables:
-                check_format(file)
+        for file in sorted(files, key=lambda file: not _is_named(file, role)):
+            if _is_named(file, role) or not tables:
+                _check_format(file)
         found = f"Its tables are {', '.join(file.name for file in tables[:12])}" if tables else "It holds no tables"
         raise StackerError(f"{path} has no {role} file. {found}. Name the file {role}.csv or {role}.parquet.")
     sample = _choose([file for file in tables if file not in (train, test)], "sample_submission", *_SAMPLES)
     for file in files if sample is None else ():
         if any(re.fullmatch(pattern, file.name.lower().partition(".")[0]) for pattern in _SAMPLES[:-1]):
-            check_format(file)
+            _check_format(file)
     return Files(path.resolve().name if path.is_dir() else path.stem, train, test, sample)
 
 
@@ -107,54 +147,14 @@ def label_files(train: File) -> list[File]:
     return [file for file in named if not re.search(r"test|sample|example|submission", _stem(file))]
 
 
-def check_format(file: File) -> None:
-    """Refuse a format that is known and that we cannot read."""
+def _check_format(file: File) -> None:
+    """Refuse a known format that cannot be read, and say how to convert it."""
     if remedy := _remedy(file.name):
         raise StackerError(f"Cannot read {file}, since that format is not supported. {remedy}.")
 
 
-def format_of(file: File) -> str:
-    """The file's suffix in lower case, without that of its compression."""
-    return PurePosixPath(re.sub(rf"{_PACKED}$", "", file.name.lower())).suffix
-
-
-def read_bytes(file: File) -> bytes:
-    """The file's content, decompressed."""
-    check_format(file)
-    chunks: list[bytes] = []
-    free = limits.free_memory()
-    try:
-        with file.path.open("rb") as raw, _unpacked(file, raw) as stream:
-            while chunk := stream.read(1 << 24):
-                chunks.append(chunk)
-                limits.check_memory(sum(map(len, chunks)), f"Reading {file}", free)
-    except FileNotFoundError as error:
-        raise StackerError(f"{file} does not exist. Check the path.") from error
-    except _DAMAGE as error:
-        raise StackerError(f"Cannot read {file}: {error}. Check that it is a whole, readable table file.") from error
-    return b"".join(chunks)
-
-
-def _unpacked(file: File, stream: Any) -> Any:
-    if file.member:
-        stream = zipfile.Path(stream, file.member).open("rb")
-    suffix = Path(file.name).suffix.lower()
-    if suffix == ".zip":
-        archive = zipfile.ZipFile(stream)
-        if len(members := _tables(archive.namelist())) != 1:
-            raise StackerError(f"{file} holds {len(members)} tables, not one. Unzip it and name the file to read.")
-        return archive.open(members[0])
-    return _UNPACK[suffix](stream) if suffix in _UNPACK else stream
-
-
 def _remedy(name: str) -> str | None:
     return next((fix for end, fix in _REMEDIES.items() if re.fullmatch(rf"[^.~].*\.({end})", name.lower())), None)
-
-
-def _tables(names: Sequence[str]) -> list[str]:
-    """The names in the usual formats, or else those in the others."""
-    usual, other = (sorted(n for n in names if form.fullmatch(PurePosixPath(n).name)) for form in (_USUAL, _OTHER))
-    return usual or other
 
 
 def _list(path: Path) -> list[File]:
@@ -168,8 +168,8 @@ def _list(path: Path) -> list[File]:
         else:
             with zipfile.ZipFile(path) as archive:
                 files = [File(path, name) for name in sorted(archive.namelist()) if not name.endswith("/")]
-    except _DAMAGE as error:
-        check_format(File(path))
+    except _READ_ERRORS as error:
+        _check_format(File(path))
         raise StackerError(
             f"Cannot list {path}: {error}. Give the folder or zip that holds train.csv and test.csv."
         ) from error
@@ -180,7 +180,7 @@ def _list_inside(folder: Path) -> list[File]:
     """The files of the only subfolder or zip that has a train file."""
     places = [entry for entry in sorted(folder.glob("[!._]*")) if entry.is_dir() or entry.suffix.lower() == ".zip"]
     listings = {place: _list(place) for place in places if os.access(place, os.R_OK)}
-    found = {place: files for place, files in listings.items() if any(_fits(file, "train") for file in files)}
+    found = {place: files for place, files in listings.items() if any(_is_named(file, "train") for file in files)}
     if len(found) > 1:
         raise StackerError(f"{folder} holds several competitions: {', '.join(map(str, found))}. Give one of them.")
     return next(iter(found.values()), [])
@@ -192,7 +192,7 @@ def _stem(file: File) -> str:
     return match[1].lower() if match and not _remedy(file.name) else ""
 
 
-def _fits(file: File, role: str) -> bool:
+def _is_named(file: File, role: str) -> bool:
     return bool(re.fullmatch(_ROLES[role], file.name.lower()))
 
 
@@ -202,7 +202,7 @@ def _choose_role(files: list[File], role: str) -> File | None:
 
 
 def _choose(files: list[File], role: str, *patterns: str) -> File | None:
-    """The file that fits the first pattern that any does. One beside its own archive or folder is preferred."""
+    """The one file that matches the earliest pattern. It is preferred to its own archive and to deeper files."""
     for form, pattern in product((_USUAL, _OTHER), patterns):
         found = [file for file in files if form.fullmatch(file.name) and re.fullmatch(pattern, _stem(file))]
         found = [file for file in found if not any(file.name.startswith(f"{other.name}.") for other in found)]

@@ -1,4 +1,4 @@
-"""Which columns are the id, and each row's id."""
+"""Finding the id columns, and reading each row's id."""
 
 import re
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ def are_row_numbers(ids: ArrowColumn) -> bool:
 
 
 def read_ids(raw: RawTable, name: str | None, key: CompositeId | None = None, unique: bool = True) -> np.ndarray:
-    """The ids as they were written, or as the key joins them; row numbers if the sheet lacks their columns."""
+    """The ids as they were written, or as the key joins them; row numbers if the table lacks their columns."""
     joined = None if key is None else key.join(raw)
     if name is None or (joined is None and name not in raw.columns):
         return raw.row_numbers.astype(f"U{len(str(raw.row_numbers.max(initial=0) + 1))}")
@@ -115,15 +115,16 @@ def read_ids(raw: RawTable, name: str | None, key: CompositeId | None = None, un
 
 
 def read_train_ids(train: RawTable, name: str | None, key: CompositeId | None) -> np.ndarray:
-    """Only test's rows must differ in a key's columns. Where train's do not, they are numbered."""
+    """As `read_ids`, but with row numbers where a composite id repeats in train: it need be unique only in test."""
     if key is not None and ((joined := key.join(train)) is None or not _is_unique(joined)):
         return read_ids(train, None)
     return read_ids(train, name, key)
 
 
 def _unused(name: str, test: RawTable) -> str:
+    """The name, with primes added until no column of test has it."""
     return _unused(f"{name}'", test) if test.find(name) else name
 
 
-def _is_unique(cells: ArrowColumn) -> bool:
-    return count(pc.unique(cells)) == len(cells)
+def _is_unique(column: ArrowColumn) -> bool:
+    return count(pc.unique(column)) == len(column)

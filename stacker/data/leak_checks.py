@@ -1,4 +1,4 @@
-"""Quick looks for what makes a CV score too good: a feature that gives the target away, and repeated rows."""
+"""Quick checks for a feature that leaks the target, and for duplicate rows."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ _SAMPLE_ROWS = 2000
 
 
 def leak_notes(schema: Schema, train: pd.DataFrame, target: Target) -> list[str]:
-    """Name the columns that, when the rows are sorted by them, leave neighbours with all but the same target."""
+    """Name the columns that nearly determine the target: sorted by one, neighbouring rows have the same target."""
     rows = np.random.default_rng(0).permutation(len(train))[:_SAMPLE_ROWS]
     table = schema.encode(train.take(rows))
     values = target.values[rows, :10]
@@ -27,8 +27,8 @@ def leak_notes(schema: Schema, train: pd.DataFrame, target: Target) -> list[str]
     limit = np.where(roughness(values) >= 20, np.maximum(limit, len(target.task.classes)), 0)
     leaks = {
         column.source or column.name: None
-        for column, cells in zip(table.columns, table.values.T, strict=True)
-        if (roughness(values[np.argsort(cells, kind="stable")]) < limit).any()
+        for column, feature in zip(table.columns, table.values.T, strict=True)
+        if (roughness(values[np.argsort(feature, kind="stable")]) < limit).any()
     }
     if not leaks:
         return []

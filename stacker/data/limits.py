@@ -6,13 +6,13 @@ MAX_ROWS = 100_000_000
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 2_000
 
-# Reading holds a file as bytes, as text and as cells. Training holds a table as a frame, encoded, and as a fold.
+# Reading holds a file as bytes, as text and as columns. Training holds a table as a frame, encoded, and as a fold.
 COPIES = 3
 
 
-def check_count(count: int, most: int, what: str, where: str, fix: str) -> None:
-    if count > most:
-        raise StackerError(f"{where} has {count:,} {what}, and the limit is {most:,}. {fix}")
+def check_count(count: int, limit: int, what: str, where: str, fix: str) -> None:
+    if count > limit:
+        raise StackerError(f"{where} has {count:,} {what}, and the limit is {limit:,}. {fix}")
 
 
 def check_shape(n_rows: int, n_columns: int, where: str) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import ArrowColumn, as_text, by_value, count, from_series, matching, null_where
+from stacker.data.arrow_columns import ArrowColumn, as_text, by_value, count, from_series, is_numeric, is_text, matching
 
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -24,7 +24,7 @@ _DECORATIONS = [
 
 
 def decimal_mark(text: ArrowColumn) -> str | None:
-    """The mark that most of these cells can only be read with; `None` if none of them tells."""
+    """The decimal mark that most unambiguous values use; `None` if there are no such values."""
     text = text.filter(pc.invert(pc.match_substring_regex(text, _AMBIGUOUS)))
     points = count(matching(text, r"^\s*[-+]?(\d[\d,]*)?\.\d+([eE][-+]?\d+)?\s*$"))
     commas = count(matching(text, r"^\s*[-+]?(\d[\d.\p{Zs}]*)?,\d+([eE][-+]?\d+)?\s*$"))
@@ -32,13 +32,15 @@ def decimal_mark(text: ArrowColumn) -> str | None:
 
 
 def parse_numbers(text: ArrowColumn, decimal: str | None, where: str) -> ArrowColumn:
-    """Booleans, int64 or float64; null where a cell is no number. Durations are seconds.
+    """Parse as booleans, int64 or float64, with null for what is no number. Durations become seconds.
 
-    With no `decimal` mark the cells must tell it.
+    If the `decimal` mark is not given, it is inferred, and ambiguous numbers are refused.
     """
-    if decimal == ".":
+    if is_numeric(text):
+        return text
+    if decimal == "." and is_text(text):
         with suppress(pa.ArrowInvalid):
-            # A failing cast still visits every cell, so a few go first.
+            # A failing cast still visits every value, so a few go first.
             _cast(text[:500])
             return _cast(text)
     return by_value(text, lambda values: _parse(as_text(values), decimal, where))
@@ -47,7 +49,7 @@ def parse_numbers(text: ArrowColumn, decimal: str | None, where: str) -> ArrowCo
 def _parse(text: pa.Array, decimal: str | None, where: str) -> pa.Array:
     if count(durations := matching(text, DURATION)):
         seconds = from_series(pd.to_timedelta(durations.to_pandas(), errors="coerce"))
-        others = _parse(null_where(pc.is_valid(durations), text), decimal, where)
+        others = _parse(pc.if_else(pc.is_null(durations), text, None), decimal, where)
         return pc.coalesce(seconds, others.cast(pa.float64(), safe=False))
     truth = pc.index_in(pc.utf8_lower(text), _BOOLEANS)
     if count(matching(text, r"[^\x00-\x7f]")):
@@ -58,7 +60,7 @@ def _parse(text: pa.Array, decimal: str | None, where: str) -> pa.Array:
     if decimal is None and count(unclear := matching(text, _AMBIGUOUS)):
         raise StackerError(
             f"{where} holds {unclear.drop_null()[0].as_py()!r}, which may be a decimal or have a thousands separator. "
-            "Save the file with commas between cells, decimal points and no thousands separators."
+            "Save the file with commas between columns, decimal points and no thousands separators."
         )
     group, mark = (r"[. ']", ",") if decimal == "," else (r"[, ']", r"\.")
     grouped = pc.match_substring_regex(text, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d*)?$")

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from stacker.core import StackerError, suggest
 from stacker.data import limits
 from stacker.data.arrow_columns import ArrowColumn, as_text, count, from_series, matching
 from stacker.data.delimited import read_delimited
-from stacker.data.files import File, format_of, read_bytes
+from stacker.data.files import File
 from stacker.data.numbers import decimal_mark
 
 
@@ -33,7 +33,14 @@ class SparseRows:
         return len(self.frame)
 
 
-Source: TypeAlias = pd.DataFrame | SparseRows | File | str | os.PathLike[str]
+class FrameLike(Protocol):
+    """A pandas, Polars or Arrow table. A protocol, since type checkers take a frame for `Any` without pandas' stubs."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+Source: TypeAlias = FrameLike | SparseRows | File | str | os.PathLike[str]
 
 _READERS: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
     **dict.fromkeys((".feather", ".arrow", ".ftr"), pd.read_feather),
@@ -47,7 +54,7 @@ class RawTable:
     """A table's columns before they are typed.
 
     label : names the source in messages
-    decimal : a file's decimal mark, where its cells tell it
+    decimal : a file's decimal mark, where its values show it
     strings : the columns that a frame or a typed file holds as text
     headers : pairs of a name and how a file writes it, where that has spaces around it
     positions : each row's position in the source, if some rows were left out
@@ -68,34 +75,41 @@ class RawTable:
         """Each row's position in the source, from 0."""
         return np.arange(self.n_rows) if self.positions is None else self.positions
 
+    @property
+    def last_column(self) -> ArrowColumn:
+        """In a sample submission, a column of predictions."""
+        return [*self.columns.values()][-1]
+
     def where(self, name: str) -> str:
         return f"Column {name!r} of {self.label}"
 
     def find(self, name: object) -> str | None:
+        """The column of this name, up to letter case and spacing."""
         return match_names([str(name)], self.columns).get(str(name))
 
     def need(self, name: object, role: str) -> str:
-        """The column that the user means by `name`."""
+        """As `find`, but a missing column is refused."""
         if (found := self.find(name)) is None:
             raise StackerError(f"There is no {role} column {name!r} in {self.label}. {suggest(name, self.columns)}")
         return found
 
     def spelled_as(self, names: Iterable[str]) -> "RawTable":
-        """With the columns that differ from these names only in case or spacing renamed to them."""
+        """Rename the columns that differ from these names only in letter case or spacing."""
         renamed = {found: name for name, found in match_names(names, self.columns).items()}
-        return replace(self, columns={renamed.get(name, name): cells for name, cells in self.columns.items()})
+        return replace(self, columns={renamed.get(name, name): column for name, column in self.columns.items()})
 
     def keep(self, names: Iterable[str]) -> "RawTable":
         return replace(self, columns={name: self.columns[name] for name in names})
 
     def filter(self, mask: np.ndarray) -> "RawTable":
         """The rows where `mask` is true."""
-        columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
+        columns = {name: column.filter(mask) for name, column in self.columns.items()}
         sparse = None if self.sparse is None else self.sparse[mask]
         return replace(self, columns=columns, n_rows=int(mask.sum()), positions=self.row_numbers[mask], sparse=sparse)
 
 
 def name_key(name: str) -> str:
+    """A column's name without letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", name.casefold())
 
 
@@ -109,24 +123,24 @@ def match_names(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]
     return found | {name: by_key[key] for name in missing if (key := name_key(name)) in by_key and uses[key] == 2}
 
 
-def listed(names: Iterable[object], most: int = 6) -> str:
+def listed(names: Iterable[object], max_shown: int = 6) -> str:
+    """Quote the first few names for a message."""
     names = list(names)
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+    more = f" and {len(names) - max_shown} more" if len(names) > max_shown else ""
+    return ", ".join(map(repr, names[:max_shown])) + more
 
 
 def rows(n: int) -> str:
     return "1 row" if n == 1 else f"{n:,} rows"
 
 
-def is_saved_index(name: str, cells: ArrowColumn) -> bool:
+def is_saved_index(name: str, column: ArrowColumn) -> bool:
     """Whether this is the unnamed column of row numbers that pandas and R write."""
-    if not name.startswith("Unnamed: "):
-        return False
-    return count(matching(as_text(cells), r"^\d+$")) == len(cells)
+    return name.startswith("Unnamed: ") and count(matching(as_text(column), r"^\d+$")) == len(column)
 
 
 def as_pandas(source: Any) -> Any:
-    """A Polars or Arrow frame or series as pandas; anything else as it is."""
+    """Convert a Polars or Arrow frame or series to pandas, and return anything else as it is."""
     if type(source).__module__.partition(".")[0] not in ("polars", "pyarrow"):
         return source
     converted = (source.collect() if hasattr(source, "collect") else source).to_pandas()
@@ -134,6 +148,7 @@ def as_pandas(source: Any) -> Any:
 
 
 def read_raw_table(source: Source, encoding: str = "utf-8", role: str = "the table") -> RawTable:
+    """Read a frame or a file. `role` names a frame in messages."""
     source = as_pandas(source)
     if isinstance(source, SparseRows):
         return replace(_from_frame(source.frame, role), sparse=source.matrix)
@@ -142,24 +157,20 @@ def read_raw_table(source: Source, encoding: str = "utf-8", role: str = "the tab
     if not isinstance(source, File | str | os.PathLike):
         raise StackerError(f"Give {role} as a pandas or Polars DataFrame or a path, not as {type(source).__name__}.")
     file = File.of(source)
-    content = read_bytes(file)
-    if content.startswith(b"PAR1") and not content[4:5].isalnum() and content[4:5] not in b",;\t\r\n":
-        return _from_frame(_read_typed(pd.read_parquet, content, file), file.name)
-    if reader := _READERS.get(format_of(file)):
-        return _from_frame(_read_typed(reader, content, file), file.name)
+    content = file.read_bytes()
+    is_parquet = re.match(rb"PAR1[^0-9A-Za-z,;\t\r\n]", content)
+    if reader := pd.read_parquet if is_parquet else _READERS.get(file.format):
+        try:
+            frame = reader(io.BytesIO(content))
+        except (pa.ArrowException, OSError, ValueError, TypeError) as error:
+            raise StackerError(f"Cannot read {file}: {error} Download or write it again.") from error
+        return _from_frame(frame, file.name)
     names, columns, delimiter = read_delimited(content, encoding, str(file))
-    raw = _sheet(file.name, [name.strip() for name in names], _without_blank_rows(columns))
+    raw = _from_columns(file.name, [name.strip() for name in names], _without_blank_rows(columns))
     raw = replace(raw, headers=tuple((name.strip(), name) for name in names if name != name.strip()))
     _refuse_totals(raw)
-    head = pa.chunked_array([chunk for cells in columns for chunk in cells[:200].chunks], pa.string())
+    head = pa.chunked_array([chunk for column in columns for chunk in column[:200].chunks], pa.string())
     return replace(raw, decimal=decimal_mark(head) or ("." if delimiter == "," else None))
-
-
-def _read_typed(reader: Callable[..., pd.DataFrame], content: bytes, file: File) -> pd.DataFrame:
-    try:
-        return reader(io.BytesIO(content))
-    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
-        raise StackerError(f"Cannot read {file}: {error} Download or write it again.") from error
 
 
 def _from_frame(frame: pd.DataFrame, label: str) -> RawTable:
@@ -167,25 +178,25 @@ def _from_frame(frame: pd.DataFrame, label: str) -> RawTable:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=named)
     names = [str(name) for name in frame.columns]
-    raw = _sheet(label, names, [from_series(series) for _, series in frame.items()])
+    raw = _from_columns(label, names, [from_series(series) for _, series in frame.items()])
     strings = frozenset(str(name) for name, series in frame.items() if pd.api.types.infer_dtype(series) == "string")
     return replace(raw, n_rows=len(frame), strings=strings)
 
 
-def _sheet(label: str, names: Sequence[str], columns: Sequence[ArrowColumn]) -> RawTable:
+def _from_columns(label: str, names: Sequence[str], columns: Sequence[ArrowColumn]) -> RawTable:
     n_rows = len(columns[0]) if columns else 0
     limits.check_shape(n_rows, len(columns), label)
     # Numbered afresh, since a table saved twice with its index has a blank name beside "Unnamed: 0".
     names = [f"Unnamed: {i}" if re.fullmatch(r"(Unnamed: [\d.]+)?", name) else name for i, name in enumerate(names)]
     named = list(zip(names, columns, strict=True))
-    named = [(name, cells) for name, cells in named if not name.startswith("Unnamed: ") or count(as_text(cells))]
+    named = [(name, column) for name, column in named if not name.startswith("Unnamed: ") or count(as_text(column))]
     if twice := [name for name, uses in Counter(name for name, _ in named).items() if uses > 1]:
         raise StackerError(f"Several columns of {label} are named {listed(twice)}. Rename or delete the extra ones.")
     return RawTable(label, dict(named), n_rows)
 
 
 def _refuse_totals(raw: RawTable) -> None:
-    """A spreadsheet's closing row of sums would pass for a row of data."""
+    """Refuse a spreadsheet's closing row of sums, which would pass for a row of data."""
     first = next(iter(raw.columns.values()), pa.array([], pa.string()))
     total = r"(?i)^\s*((grand )?totals?|sum):?\s*$"
     if count(matching(first[-1:], total)) and count(matching(first, total)) == 1:
@@ -194,10 +205,10 @@ def _refuse_totals(raw: RawTable) -> None:
 
 def _without_blank_rows(columns: list[ArrowColumn]) -> list[ArrowColumn]:
     blank = np.arange(len(columns[0]))
-    for cells in columns:
-        blank = blank[np.asarray(pc.is_null(as_text(cells.take(blank))))]
+    for column in columns:
+        blank = blank[np.asarray(pc.is_null(as_text(column.take(blank))))]
         if not len(blank):
             return columns
     kept = np.ones(len(columns[0]), dtype=bool)
     kept[blank] = False
-    return [cells.filter(kept) for cells in columns]
+    return [column.filter(kept) for column in columns]

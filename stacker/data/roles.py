@@ -1,4 +1,4 @@
-"""Which columns are the target and the weight."""
+"""Finding the target, the weights and the features among the columns."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,21 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import (
-    MISSING,
-    PLACEHOLDERS,
-    ArrowColumn,
-    as_text,
-    count,
-    from_series,
-    is_numeric,
-    to_floats,
-    without,
-)
-from stacker.data.labels import names_classes
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, drop_missing, from_series, to_floats, unique_text
+from stacker.data.labels import has_class_columns
 from stacker.data.numbers import parse_numbers
 from stacker.data.raw_table import RawTable, as_pandas, listed, match_names, name_key
 
@@ -38,7 +27,7 @@ def find_targets(
     taken: Sequence[str],
     beside: Iterable[RawTable] = (),
 ) -> list[str]:
-    """The named columns, or those that test lacks; the sample chooses among several.
+    """The target columns: those `given`, or else those that test lacks, among which the sample chooses.
 
     `taken` have other roles. `beside` are the tables near train that may hold its labels; they are read only in doubt.
     """
@@ -60,11 +49,11 @@ def find_targets(
     named = set(match_names(values, free).values())
     if chosen := [name for name in lacking if name in named]:
         return chosen
-    if asked and len(chosen := [name for name in lacking if names_classes(train.columns[name], asked)]) == 1:
+    if len(chosen := [name for name in lacking if has_class_columns(sample, train.columns[name])]) == 1:
         return chosen
     if asked and len(named) == len(values):
         return [name for name in free if name in named]
-    # A target may have gaps in train too.
+    # The target may be missing in some training rows too.
     lacking = lacking or [name for name in free if _lacks(test, name, train.columns[name], 1)]
     _refuse_labels_apart(train, beside, values)
     if len(lacking) == 1:
@@ -82,7 +71,7 @@ def find_targets(
 
 
 def _refuse_labels_apart(train: RawTable, beside: Iterable[RawTable], asked: Sequence[str]) -> None:
-    """Refuse if a table has a column that train lacks: one that is asked for, or one with a cell for each row."""
+    """Refuse if a table has a column that train lacks: one that is asked for, or one with a value for each row."""
     for raw in beside:
         new = [name for name in raw.columns if train.find(name) is None and not name.startswith("Unnamed: ")]
         if new and (raw.n_rows == train.n_rows or match_names(asked, new)):
@@ -99,7 +88,7 @@ def _may_stand_for(header: str, sample: RawTable, target: str, train: RawTable) 
         return True
     if own in ("target", "label", "y"):
         return True
-    labels, shown = (pc.unique(as_text(c)).drop_null() for c in (train.columns[target], sample.columns[header]))
+    labels, shown = unique_text(train.columns[target]), unique_text(sample.columns[header])
     if len(labels) == 2 and asked in map(name_key, labels.to_pylist()):
         return True
     if count(parse_numbers(labels, train.decimal or ".", train.label)) * 2 <= len(labels):
@@ -117,10 +106,10 @@ def read_weights(train: RawTable, weight: Any, labelled: np.ndarray) -> np.ndarr
         return None
     if not isinstance(weight, str) and np.shape(weight) not in ((train.n_rows,), (labelled.sum(),)):
         raise StackerError(f"The weights have shape {np.shape(weight)}. Give one for each of {train.n_rows:,} rows.")
-    cells = train.columns[weight] if isinstance(weight, str) else from_series(pd.Series(np.asarray(weight)))
-    if not is_numeric(cells):
-        cells = parse_numbers(as_text(cells), train.decimal, "The weight")
-    values = to_floats(cells)[labelled if len(cells) == len(labelled) else ...].copy()
+    column = train.columns[weight] if isinstance(weight, str) else from_series(pd.Series(np.asarray(weight)))
+    values = to_floats(parse_numbers(column, train.decimal, "The weight"))[
+        labelled if len(column) == len(labelled) else ...
+    ].copy()
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
         row = np.flatnonzero(labelled)[bad[0]] + 1
         raise StackerError(f"The weight of row {row} is missing, negative or no number. Make it zero or more.")
@@ -129,12 +118,23 @@ def read_weights(train: RawTable, weight: Any, labelled: np.ndarray) -> np.ndarr
     return values
 
 
+def split_features(train: RawTable, test: RawTable, taken: set[str], notes: list[str]) -> tuple[list[str], list[str]]:
+    """The columns with no other role that both tables have, and those that only train has."""
+    shared = [name for name in train.columns if name not in taken and name in test.columns]
+    train_only = [name for name in train.columns if name not in taken and name not in test.columns]
+    test_only = [name for name in test.columns if name not in taken and name not in train.columns]
+    for names, raw in ((train_only, train), (test_only, test)):
+        if names:
+            notes.append(f"Only in {raw.label}, and so not used as features: {listed(names)}.")
+    return shared, train_only
+
+
 def _lacks(test: RawTable, name: str, in_train: ArrowColumn, min_filled: int | None = None) -> bool:
     """Whether test lacks the column, or has only placeholders in one that train fills: by default, in every row."""
     if name not in test.columns:
         return True
-    cells = test.columns[name]
-    if test.n_rows < 2 or len(without(as_text(cells[:20]), MISSING, PLACEHOLDERS)):
+    column = test.columns[name]
+    if test.n_rows < 2 or len(drop_missing(as_text(column[:20]))):
         return False
-    filled = len(without(as_text(in_train), MISSING, PLACEHOLDERS)) >= (min_filled or len(in_train))
-    return filled and not len(without(as_text(cells), MISSING, PLACEHOLDERS))
+    filled = len(drop_missing(as_text(in_train))) >= (min_filled or len(in_train))
+    return filled and not len(drop_missing(as_text(column)))

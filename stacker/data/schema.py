@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from stacker.core import Column, StackerError, Table, log
 from stacker.data.arrow_columns import ArrowColumn, count, distinct, from_series, matching, to_floats, to_frame
 from stacker.data.fields import Field
-from stacker.data.raw_table import RawTable, listed, read_raw_table
+from stacker.data.raw_table import RawTable, Source, listed, read_raw_table
 from stacker.data.subfields import Subfield, date_subfields, text_subfields
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -21,7 +21,7 @@ _MICROSECONDS_A_DAY = 86_400e6
 
 @dataclass(frozen=True)
 class Feature:
-    """How one column of the frame becomes columns of the table: itself, then its parts."""
+    """How a column of the frame is encoded: itself, then its subfields, which are stored as `parts`."""
 
     field: Field
     kind: Literal["number", "date", "category", "text"] = "number"
@@ -29,31 +29,32 @@ class Feature:
     parts: tuple[Subfield, ...] = ()
 
     @classmethod
-    def learn(cls, field: Field, cells: ArrowColumn) -> "Feature":
+    def learn(cls, field: Field, column: ArrowColumn) -> "Feature":
+        """Learn a column's kind, levels and subfields from its training values."""
         if field.type == "date":
-            return cls(field, "date", parts=date_subfields(distinct(cells)[0]))
+            return cls(field, "date", parts=date_subfields(distinct(column)[0]))
         if field.type not in ("labels", "categorical"):
             return cls(field)
-        values, positions = distinct(_canonical(cells))
+        values, positions = distinct(_canonical(column))
         parts = text_subfields(values, positions)
-        if field.type == "categorical" or not _is_free_text(values, count(cells)):
+        if field.type == "categorical" or not _is_free_text(values, count(column)):
             return cls(field, "category", tuple(values.sort().to_pylist()), parts)
         # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
         repeated = np.bincount(positions.drop_null().to_numpy()) > 1
         return cls(field, "text", tuple(values.filter(repeated).sort().to_pylist()), parts)
 
-    def encode(self, cells: ArrowColumn) -> Iterator[np.ndarray]:
+    def encode(self, column: ArrowColumn) -> Iterator[np.ndarray]:
         if self.kind == "number":
-            yield to_floats(cells)
+            yield to_floats(column)
             return
         if self.kind == "date":
-            values, positions = distinct(cells)
-            yield to_floats(cells.cast(pa.int64())) / _MICROSECONDS_A_DAY
+            values, positions = distinct(column)
+            yield to_floats(column.cast(pa.int64())) / _MICROSECONDS_A_DAY
         else:
-            values, positions = distinct(_canonical(cells))
+            values, positions = distinct(_canonical(column))
             yield to_floats(pc.index_in(values, pa.array(self.levels, pa.string())).take(positions))
-        for part in self.parts:
-            yield to_floats(part.cut(values).take(positions))
+        for subfield in self.parts:
+            yield to_floats(subfield.extract(values).take(positions))
 
 
 @dataclass(frozen=True)
@@ -69,35 +70,38 @@ class Schema:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        """The columns of the table. A part's name gains a prime if a column has it already."""
+        """The columns of the table. A subfield's name gains a prime if a column has it already."""
         columns, used = [], set(self.names)
         for feature in self.features:
             source = feature.field.name
             levels = max(1, len(feature.levels)) if feature.kind in ("category", "text") else 0
             columns.append(Column(source, feature.kind, levels))
-            for part in feature.parts:
-                name = f"{source}.{part.name}"
+            for subfield in feature.parts:
+                name = f"{source}.{subfield.name}"
                 while name in used:
                     name += "'"
                 used.add(name)
-                columns.append(Column(name, "category" if part.levels else "number", len(part.levels or ()), source))
+                columns.append(
+                    Column(name, "category" if subfield.levels else "number", len(subfield.levels or ()), source)
+                )
         return tuple(columns)
 
-    def convert(self, raw: RawTable, notes: list[str]) -> dict[str, ArrowColumn]:
-        """The sheet's feature columns, typed like train's."""
+    def convert(self, raw: RawTable, notes: list[str] | None = None) -> dict[str, ArrowColumn]:
+        """Convert the feature columns to train's types. What is read as missing goes to `notes`, or else to the log."""
         raw = raw.spelled_as(self.names)
         if missing := [name for name in self.names if name not in raw.columns]:
             raise StackerError(
                 f"The feature columns {listed(missing)} are not in {raw.label}. Add them, empty if need be."
             )
-        return {feature.field.name: feature.field.convert(raw, notes) for feature in self.features}
+        warnings: list[str] = []
+        columns = {f.field.name: f.field.convert(raw, warnings if notes is None else notes) for f in self.features}
+        for warning in warnings:
+            log.warning(warning)
+        return columns
 
-    def encode(self, frame: Any) -> Table:
-        """The frame as models see it. It may be raw or already typed; columns that are no features are ignored."""
-        notes: list[str] = []
-        columns = self.convert(raw := read_raw_table(frame, role="the rows"), notes)
-        for note in notes:
-            log.warning(note)
+    def encode(self, frame: Source) -> Table:
+        """Encode rows as models see them. They may be raw or already typed; other columns than features are ignored."""
+        columns = self.convert(raw := read_raw_table(frame, role="the rows"))
         return replace(self._table(columns, to_frame(columns, raw.n_rows)), sparse=raw.sparse)
 
     def encode_typed(self, frame: pd.DataFrame) -> Table:
@@ -116,26 +120,22 @@ class Schema:
 
     @classmethod
     def from_json(cls, features: Sequence[Mapping[str, Any]]) -> "Schema":
-        def part(name: str, pattern: str | None, levels: list[str] | None, decimal: str | None = None) -> Subfield:
-            return Subfield(name, pattern, None if levels is None else tuple(levels), decimal)
+        """The inverse of `to_json`, once JSON's lists are tuples again."""
 
-        def feature(field: dict[str, Any], kind: Any, levels: list[str], parts: list[dict[str, Any]]) -> Feature:
-            typed = replace(Field(**field), categories=tuple(field["categories"]))
-            if typed.placeholders is not None:
-                typed = replace(typed, placeholders=tuple(typed.placeholders))
-            return Feature(typed, kind, tuple(levels), tuple(part(**each) for each in parts))
+        def feature(field: dict[str, Any], parts: Sequence[dict[str, Any]], **others: Any) -> Feature:
+            return Feature(Field(**field), parts=tuple(Subfield(**each) for each in parts), **others)
 
         return cls(tuple(feature(**each) for each in features))
 
 
-def _canonical(cells: ArrowColumn) -> ArrowColumn:
-    """Strings in which an accented letter or a space has one spelling, whichever system wrote it."""
-    text = cells.cast(pa.string())
+def _canonical(column: ArrowColumn) -> ArrowColumn:
+    """Normalise Unicode, so that an accented letter or a space has one spelling, whichever system wrote it."""
+    text = column.cast(pa.string())
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFKD")
 
 
 def _is_free_text(values: pa.Array, n_rows: int) -> bool:
-    """Phrases that seldom repeat, or sentences."""
+    """Whether these distinct values are sentences, or phrases that seldom repeat."""
     if len(values) < 20:
         return False
     words = pc.mean(pc.count_substring(values, " ")).as_py() + 1

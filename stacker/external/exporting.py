@@ -13,7 +13,7 @@ from stacker.store import Store
 
 
 def fold_ids(splits: Splits) -> list[np.ndarray]:
-    """For each repeat, the fold that holds each row out, or -1."""
+    """For each repeat, each row's validation fold, or -1."""
     repeats, number = [np.full(splits.n_rows, -1)], 0
     for _, valid in splits.pairs:
         if (repeats[-1][valid] >= 0).any():
@@ -23,7 +23,7 @@ def fold_ids(splits: Splits) -> list[np.ndarray]:
 
 
 def export(store: Store, dataset: Dataset, splits: Splits, keys: dict[str, str], folder: Path) -> None:
-    """`folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate."""
+    """Write `folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate."""
     task, id_name, repeats = dataset.named_task, dataset.id_name or "id", fold_ids(splits)
     folds = {f"fold_{number}" if number > 1 else "fold": ids for number, ids in enumerate(repeats, 1)}
     write_submission(pd.DataFrame({id_name: dataset.train_ids} | folds), folder / "folds.csv")
@@ -34,9 +34,9 @@ def export(store: Store, dataset: Dataset, splits: Splits, keys: dict[str, str],
         stem = re.sub(r"[^\w.@+-]", "_", name)[:60]
         stem += f"_{key[:6]}" * (stem.casefold() in stems)
         stems.add(stem.casefold())
-        oof, test = (pd.DataFrame(store.predictions(key, part), columns=outputs) for part in ("oof", "test"))
-        # Only what is known to have been made with these folds vouches for them.
+        oof, test = (pd.DataFrame(store.predictions(key, split), columns=outputs) for split in ("oof", "test"))
+        # Fold numbers are written only for candidates known to have used these folds.
         oof = oof.assign(fold=repeats[0]) if key in verified else oof
-        for part, frame, ids in (("oof", oof, dataset.train_ids), ("test", test, dataset.test_ids)):
+        for split, frame, ids in (("oof", oof, dataset.train_ids), ("test", test, dataset.test_ids)):
             frame.insert(0, id_name, ids)
-            write_submission(frame, folder / f"{part}_{stem}.csv")
+            write_submission(frame, folder / f"{split}_{stem}.csv")

@@ -1,4 +1,4 @@
-"""Which of a shared table's columns are predictions, and whose."""
+"""Finding the columns of predictions in a shared table, and grouping them by model."""
 
 import re
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ _ROLES = {"oof", "oofs", "test", "sub", "submission", "pred", "preds", "predicti
 
 
 def without_role(name: str) -> str:
-    """A file's or column's name less the words that say which rows it is for."""
+    """A file's or column's name without words such as `oof`, `test` and `preds`."""
     return "_".join(word for word in re.split(r"[\s_\-]+", name) if word and word.lower() not in _ROLES)
 
 
 def fold_column(frame: pd.DataFrame) -> str | None:
+    """The column of fold numbers, if there is one."""
     names = (name for name in frame if _FOLD.fullmatch(name_key(name)))
     return next((name for name in names if frame[name].nunique() < len(frame) / 2), None)
 
@@ -43,7 +44,7 @@ def _equal(column: pd.Series, truth: pd.Series) -> bool:
     return bool((column.astype(str).to_numpy() == truth.astype(str).to_numpy()).all())
 
 
-def without_truth(oof: pd.DataFrame, target: Target, where: str) -> pd.DataFrame:
+def drop_target(oof: pd.DataFrame, target: Target, where: str) -> pd.DataFrame:
     """Drop the columns that hold the true target, which also prove the row order."""
     truths, named = _truths(target), {*_TRUTH, *map(name_key, target.task.names)}
     kept = [name for name in oof if not any(_equal(oof[name], truth) for truth in truths)]
@@ -57,7 +58,7 @@ def without_truth(oof: pd.DataFrame, target: Target, where: str) -> pd.DataFrame
     return oof[kept]
 
 
-def chosen(frame: pd.DataFrame, columns: Sequence[str], where: str) -> pd.DataFrame:
+def select(frame: pd.DataFrame, columns: Sequence[str], where: str) -> pd.DataFrame:
     """The columns that the user named. A table that is just that wide may call them something else."""
     if missing := [name for name in columns if name not in frame]:
         if frame.shape[1] == len(columns):
@@ -67,7 +68,7 @@ def chosen(frame: pd.DataFrame, columns: Sequence[str], where: str) -> pd.DataFr
 
 
 def output_names(task: Task, names: Sequence[str]) -> list[str] | None:
-    """The columns in the task's output order, if their names tell it. An array's numbers tell nothing."""
+    """The columns in the task's output order, or `None` if their names do not tell it, as an array's do not."""
     if list(names) == [str(position) for position in range(len(names))]:
         return None
     return class_columns(task.classes if task.kind in ("binary", "multiclass") else task.names, names)
@@ -79,7 +80,7 @@ def _is_pair_of_classes(frame: pd.DataFrame, task: Task) -> bool:
     return np.allclose(frame.sum(axis=1), 1, atol=0.01)
 
 
-def split(frame: pd.DataFrame, task: Task, where: str) -> dict[str, pd.DataFrame]:
+def split_models(frame: pd.DataFrame, task: Task, where: str) -> dict[str, pd.DataFrame]:
     """Each model's columns by its name, which is "" in a table of one model."""
     if _is_pair_of_classes(frame, task):
         return {"": frame[(output_names(task, list(frame)) or list(frame))[1:]]}
@@ -101,7 +102,7 @@ def split(frame: pd.DataFrame, task: Task, where: str) -> dict[str, pd.DataFrame
     return whole if len(whole) > 1 else {"": next(iter(whole.values()))}
 
 
-def match(oof: dict[str, pd.DataFrame], test: dict[str, pd.DataFrame], where: str) -> dict[str, pd.DataFrame]:
+def match_models(oof: dict[str, pd.DataFrame], test: dict[str, pd.DataFrame], where: str) -> dict[str, pd.DataFrame]:
     """The test columns of each model in the OOF table."""
     if list(oof) == [""] and len(test) > 1:
         names = list(oof[""])
@@ -114,15 +115,3 @@ def match(oof: dict[str, pd.DataFrame], test: dict[str, pd.DataFrame], where: st
             "Name them alike, or choose one model's with columns=."
         )
     return {name: test[name] for name in oof}
-
-
-def numbers(frame: pd.DataFrame, task: Task, where: str) -> np.ndarray:
-    """`(n_rows, n_outputs)`, in the task's order where the names tell it."""
-    frame = frame[output_names(task, list(frame)) or list(frame)] if task.n_outputs > 1 else frame
-    for name in frame:
-        if frame[name].dtype.kind not in "iuf":
-            raise StackerError(f"Column {name!r} of {where} holds labels. Give numbers or probabilities.")
-    values = frame.to_numpy(np.float64)
-    if bad := int((~np.isfinite(values).all(axis=1)).sum()):
-        raise StackerError(f"{bad:,} predictions in {where} are missing or infinite. Give one for each row.")
-    return values

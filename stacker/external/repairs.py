@@ -1,14 +1,16 @@
-"""From numbers on any scale and in any class order to predictions in the target's units."""
+"""Converting shared predictions on any scale and in any class order to the target's."""
 
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from stacker.core import StackerError, Target, Task, log, suggest
 from stacker.diagnostics.scale import scale_mismatch
+from stacker.external.prediction_columns import output_names
 
-# How many standard errors make evidence.
-SURE = 4.0
+# The number of standard errors that counts as clear evidence.
+MIN_Z = 4.0
 
 _UNDO: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "raw": lambda values: values,
@@ -17,8 +19,36 @@ _UNDO: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def repair(
+    name: str, oof_frame: pd.DataFrame, test_frame: pd.DataFrame, target: Target, scale: str | None, where: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """One model's OOF and test predictions, in the target's units and class order. `where` names their sources."""
+    task = target.task
+    frames = oof_frame, test_frame[list(oof_frame)] if set(test_frame) == set(oof_frame) else test_frame
+    oof, test = (_to_array(frame, task, scale, source) for frame, source in zip(frames, where, strict=True))
+    if task.kind == "binary" and correlations(target.matrix, oof).item() * np.sqrt(len(oof)) < -MIN_Z:
+        log.warning("%s holds the probabilities of %r, so they are turned into %r's.", name, *task.classes)
+        oof, test = 1 - oof, 1 - test
+    elif task.n_outputs > 1 and (np.diff(order := _class_order(oof, target)) != 1).any():
+        log.warning("%s has its columns in another order; they are read as %s.", name, order.tolist())
+        named = [output_names(task, list(frame)) is not None for frame in frames]
+        oof, test = oof[:, order], test if named == [False, True] else test[:, order]
+    return _undo_log(oof, test, target, scale, name) if task.is_regression else (oof, test)
+
+
+def _to_array(frame: pd.DataFrame, task: Task, scale: str | None, where: str) -> np.ndarray:
+    """Values or probabilities, `(n_rows, n_outputs)`, in the task's order if the columns' names tell it."""
+    frame = frame[output_names(task, list(frame)) or list(frame)] if task.n_outputs > 1 else frame
+    if labels := [name for name in frame if frame[name].dtype.kind not in "iuf"]:
+        raise StackerError(f"Column {labels[0]!r} of {where} holds labels. Give numbers or probabilities.")
+    values = frame.to_numpy(np.float64)
+    if bad := int((~np.isfinite(values).all(axis=1)).sum()):
+        raise StackerError(f"{bad:,} predictions in {where} are missing or infinite. Give one for each row.")
+    return values if task.is_regression or not len(values) else _to_proba(values, task, scale, where)
+
+
 def correlations(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Of each column of one with each column of the other; 0 for a constant."""
+    """The correlation of each column of `left` with each of `right`; 0 for a constant."""
     left, right = (values - values.mean(axis=0, dtype=np.float64) for values in (left, right))
     sizes = np.outer(np.linalg.norm(left, axis=0), np.linalg.norm(right, axis=0))
     return left.T @ right / np.where(sizes > 0, sizes, np.inf)
@@ -30,8 +60,8 @@ def check_scale_name(scale: str | None, task: Task) -> None:
         raise StackerError(f"There is no scale {scale!r} for a {task.kind} task. {suggest(scale, known)}")
 
 
-def as_probabilities(values: np.ndarray, task: Task, scale: str | None, where: str) -> np.ndarray:
-    """Logits and log probabilities are recognised by their range. A file of probabilities is always taken as such."""
+def _to_proba(values: np.ndarray, task: Task, scale: str | None, where: str) -> np.ndarray:
+    """Convert logits and log probabilities, which their range shows. What can be probabilities is taken as such."""
     low, high, sums = values.min(), values.max(), values.sum(axis=1, keepdims=True)
     in_range = low >= -1e-6 and high <= 1 + 1e-6
     adds_up = task.kind != "multiclass" or np.allclose(sums, 1, atol=0.02)
@@ -50,7 +80,7 @@ def as_probabilities(values: np.ndarray, task: Task, scale: str | None, where: s
     )
 
 
-def as_values(
+def _undo_log(
     oof: np.ndarray, test: np.ndarray, target: Target, scale: str | None, name: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Undo a logarithm. The test file is often a submission, and so in the target's units already."""
@@ -63,6 +93,7 @@ def as_values(
 
 
 def _scale_of(oof: np.ndarray, truth: np.ndarray) -> str:
+    """The logarithm whose inverse brings the predictions much closer to the target, or else "raw"."""
     if truth.min() < 0:
         return "raw"
 
@@ -73,19 +104,14 @@ def _scale_of(oof: np.ndarray, truth: np.ndarray) -> str:
     return logarithm if error(logarithm) < 0.5 * error("raw") else "raw"
 
 
-def class_order(oof: np.ndarray, target: Target) -> np.ndarray:
-    """For each output, the column that clearly predicts it; they are taken as they stand unless that is wrong."""
+def _class_order(oof: np.ndarray, target: Target) -> np.ndarray:
+    """The column that predicts each output. The given order is kept unless it is clearly wrong."""
     from scipy.optimize import linear_sum_assignment
 
     evidence, standing = correlations(target.matrix, oof) * np.sqrt(len(oof)), np.arange(oof.shape[1])
     order = linear_sum_assignment(evidence, maximize=True)[1]
     gain = evidence[standing, order].sum() - evidence.trace()
-    return order if gain > SURE * (order != standing).sum() else standing
-
-
-def is_inverted(oof: np.ndarray, target: Target) -> bool:
-    """Whether these are clearly the chances of the negative class."""
-    return target.task.kind == "binary" and correlations(target.matrix, oof).item() * np.sqrt(len(oof)) < -SURE
+    return order if gain > MIN_Z * (order != standing).sum() else standing
 
 
 def check_scales(oof: np.ndarray, test: np.ndarray, target: Target, name: str) -> None:

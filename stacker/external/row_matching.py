@@ -1,6 +1,5 @@
-"""From a shared file or array to its columns, in the competition's row order."""
+"""Reading shared predictions, and putting their rows in the competition's order."""
 
-from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,141 +8,108 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import StackerError, log
-from stacker.data import read_frame
-from stacker.data.composite_ids import CompositeId
-from stacker.data.raw_table import as_pandas, listed, name_key, read_raw_table
+from stacker.data import Dataset, read_frame
+from stacker.data.arrow_columns import as_text, from_series
+from stacker.data.raw_table import as_pandas, listed, name_key
 
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 _SAVED_INDEX = "Unnamed: 0"
+_FIX = "Give a prediction for each row, and check that the OOF and test files are not swapped."
 
 
-@dataclass(frozen=True, eq=False)
-class ExpectedRows:
-    """The rows that a file should hold. `needed` are the positions of those that it may not leave out.
-
-    `labelled` marks these rows among the train file's, if that also has rows without a target.
-    """
-
-    ids: np.ndarray
-    needed: np.ndarray
-    id_names: tuple[str, ...]
-    has_ids: bool
-    labelled: np.ndarray | None = None
-    key: CompositeId | None = None
-
-    @property
-    def text_columns(self) -> list[str]:
-        return [*self.id_names, *(self.key.columns if self.key else ())]
-
-    def among(self, n_rows: int) -> "ExpectedRows":
-        """The same rows in a table of `n_rows`, which may hold those without a target too."""
-        if self.labelled is None or (len(self.labelled), self.labelled.sum()) != (n_rows, len(self.ids)):
-            return self
-        ids = np.zeros(n_rows, dtype=self.ids.dtype)
-        ids[self.labelled] = self.ids
-        return replace(self, ids=ids, needed=np.flatnonzero(self.labelled)[self.needed], labelled=None)
-
-
-def describe(source: Any, otherwise: str) -> str:
+def describe(source: object, otherwise: str) -> str:
+    """The source's name in messages: its path, if it is a file."""
     return str(source) if isinstance(source, str | PathLike) else otherwise
 
 
-def read(source: Any, rows: ExpectedRows, where: str) -> pd.DataFrame:
-    """A row for each of `rows.needed`, without the id column. An array's columns are named "0", "1", ..."""
-    frame = _load(as_pandas(source), rows, where)
-    frame, rows = _with_joined_id(frame, rows), rows.among(len(frame))
-    if (name := _id_column(frame, rows)) is not None:
-        return _by_id(frame.drop(columns=[name, _SAVED_INDEX], errors="ignore"), _as_ids(frame[name]), rows, where)
-    if _SAVED_INDEX in frame:
-        numbers = pd.to_numeric(frame.pop(_SAVED_INDEX), errors="coerce").to_numpy()
-        if np.array_equal(np.sort(numbers), np.arange(len(frame))):
-            frame = frame.take(np.argsort(numbers))
-    if len(frame) not in (len(rows.ids), len(rows.needed)):
-        raise StackerError(
-            f"There are {len(frame):,} rows in {where}, not {len(rows.ids):,}. Give a prediction for each row, "
-            "and check that the OOF and test files are not swapped."
-        )
-    return (frame.take(rows.needed) if len(frame) == len(rows.ids) else frame).reset_index(drop=True)
+def read_aligned(source: object, dataset: Dataset, where: str, train_rows: np.ndarray | None = None) -> pd.DataFrame:
+    """Read the values for the training rows at these positions, or else for all test rows, without the id column.
+
+    Rows are matched by id if the source has ids, and else by position. An array's columns are named "0", "1", ...
+    """
+    ids = dataset.test_ids if train_rows is None else dataset.train_ids
+    rows = np.arange(len(ids)) if train_rows is None else train_rows
+    wanted, n_rows, labelled = pd.Index(ids[rows], dtype=object), len(ids), dataset.labelled
+    in_sample = list(dataset.sample)[:1] if dataset.sample is not None and dataset.sample.shape[1] > 1 else []
+    id_names = list(dict.fromkeys(filter(None, [dataset.id_name, *in_sample, "id"])))
+    frame = _load(as_pandas(source), dataset, id_names, wanted, where)
+    if train_rows is not None and labelled is not None and (len(labelled), labelled.sum()) == (len(frame), n_rows):
+        # The source also has the rows without a target.
+        rows, n_rows = np.flatnonzero(labelled)[rows], len(frame)
+
+    if (name := _id_column(frame, id_names, wanted)) is not None:
+        order = _find_ids(_as_ids(frame[name]), wanted, where)
+        if dataset.id_name is None and len(frame) == n_rows and (order < 0).any():
+            # Without ids of its own, a competition's rows may be numbered from anywhere.
+            numbers = pd.to_numeric(frame[name], errors="coerce").to_numpy()
+            order = np.argsort(numbers)[rows] if (np.diff(np.sort(numbers)) == 1).all() else order
+        if (order < 0).any():
+            raise StackerError(f"The ids {listed(wanted[order < 0], 3)} are not in {where}. {_FIX}")
+        if len(frame) > n_rows:
+            log.info("%s rows of %s have unknown ids, and are left out.", len(frame) - n_rows, where)
+    else:
+        if len(frame) not in (n_rows, len(rows)):
+            raise StackerError(f"There are {len(frame):,} rows in {where}, not {n_rows:,}. {_FIX}")
+        order = _saved_order(frame)[rows if len(frame) == n_rows else ...]
+    return frame.drop(columns=[name, _SAVED_INDEX], errors="ignore").take(order).reset_index(drop=True)
 
 
-def _load(source: Any, rows: ExpectedRows, where: str) -> pd.DataFrame:
+def _load(source: Any, dataset: Dataset, id_names: list[str], wanted: pd.Index, where: str) -> pd.DataFrame:
+    """Read any source as a frame, in which ids are one column of text."""
     if isinstance(source, str | PathLike):
-        path = Path(source).expanduser()
-        if set(PICKLES) & {suffix.lower() for suffix in path.suffixes}:
+        if set(PICKLES) & {suffix.lower() for suffix in Path(source).suffixes}:
             raise StackerError(f"{where} is a pickle, and loading one can run code. Save it as .npy, CSV or Parquet.")
-        if path.suffix.lower() != ".npy":
-            return read_frame(path, text=rows.text_columns)
-        try:
-            source = np.load(path, allow_pickle=False)
-        except (OSError, ValueError, EOFError) as error:
-            raise StackerError(
-                f"{where} is missing, or is no plain array of numbers; pickles are not read. Save it with numpy.save."
-            ) from error
-    if not isinstance(source, pd.DataFrame | pd.Series):
-        if not 1 <= (array := np.asarray(source)).ndim <= 2:
-            raise StackerError(f"The shape of {where} is {array.shape}. Give (n_rows,) or (n_rows, n_columns).")
-        return pd.DataFrame(array).rename(columns=str)
-    frame = pd.DataFrame(source).rename(columns=str)
-    if rows.has_ids and frame.index.name is None and not isinstance(frame.index, pd.RangeIndex):
+        if Path(source).suffix.lower() == ".npy":
+            return _load(_load_npy(Path(source).expanduser()), dataset, id_names, wanted, where)
+    elif isinstance(source, pd.DataFrame | pd.Series):
+        source = pd.DataFrame(source)
         # An unnamed index counts as ids only where it cannot be row numbers.
-        is_ids = _holds_ids(frame.index.to_series(), rows) and set(frame.index) != set(range(len(frame)))
-        frame = frame.rename_axis(rows.id_names[0]) if is_ids else frame
-    return read_frame(frame, text=rows.text_columns)
+        if dataset.id_name and (index := source.index).name is None and not isinstance(index, pd.RangeIndex):
+            is_ids = wanted.isin(_as_ids(index.to_series())).all() and set(index) != set(range(len(index)))
+            source = source.rename_axis(id_names[0]) if is_ids else source
+    elif 1 <= (array := np.asarray(source)).ndim <= 2:
+        return pd.DataFrame(array).rename(columns=str)
+    else:
+        raise StackerError(f"The shape of {where} is {array.shape}. Give (n_rows,) or (n_rows, n_columns).")
+    frame = read_frame(source, text=[*id_names, *(dataset.key.columns if dataset.key else ())])
+    merged = dataset.key.merge(frame, id_names[0]) if dataset.key else frame
+    return merged if merged is not frame and merged[id_names[0]].is_unique else frame
 
 
-def _with_joined_id(frame: pd.DataFrame, rows: ExpectedRows) -> pd.DataFrame:
-    """With one id column in place of the columns that the id is made of."""
-    if rows.key is None or (joined := rows.key.join(raw := read_raw_table(frame))) is None:
-        return frame
-    ids = pd.Series(joined.to_pylist())
-    if ids.duplicated().any():
-        return frame
-    return frame.drop(columns=[raw.find(name) for name in rows.key.columns]).assign(**{rows.id_names[0]: ids})
+def _load_npy(path: Path) -> np.ndarray:
+    try:
+        return np.asarray(np.load(path, allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise StackerError(
+            f"{path} is missing, or is no plain array of numbers; pickles are not read. Save it with numpy.save."
+        ) from error
 
 
-def _as_ids(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "f" and (column % 1 == 0).all():
-        column = column.astype(np.int64)
-    return column.astype(str)
+def _as_ids(column: pd.Series) -> pd.Index:
+    return pd.Index(as_text(from_series(column)).to_pandas(), dtype=object)
 
 
-def _holds_ids(column: pd.Series, rows: ExpectedRows) -> bool:
-    if column.dtype.kind == "f" and (column % 1 != 0).any():
-        return False
-    return bool(pd.Index(rows.ids[rows.needed], dtype=object).isin(_as_ids(column)).all())
+def _id_column(frame: pd.DataFrame, id_names: list[str], wanted: pd.Index) -> str | None:
+    """The column that is named like the id, or else a first column that holds the ids."""
+    by_key = {name_key(name): name for name in frame}
+    if named := [by_key[key] for key in map(name_key, id_names) if key in by_key]:
+        return named[0]
+    return frame.columns[0] if frame.shape[1] > 1 and wanted.isin(_as_ids(frame.iloc[:, 0])).all() else None
 
 
-def _id_column(frame: pd.DataFrame, rows: ExpectedRows) -> str | None:
-    """One named like the id, or else a first column that holds the ids."""
-    keys = {name_key(name): name for name in frame}
-    for name in rows.id_names:
-        if name_key(name) in keys:
-            return keys[name_key(name)]
-    return frame.columns[0] if frame.shape[1] > 1 and _holds_ids(frame.iloc[:, 0], rows) else None
-
-
-def _spelled(ids: Any) -> pd.Index:
-    """Without what a round trip through numbers adds or takes away."""
-    return pd.Index(ids, dtype=object).str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
-
-
-def _by_id(frame: pd.DataFrame, ids: pd.Series, rows: ExpectedRows, where: str) -> pd.DataFrame:
-    found, wanted = pd.Index(ids, dtype=object), pd.Index(rows.ids[rows.needed], dtype=object)
+def _find_ids(found: pd.Index, wanted: pd.Index, where: str) -> np.ndarray:
+    """Each wanted id's position, or -1. Ids that went through numbers may have lost leading zeros or gained `.0`."""
     if found.has_duplicates:
         twice = listed(found[found.duplicated()].unique(), 3)
         raise StackerError(f"There are duplicate ids in {where}: {twice}. Give one prediction for each row.")
-    order = found.get_indexer(wanted)
-    if (order < 0).any() and not (loose := _spelled(found)).has_duplicates:
-        order = loose.get_indexer(_spelled(wanted))
-    if not rows.has_ids and len(found) == len(rows.ids) and (order < 0).any():
-        # Without ids of its own, a competition's rows may be numbered from anywhere.
-        numbers = pd.to_numeric(ids, errors="coerce").to_numpy()
-        order = np.argsort(numbers)[rows.needed] if (np.diff(np.sort(numbers)) == 1).all() else order
-    if (order < 0).any():
-        raise StackerError(
-            f"The ids {listed(wanted[order < 0], 3)} are not in {where}. Give a prediction for each row, "
-            "and check that the OOF and test files are not swapped."
-        )
-    if len(found) > len(rows.ids):
-        log.info("%s rows of %s have ids that are not here, and are left out.", len(found) - len(rows.ids), where)
-    return frame.take(order).reset_index(drop=True)
+    if ((order := found.get_indexer(wanted)) >= 0).all():
+        return order
+    found, wanted = (ids.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True) for ids in (found, wanted))
+    return order if found.has_duplicates else found.get_indexer(wanted)
+
+
+def _saved_order(frame: pd.DataFrame) -> np.ndarray:
+    """The order that sorts a saved index of shuffled row numbers; without one, the rows as they stand."""
+    standing = np.arange(len(frame))
+    numbers = np.asarray(pd.to_numeric(frame.get(_SAVED_INDEX, standing), errors="coerce"))
+    return np.argsort(numbers) if np.array_equal(np.sort(numbers), standing) else standing

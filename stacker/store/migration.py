@@ -21,6 +21,7 @@ _FORMAT_1_NAMES = {
     "stacker.blends.votes._Lookup": "_VoteTable",
     "stacker.competition.deriving.Inputs": "FunctionInputs",
     "stacker.data.parts.Part": "Subfield",
+    "stacker.data.submission.Layout": "SubmissionFormat",
     "stacker.features.encoding.Cells": "KeyIndex",
     "stacker.features.encoding.Lookup": "FittedEncoding",
     "stacker.features.encoding._Copies": "_CategoryCopies",

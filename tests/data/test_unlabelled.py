@@ -60,5 +60,5 @@ def test_the_mask_is_saved(tmp_path):
     ],
 )
 def test_imported_predictions_may_cover_the_unlabelled_rows(oof):
-    wanted = row_matching.ExpectedRows(np.array(["0", "2", "3"]), np.arange(3), ("id",), False, np.array(KEPT))
-    assert row_matching.read(oof, wanted, "oof").iloc[:, 0].tolist() == [0.1, 0.3, 0.4]
+    found = row_matching.read_aligned(oof, read([0, None, 1, 1]), "oof", np.arange(3))
+    assert found.iloc[:, 0].tolist() == [0.1, 0.3, 0.4]

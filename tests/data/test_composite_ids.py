@@ -48,10 +48,7 @@ def test_id_columns_may_stand_apart(with_sample):
 
     found = dataset.submission(test["Sales"].to_numpy(), "values")
     assert found.to_dict("list") == (expected[::-1] if with_sample else expected).to_dict("list")
-    wanted = row_matching.ExpectedRows(
-        dataset.test_ids, np.arange(len(test)), (dataset.id_name,), True, key=dataset.key
-    )
-    assert row_matching.read(found[::-1], wanted, "test").to_dict("list") == {"Sales": test["Sales"].tolist()}
+    assert row_matching.read_aligned(found[::-1], dataset, "test").to_dict("list") == {"Sales": test["Sales"].tolist()}
 
 
 def test_columns_that_fit_in_either_order_must_be_named():

@@ -119,6 +119,13 @@ def test_a_mark_that_fills_the_cells_is_not_the_delimiter(write):
     assert frame.to_dict("list") == {"id": [1, 2], "genres": ["a|b|c|d", "d|e|f|g"]}
 
 
+@pytest.mark.parametrize(("delimiter", "value"), [(",", "1|2|3|4|5|6"), (";", "1,2,3,4")])
+def test_a_list_in_every_row_is_one_column(write, delimiter, value):
+    """CleverCSV alone splits these at the list's own mark."""
+    content = f"Films\nid{delimiter}tags\n" + "".join(f"{i}{delimiter}{value}\n" for i in range(60))
+    assert read_frame(write("a.csv", content)).to_dict("list") == {"id": list(range(60)), "tags": [value] * 60}
+
+
 def test_tabs_win_over_commas_that_would_fit_too(write):
     assert read_frame(write("a.tsv", "d, e\tid\na,b\t29\n")).to_dict("list") == {"d, e": ["a,b"], "id": [29]}
 
