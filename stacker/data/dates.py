@@ -1,6 +1,7 @@
 """Dates from text, and placeholders such as 9999-12-31. pandas parses them; the patterns decide what it is given.
 
 Left to itself, pandas reads codes such as `1.2.10` as dates, and swaps day and month from one row to the next.
+Its `guess_datetime_format` knows neither two-digit years nor all 12-hour times.
 """
 
 import warnings

@@ -53,7 +53,7 @@ def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """Detect the delimiter. CleverCSV, which is slow to import, is asked only if several marks could be it."""
+    """Detect the delimiter. CleverCSV chooses only among plausible marks: alone, it splits lists such as `1|2|3`."""
     filled = list(islice(filter(str.strip, lines), _HEAD_ROWS))
     # The delimiter is in many lines, the header among them: a mark that starts below another one is inside values.
     lines_with = {mark: {i for i, line in enumerate(filled) if mark in line} for mark in _DELIMITERS}

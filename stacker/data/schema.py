@@ -36,12 +36,12 @@ class Feature:
         if field.type not in ("labels", "categorical"):
             return cls(field)
         values, positions = distinct(_canonical(column))
-        parts = text_subfields(values, positions)
+        subfields = text_subfields(values, positions)
         if field.type == "categorical" or not _is_free_text(values, count(column)):
-            return cls(field, "category", tuple(values.sort().to_pylist()), parts)
+            return cls(field, "category", tuple(values.sort().to_pylist()), subfields)
         # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
         repeated = np.bincount(positions.drop_null().to_numpy()) > 1
-        return cls(field, "text", tuple(values.filter(repeated).sort().to_pylist()), parts)
+        return cls(field, "text", tuple(values.filter(repeated).sort().to_pylist()), subfields)
 
     def encode(self, column: ArrowColumn) -> Iterator[np.ndarray]:
         if self.kind == "number":

@@ -22,8 +22,8 @@ from stacker.leaderboard import naming, ranking
 from stacker.store import Record
 from stacker.store.keys import import_key
 
-_BASELINES = {"import_baseline_linear": models.Linear, "import_baseline_lightgbm": models.LightGBM}
-_BASELINE_SECONDS = 120
+_REFERENCE_MODELS = {"reference_linear": models.Linear, "reference_lightgbm": models.LightGBM}
+_REFERENCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -172,22 +172,22 @@ class Importer:
             )
 
         peers = [row["key"] for row in sound if row["kind"] != "blend"][:1]
-        if (not peers or leads(peers)) and leads(peers := peers + self._baselines()):
+        if (not peers or leads(peers)) and leads(peers := peers + self._reference_keys()):
             return ["implausible lead, as if in-sample"]
         for key in peers:
             if vetting.diverges_on_test(oof, test, self._oof(key), store.predictions(key, "test")):
                 return ["its test predictions do not match its OOF"]
         return []
 
-    def _baselines(self) -> list[str]:
+    def _reference_keys(self) -> list[str]:
         """Train two default models that show what score is honestly reachable, archive them and return their keys."""
         session, keys = self.session, []
-        for name, model in _BASELINES.items():
+        for name, model in _REFERENCE_MODELS.items():
             spec, alias = Spec.of(model()), session.store.labels().get(name)
             record = alias and session.store.finished(alias.key)
             if not record or record.columns != session.data.columns:
-                log.info("Training %s, to judge imports by.", name)
-                job = session.start(spec, name, session.workers.size, time.time() + _BASELINE_SECONDS)
+                log.info("Training %s, as a reference for checking imports.", name)
+                job = session.start(spec, name, session.workers.size, time.time() + _REFERENCE_SECONDS)
                 try:
                     session.wait([job])
                 finally:
