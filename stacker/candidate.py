@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from stacker import report, tracking
-from stacker.core import CandidateRef, as_public
+from stacker.core import CandidateRef, Model, StackerError, as_public
 from stacker.data.raw_table import Source
 from stacker.engine.stack import Stack
+from stacker.engine.stored_teacher import StoredTeacher
 from stacker.leaderboard import ranking
 from stacker.store import Record
 from stacker.workflow import submitting
@@ -83,6 +84,21 @@ class Candidate:
         Stack
         """
         return self.opened.stack(self.ref)
+
+    def as_teacher(self) -> Model:
+        """Load this candidate's fold models, to teach another model. `PseudoLabels` and `FromMargins` call this.
+
+        Returns
+        -------
+        Model
+            Plain data that holds no reference to the candidate or its workspace.
+        """
+        if self.record.kind != "model":
+            raise StackerError(
+                f"{self.name!r} is a {self.record.kind}, which has no model for each fold, so as a teacher it would "
+                "leak. Give a trained model."
+            )
+        return StoredTeacher(self.record, self.stack().nodes[self.record.key], self.opened.data.identity)
 
     def predict(self, frame: Source) -> np.ndarray:
         """Predict new rows. This unpickles stored models, so use it only on a workspace that you trust.

@@ -1,6 +1,6 @@
 """One small model of each kind."""
 
-from importlib.util import find_spec
+import re
 
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -33,12 +33,18 @@ ZOO = {
     "no_probabilities": (LinearSVC(), LinearSVR(max_iter=10_000)),
     "pipeline": (pipeline(LogisticRegression()), pipeline(Ridge())),
 }
-NEEDS = {"catboost": "catboost", "network": "torch"}
+
+
+def exported():
+    """Every exported learner. One that `ZOO` lacks has its defaults."""
+    found = {re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower(): kind for name, kind in models.learners().items()}
+    return {name: kind() for name, kind in found.items() if kind not in map(type, ZOO.values())} | ZOO
 
 
 def installed():
-    return [name for name in ZOO if name not in NEEDS or find_spec(NEEDS[name])]
+    libraries = {name: getattr(model, "libraries", ()) for name, model in exported().items()}
+    return [name for name in libraries if all(library.is_installed for library in libraries[name])]
 
 
 def model_for(name, task):
-    return ZOO[name][task.is_regression] if isinstance(ZOO[name], tuple) else ZOO[name]
+    return model[task.is_regression] if isinstance(model := exported()[name], tuple) else model

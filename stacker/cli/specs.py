@@ -8,8 +8,6 @@ from typing import Any
 from stacker import blends, features, models
 from stacker.core import StackerError, suggest
 
-_MODELS = ("LightGBM", "XGBoost", "CatBoost", "RandomForest", "ExtraTrees", "Linear", "KNN", "Kernel", "Network")
-
 
 def _choose(kind: str, word: str, known: dict[str, Any]) -> Any:
     by_letters = {name.lower().replace("_", ""): value for name, value in known.items()}
@@ -35,14 +33,15 @@ def _parameters(pairs: Sequence[str]) -> dict[str, Any]:
 
 
 def blend_from(method: str, pairs: Sequence[str], meta: Sequence[str], model: str | None) -> blends.Blend:
-    """Parameters that start with `model.` go to the model, and a meta-feature `count:COLUMN` is an in-fold count."""
+    """Build a blend. Parameters `model.NAME` go to its model, and a meta-feature `count:COLUMN` is an in-fold count."""
     kind, given = _choose("blend", method, blends.BY_NAME), _parameters(pairs)
     takes = inspect.signature(kind).parameters
     of_model = {name.removeprefix("model."): given.pop(name) for name in list(given) if name.startswith("model.")}
     if model or of_model or "model" in takes:
-        learner = _choose("model", model or given.get("model", "lightgbm"), {name.lower(): name for name in _MODELS})
-        small = {"num_leaves": 4} if learner == "LightGBM" and "max_depth" not in of_model else {}
-        given["model"] = getattr(models, learner)(**small | of_model)
+        known = {name.lower(): kind for name, kind in models.learners().items()}
+        learner = _choose("model", model or given.get("model", "lightgbm"), known)
+        small = {"num_leaves": 4} if "num_leaves" in learner.search_space and "max_depth" not in of_model else {}
+        given["model"] = learner(**small | of_model)
     if meta:
         given["meta"] = [features.Count(m.removeprefix("count:")) if m.startswith("count:") else m for m in meta]
     for name in given:

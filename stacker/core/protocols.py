@@ -1,9 +1,10 @@
-"""What the cross-fitting loop asks of models and feature steps. Specs are frozen; fitting returns a new object."""
+"""What the engine asks of models and feature steps. Fitting never changes them; it returns a new object."""
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, runtime_checkable
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -18,28 +19,41 @@ ALL_ROWS = -1
 
 @dataclass(frozen=True, eq=False)
 class FoldData:
-    """One fold as a model sees it. The held rows serve only to choose the round shared by all folds.
+    """One fold's training and validation rows. The validation rows only choose the round that all folds share.
 
-    A wrapper gets the rows before any feature step, with the `fold`'s number and the `steps` still to be fitted.
-    `memo` holds what earlier candidates made of these very rows. A part made by `replace` has an empty one.
+    number : the fold's position, or `ALL_ROWS`
+    steps : the feature steps that are still to be fitted; a wrapper gets the rows before them
+    memo : what earlier candidates computed from these very rows. A copy made by `replace` has an empty one.
     """
 
-    table: Table
+    train: Table
     target: Target
     valid: Table | None = None
     valid_target: Target | None = None
-    fold: int = ALL_ROWS
+    number: int = ALL_ROWS
     steps: "tuple[FeatureStep, ...]" = ()
     memo: Memo = field(init=False, default=Memo())
 
     def remembering(self, memo: Memo) -> Self:
+        """Attach a memo to this fold, and return the fold."""
         object.__setattr__(self, "memo", memo)
         return self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The fold with only these of its training rows."""
+        return replace(self, train=self.train.take(rows), target=self.target.take(rows))
+
+    def map(self, table: Callable[[Table], Table], target: Callable[[Target], Target]) -> "FoldData":
+        """The fold with these functions applied to its training and validation rows alike."""
+        valid = (
+            () if self.valid is None or self.valid_target is None else (table(self.valid), target(self.valid_target))
+        )
+        return FoldData(table(self.train), target(self.target), *valid)
 
 
 @dataclass(frozen=True)
 class LazyFolds(Sequence[FoldData]):
-    """Builds each part on request, so that only one fold's rows need be in memory."""
+    """Folds that are built on request, so that only one fold's rows need be in memory."""
 
     size: int
     build: Callable[[int], FoldData]
@@ -83,12 +97,13 @@ class CompetitionView(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    """What a fit is granted.
+    """The resources and settings of one fit.
 
     deadline : the `time.time()` by which a model that can stop early should have predicted, too
-    rounds : a fixed number of rounds, for a refit without held rows
+    rounds : a fixed number of rounds, for a refit without validation rows
     absolute : whether the metric rewards the median rather than the mean
     n_predicted : how many rows each fold's predictor will be asked for, to reserve time for them
+    data : the engine's `CompetitionData`, for wrappers that bring in other rows; `None` outside a competition
     grace : the most seconds by which a worker's start-up may put off the deadline
     seed_rounds : the rounds of each seed of `Seeds`, of which `rounds` is the mean
     """
@@ -100,7 +115,7 @@ class Context:
     rounds: int | None = None
     absolute: bool = False
     n_predicted: int = 0
-    data: CompetitionView | None = None
+    data: Any = None
     grace: float = 0.0
     seed_rounds: tuple[int, ...] = ()
 
@@ -110,15 +125,17 @@ class Context:
 
 
 class Predictor(Protocol):
+    """A fitted model."""
+
     def predict(self, table: Table) -> np.ndarray:
         """`(n_rows, n_outputs)`: values, or probabilities."""
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """A predictor for each part. `curve` is the folds' mean held-out loss as `(round, loss)` points.
+    """A predictor for each fold. `curve` is the folds' mean validation loss as `(round, loss)` points.
 
-    `details` are figures for the record, each a mean over the parts. `seed_rounds` are as in `Context`.
+    `details` are figures for the record, each a mean over the folds. `seed_rounds` are as in `Context`.
     """
 
     predictors: list[Predictor]
@@ -130,30 +147,89 @@ class FitResult:
     seed_rounds: tuple[int, ...] = ()
 
 
+@dataclass(frozen=True)
+class Library:
+    """A library that a model needs. Its version is in the model's cache key.
+
+    module : what a worker imports before the fit's clock starts, such as "sklearn.ensemble"
+    extra : stacker's extra that installs it, if it is optional
+    distributions : its names on PyPI, if they differ from the name of its package
+    """
+
+    module: str
+    extra: str | None = None
+    distributions: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return self.distributions or (self.name,)
+
+    @property
+    def is_installed(self) -> bool:
+        return find_spec(self.name) is not None
+
+
 @runtime_checkable
 class Model(Protocol):
-    @property
-    def family(self) -> str:
-        """The learner's name, such as "LightGBM"."""
+    """What a model declares about itself. Learners extend `models.learner.Learner`, and wrappers `Wrapper`.
+
+    family : the learner's name, such as "LightGBM"
+    params : the parameters, to show and log
+    libraries : what it needs installed
+    gpu_users : the libraries that may use the GPU for it, or its own name if the user's code may; empty if none
+    takes_frame : whether it gets the user's frame, rather than encoded numbers
+    takes_sparse : whether it takes sparse features
+    is_iterative : whether the folds advance together, and so must be fitted in one call
+    search_space : the parameters worth tuning, in the form of `tune`'s `space`
+    given : the parameters that the user set
+    is_wrapper : whether `fit` takes folds whose feature steps are still to be fitted
+    is_built_in : whether only stacker's code is handed its tables, so that other candidates may share them
+    reads_columns : whether it looks at columns that the feature steps may leave out
+    inherited_reads : the files and variables that the stored models inside it were trained from
+    seed_models : the models, with seeds counting up, whose plain mean it is; empty if it is no such mean
+    """
+
+    family: str
+    params: dict[str, Any]
+    libraries: tuple[Library, ...] = ()
+    gpu_users: tuple[str, ...] = ()
+    takes_frame: bool = False
+    takes_sparse: bool = True
+    is_iterative: bool = False
+    search_space: ClassVar[dict[str, Any]] = {}
+    given: dict[str, Any] = {}  # noqa: RUF012
+    is_wrapper: bool = False
+    is_built_in: bool = False
+    reads_columns: bool = False
+    inherited_reads: Sequence[Any] = ()
+    seed_models: Sequence["Model"] = ()
 
     @property
-    def params(self) -> dict[str, Any]:
-        """The parameters, to show and log."""
+    def layers(self) -> list[Any]:
+        """Its wrappers from the outside in, then its learner."""
+        return [self]
 
-    @property
-    def is_iterative(self) -> bool:
-        """Whether the folds advance together, and so must be fitted in one call."""
+    def with_params(self, **params: Any) -> Self:
+        """A copy with these parameters changed."""
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        """Fit every part. `parts` builds each one on request, so take each once and let it go."""
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        """Fit every fold. `folds` builds each one on request, so take each once and let it go."""
 
 
 class Transform(Protocol):
+    """A fitted feature step."""
+
     def __call__(self, table: Table) -> Table:
         """The table with the step's columns, for rows that the step was not fitted on."""
 
 
 @runtime_checkable
 class FeatureStep(Protocol):
+    """Feature engineering that is fitted inside each fold."""
+
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        """The fit rows with the step's columns (cross-fitted if they see the target), and the fitted step."""
+        """The training rows with the step's columns (cross-fitted if they see the target), and the fitted step."""

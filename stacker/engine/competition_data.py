@@ -10,12 +10,13 @@ import pandas as pd
 from stacker.core import Splits, Table, Target
 from stacker.data import Schema
 from stacker.metrics import Metric, cross_score
-from stacker.store import Outcome, Record
-from stacker.store.fingerprint import fingerprint
+from stacker.store import Outcome, Record, keys
 
 
 @dataclass(frozen=True, eq=False)
 class CompetitionData:
+    """A competition's encoded rows, target, metric and folds."""
+
     train: Table
     test: Table
     target: Target
@@ -32,18 +33,19 @@ class CompetitionData:
     def columns(self) -> dict[str, list[str]]:
         """Each original column's digests, in train and in test."""
         frames = [pd.DataFrame() if t.original is None else t.original for t in (self.train, self.test)]
-        return {name: [fingerprint(frame[name]) for frame in frames] for name in frames[0]}
+        return keys.column_keys(*frames)
 
     @cached_property
     def identity(self) -> str:
-        return fingerprint(self.splits.pairs, self.fit_target.values)
+        """A digest of the folds and of the target that models are fitted to."""
+        return keys.teacher_key(self.splits, self.fit_target)
 
     @property
     def is_large(self) -> bool:
         return self.train.n_bytes > 20_000_000
 
     def adopt(self, copy: "CompetitionData") -> None:
-        """Free the tables' values, and read those of an equal problem instead: the one that the workers share."""
+        """Free the tables' values, and read those of an equal copy instead: the one that the workers share."""
         for own, theirs in ((self.train, copy.train), (self.test, copy.test)):
             object.__setattr__(own, "values", theirs.values)
 

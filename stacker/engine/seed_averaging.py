@@ -11,7 +11,6 @@ from stacker.core import log
 from stacker.engine.nodes import ModelNode, pack, unpack
 from stacker.engine.session import Session
 from stacker.engine.spec import Spec
-from stacker.models import Seeds
 from stacker.models.learner import total_importance
 from stacker.models.wrappers.wrapper import mean_details
 from stacker.store import Record
@@ -23,27 +22,27 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     data, store = session.data, session.store
     # The metric's space may end, as RMSLE's does at zero. Stored predictions are cut off there, so their mean is off.
     edge = data.metric.from_space(np.array([-np.inf]))[0]
-    is_nested = sum(isinstance(layer, Seeds) for layer in spec.layers) > 1
-    if not isinstance(seeds := spec.model, Seeds) or is_nested or data.target.values.min() <= edge:
+    is_nested = any(getattr(layer, "seed_models", ()) for layer in spec.layers[1:])
+    if not (seed_models := spec.model.seed_models) or is_nested or data.target.values.min() <= edge:
         return session.train(spec, name)
     if found := store.reusable(key := spec.key(data, session.device)):
         return session.point(name, found)
-    singles = [replace(spec, model=seeds.member(number), seed=spec.seed + number) for number in range(seeds.n)]
+    singles = [replace(spec, model=model, seed=spec.seed + number) for number, model in enumerate(seed_models)]
     records = _train_unnamed(session, singles, name)
     if records[0].error:
         return session.point(name, records[0])
-    if any((store.predictions(r.key, part) <= edge).any() for r in records for part in ("oof", "test")):
+    if any((store.predictions(r.key, rows) <= edge).any() for r in records for rows in ("oof", "test")):
         return session.train(spec, name)
 
-    def mean(part: Literal["oof", "test"]) -> np.ndarray:
-        total = sum(data.metric.to_space(store.predictions(r.key, part).astype(np.float64)) for r in records)
+    def mean(rows: Literal["oof", "test"]) -> np.ndarray:
+        total = sum(data.metric.to_space(store.predictions(r.key, rows).astype(np.float64)) for r in records)
         return data.metric.from_space(np.divide(total, len(records)))
 
     record = replace(
         records[0],
         key=key,
         reads=merge_reads(record.reads for record in records),
-        params=seeds.params | mean_details([_details(*pair) for pair in zip(records, singles, strict=True)]),
+        params=spec.model.params | mean_details([_details(*pair) for pair in zip(records, singles, strict=True)]),
         importance=total_importance(records),
         rounds=records[0].rounds and round(fmean(record.rounds or 0 for record in records)),
         seconds=sum(record.seconds for record in records),
@@ -60,7 +59,7 @@ def _details(record: Record, spec: Spec) -> dict[str, float]:
 
 
 def _train_unnamed(session: Session, specs: list[Spec], name: str) -> list[Record]:
-    """Their records, with fold models in the store; or only that of the first failure."""
+    """Train the specs without naming them. Returns their records, or only that of the first failure."""
     quiet = copy(session)
     quiet.point = lambda name, record: record  # type: ignore[method-assign]
     n_new = sum(not session.store.reusable(spec.key(session.data, session.device)) for spec in specs)

@@ -1,4 +1,4 @@
-"""What to train."""
+"""What to train, and the key that its result is stored under."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +11,19 @@ from stacker.core import FeatureStep, Model, StackerError
 from stacker.engine.competition_data import CompetitionData
 from stacker.features import Drop, Select, Transformer, as_step
 from stacker.models import as_model
-from stacker.models.wrappers.wrapper import Wrapper
-from stacker.store.fingerprint import fingerprint, versions
+from stacker.store import keys
+from stacker.store.origins import release, versions
 
-# Only the learner that needs one of these is retrained when it changes.
-_OWN_LIBRARY = {"catboost": "CatBoost", "torch": "Network"}
+# Every model depends on these, if only through the feature steps. Its own libraries are added to them.
+_SHARED = ("python", "stacker", "numpy", "pandas", "scipy", "scikit-learn", "lightgbm")
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """`refit` is the share of the test prediction that comes from one more model, fitted on all rows."""
+    """A model with its feature steps and seed.
+
+    refit : the share of the test prediction that comes from one more model, fitted on all rows
+    """
 
     model: Model
     features: tuple[FeatureStep, ...] = ()
@@ -37,26 +40,25 @@ class Spec:
     @property
     def layers(self) -> list[Any]:
         """The model's wrappers from the outside in, then its learner."""
-        return self.model.layers if isinstance(self.model, Wrapper) else [self.model]
+        return self.model.layers
 
     @property
     def is_built_in(self) -> bool:
         """Whether none of the user's code makes or is handed its tables, so that other candidates may share them."""
-        kinds = map(type, (*self.layers, *self.features))
-        return all(kind.__module__.startswith("stacker.") and kind is not Transformer for kind in kinds)
+        kinds = map(type, self.features)
+        return self.model.is_built_in and all(
+            kind.__module__.startswith("stacker.") and kind is not Transformer for kind in kinds
+        )
 
     def columns(self, data: CompetitionData) -> dict[str, list[str]]:
         """The digests of the original columns that it can see."""
-        if isinstance(self.model, Wrapper) and self.model.reads_columns:
-            return data.columns
-        if not self.features or not isinstance(first := self.features[0], Select | Drop):
+        if self.model.reads_columns or not self.features or not isinstance(first := self.features[0], Select | Drop):
             return data.columns
         used = {column.source or column.name for column in first(data.train.take(data.splits.covered[:1])).columns}
         return {name: digests for name, digests in data.columns.items() if name in used}
 
     def key(self, data: CompetitionData, device: str) -> str:
-        """The rows, target, folds and metric are not in it: they pick the store."""
-        libraries = versions()
-        if not isinstance(self.model, Wrapper):
-            libraries = {k: v for k, v in libraries.items() if _OWN_LIBRARY.get(k) in (None, self.model.family)}
-        return fingerprint(self, self.columns(data), libraries, device)
+        """The cache key. The rows, target, folds and metric are not in it: they pick the store."""
+        own = [name for library in self.model.libraries for name in library.packages]
+        libraries = {name: versions().get(name) or release(name) for name in (*_SHARED, *own)}
+        return keys.model_key(self, self.columns(data), libraries, device)

@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stacker.core import Predictor, StackerError, Table, as_public
 
 
 @dataclass(frozen=True)
 class MeanPredictor:
+    """The mean of several predictors."""
+
     predictors: list[Predictor]
 
     def predict(self, table: Table) -> np.ndarray:
@@ -30,11 +33,11 @@ class Bag:
     counts: np.ndarray
     out_of_bag: np.ndarray
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         return as_public(self.average.predict(Table.of_numbers(as_matrix(X))))
 
-    def predict_each(self, X: Any) -> np.ndarray:
-        """`(n_rows, n)` or `(n_rows, n, n_classes)`, as blends take them."""
+    def predict_each(self, X: ArrayLike) -> np.ndarray:
+        """Each fit's predictions: `(n_rows, n)` or `(n_rows, n, n_classes)`, as blends take them."""
         table = Table.of_numbers(as_matrix(X))
         return as_public(np.stack([predictor.predict(table) for predictor in self.average.predictors], axis=1))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target, Task, require, suggest
+from stacker.core.protocols import Library
 from stacker.models.boosting.constraints import per_column, positions, with_constraints
 from stacker.models.boosting.objectives import (
     LOG,
@@ -26,7 +27,7 @@ from stacker.models.boosting.objectives import (
     link_of,
 )
 from stacker.models.early_stopping import MAX_ROUNDS, Booster, valid_weight
-from stacker.models.learner import ConstantPredictor, refuse_sparse, total_importance
+from stacker.models.learner import ConstantPredictor, total_importance
 
 _ALIASES = {
     "eta": "learning_rate",
@@ -51,13 +52,28 @@ _OD_WAIT = 20
 
 
 class CatBoost(Booster):
-    """Takes CatBoost's parameters.
+    """Gradient-boosted trees by CatBoost (extra `catboost`).
 
-    CatBoost cannot pause, so the first fold scouts: it trains until it stalls, the others train as far, and the
-    mean of all their curves picks the round.
+    CatBoost cannot pause, so the first fold trains until it stalls, the others train as far, and the mean of all
+    their curves picks the round.
+
+    Parameters
+    ----------
+    **params
+        CatBoost's parameters, under any of their names. `n_estimators` alone fixes the rounds. These defaults
+        differ from the library's: `learning_rate=0.08`, `one_hot_max_size=16`, `max_ctr_complexity=1`,
+        `boosting_type="Plain"`.
     """
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}
+    libraries = (Library("catboost", "catboost"),)
+    gpu_users, takes_sparse = ("catboost",), False
+    search_space: ClassVar[dict[str, Any]] = {
+        "depth": (4, 8),
+        "l2_leaf_reg": (1.0, 20.0, "log"),
+        "random_strength": (0.1, 5.0, "log"),
+        "max_ctr_complexity": (1, 3),
+    }
     aliases: ClassVar[dict[str, str]] = _ALIASES
     splits_float32 = True
     objectives: ClassVar[dict[str, Objective]] = {
@@ -108,29 +124,29 @@ class CatBoost(Booster):
                 "or with evaluate, as CatBoost documents."
             )
 
-    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        most = context.rounds or self.max_rounds or MAX_ROUNDS
-        folds: list[_CatBoostFold | ConstantPredictor] = []
-        cut_short, scouted = False, bool(context.rounds)
-        for index, part in enumerate(parts):
-            if not np.ptp(part.target.values, axis=0).any():
-                folds.append(ConstantPredictor(part.target.mean))
+    def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        max_rounds = context.rounds or self.max_rounds or MAX_ROUNDS
+        runs: list[_CatBoostFold | ConstantPredictor] = []
+        cut_short, has_limit = False, bool(context.rounds)
+        for index, fold in enumerate(folds):
+            if not np.ptp(fold.target.values, axis=0).any():
+                runs.append(ConstantPredictor(fold.target.mean))
                 continue
-            clock = _DeadlineCallback(time.time() + 0.92 * context.seconds_left / (len(parts) - index))
-            folds.append(fold := self._train(part, context, most, clock, scout=not scouted))
-            scouted, cut_short = scouted or bool(fold.weight), cut_short or clock.rang
-            most = fold.model.tree_count_ if scouted or clock.rang else most
-        scored = [fold for fold in folds if isinstance(fold, _CatBoostFold) and fold.weight]
-        curves, weights = [fold.curve[:most] for fold in scored], [fold.weight for fold in scored]
+            clock = _DeadlineCallback(time.time() + 0.92 * context.seconds_left / (len(folds) - index))
+            runs.append(run := self._train(fold, context, max_rounds, clock, finds_limit=not has_limit))
+            has_limit, cut_short = has_limit or bool(run.weight), cut_short or clock.expired
+            max_rounds = run.model.tree_count_ if has_limit or clock.expired else max_rounds
+        scored = [run for run in runs if isinstance(run, _CatBoostFold) and run.weight]
+        curves, weights = [run.curve[:max_rounds] for run in scored], [run.weight for run in scored]
         mean = np.average(curves, axis=0, weights=weights) if scored else np.empty(0)
-        if not scouted:
-            most = min((fold.model.tree_count_ for fold in folds if isinstance(fold, _CatBoostFold)), default=1)
-        rounds = most if context.rounds or not len(mean) else self._choose_round(mean)
+        if not has_limit:
+            max_rounds = min((run.model.tree_count_ for run in runs if isinstance(run, _CatBoostFold)), default=1)
+        rounds = max_rounds if context.rounds or not len(mean) else self._choose_round(mean)
         predictors: list[Predictor] = []
-        for index, each in enumerate(folds):
+        for index, each in enumerate(runs):
             if isinstance(each, _CatBoostFold) and not each.has_round(rounds, exactly=not cut_short):
-                each = self._train(parts[index], context, rounds, _DeadlineCallback(np.inf), scout=False)
-            threads = max(1, context.threads // len(parts))
+                each = self._train(folds[index], context, rounds, _DeadlineCallback(np.inf), finds_limit=False)
+            threads = max(1, context.threads // len(folds))
             predictors.append(each.predictor(rounds, threads) if isinstance(each, _CatBoostFold) else each)
         curve = [(i + 1, float(mean[i])) for i in range(0, len(mean), 10)]
         return FitResult(predictors, rounds, curve, cut_short, total_importance(predictors))
@@ -144,37 +160,37 @@ class CatBoost(Booster):
         return int(curve.argmin()) + 1 if self.given.get("use_best_model", True) else len(curve)
 
     def _train(
-        self, part: FoldData, context: Context, rounds: int, clock: "_DeadlineCallback", scout: bool
+        self, fold: FoldData, context: Context, rounds: int, clock: "_DeadlineCallback", finds_limit: bool
     ) -> "_CatBoostFold":
-        catboost, task = require("catboost", "catboost"), part.target.task
-        params = self._library_params(part, context)
+        catboost, task = require("catboost", "catboost"), fold.target.task
+        params = self._library_params(fold, context)
         loss = params["loss_function"]
         metric = params.get("eval_metric", loss)
         custom = Objective(link_of(task), needs_start=task.is_regression and task.n_outputs == 1)
         objective = self.objective(_name(loss), task) if isinstance(loss, str) else custom
         if params.keys() & {"boost_from_average", "model_shrink_rate", "posterior_sampling"}:
             objective = replace(objective, needs_start=False)
-        units = self.units(part, objective, _name(metric))
-        part, weight = units.part(part), valid_weight(part)
-        if part.table.margin is not None:
+        units = self.units(fold, objective, _name(metric))
+        fold, weight = units.fold(fold), valid_weight(fold)
+        if fold.train.margin is not None:
             # CatBoost cannot shrink a model that starts from margins, and prints as much.
             params.setdefault("model_shrink_rate", 0)
-        categories = tuple(positions(part.table, self.given.get("cat_features", ())))
-        valid = part.valid if weight else None
-        params["iterations"] = 1 if scout and not weight else rounds
+        categories = tuple(positions(fold.train, self.given.get("cat_features", ())))
+        valid = fold.valid if weight else None
+        params["iterations"] = 1 if finds_limit and not weight else rounds
         model = catboost.CatBoost(params).fit(
-            _pool(part.table, part.target, context.threads, categories),
-            eval_set=None if valid is None else _pool(valid, part.valid_target, context.threads, categories),
-            early_stopping_rounds=4 * self.patience if scout and weight else None,
+            _pool(fold.train, fold.target, context.threads, categories),
+            eval_set=None if valid is None else _pool(valid, fold.valid_target, context.threads, categories),
+            early_stopping_rounds=4 * self.patience if finds_limit and weight else None,
             callbacks=[clock] if context.deadline and "task_type" not in params else None,
         )
         curve = units.loss_factor * _validation_curve(model, metric) if weight else np.empty(0)
-        # A flat or undefined curve, as AUC's is on one class, leaves the scouting to the next fold.
-        tells = np.isfinite(curve).all() and not (scout and (curve == curve[:1]).all())
-        return _CatBoostFold(model, units, part.table.names, categories, curve, weight if tells else 0.0)
+        # A flat or undefined curve, as AUC's is on one class, leaves finding the limit to the next fold.
+        is_usable = np.isfinite(curve).all() and not (finds_limit and (curve == curve[:1]).all())
+        return _CatBoostFold(model, units, fold.train.names, categories, curve, weight if is_usable else 0.0)
 
-    def _library_params(self, part: FoldData, context: Context) -> dict[str, Any]:
-        table, task = part.table, part.target.task
+    def _library_params(self, fold: FoldData, context: Context) -> dict[str, Any]:
+        table, task = fold.train, fold.target.task
         loss = {"binary": "Logloss", "multiclass": "MultiClass", "multilabel": "MultiLogloss"}.get(task.kind)
         loss = loss or ("MultiRMSE" if task.n_outputs > 1 else "MAE" if context.absolute else "RMSE")
         params = {"loss_function": loss, "random_seed": context.seed, "boosting_type": "Plain"}
@@ -191,7 +207,7 @@ class CatBoost(Booster):
         if not isinstance(params["loss_function"], str):
             params.setdefault("eval_metric", loss)
         if "class_weights" in params:
-            params["class_weights"] = class_weights(params["class_weights"], part.target).tolist()
+            params["class_weights"] = class_weights(params["class_weights"], fold.target).tolist()
         if "ignored_features" in params:
             params["ignored_features"] = positions(table, params["ignored_features"])
         if "feature_weights" in params:
@@ -250,17 +266,18 @@ class _CatBoostFold:
 
 @dataclass
 class _DeadlineCallback:
+    """Stops CatBoost at the time `end`."""
+
     end: float
-    rang: bool = False
+    expired: bool = False
 
     def after_iteration(self, info: Any) -> bool:
-        self.rang = time.time() > self.end
-        return not self.rang
+        self.expired = time.time() > self.end
+        return not self.expired
 
 
 def _pool(table: Table, target: Target | None, threads: int, categories: tuple[int, ...]) -> Any:
-    """`categories` are columns to treat as such although they hold numbers."""
-    refuse_sparse("CatBoost", table)
+    """The rows as CatBoost takes them. `categories` are columns to treat as such although they hold numbers."""
     frame = pd.DataFrame(table.values.astype(np.float32))
     coded = [i for i, column in enumerate(table.columns) if column.is_coded]
     for i in coded:
@@ -274,7 +291,7 @@ def _pool(table: Table, target: Target | None, threads: int, categories: tuple[i
 
 @dataclass(frozen=True)
 class CatBoostPredictor:
-    """`link` is the task's unless given. `rounds=0` uses every tree."""
+    """A fitted CatBoost. `link` is the task's unless given. `rounds=0` uses every tree."""
 
     model: Any
     task: Task

@@ -1,4 +1,4 @@
-"""Training all folds in step, with one stopping round from the mean of their held-out curves."""
+"""Training all folds in step, with one stopping round from the mean of their validation curves."""
 
 import time
 from collections import deque
@@ -19,12 +19,12 @@ _LARGE = 20_000_000
 
 
 class FoldTrainer(Protocol):
-    """One fold's learner, part way through training."""
+    """One fold's learner, partway through training."""
 
     def advance(self, rounds: int) -> None: ...
 
     def loss(self) -> float:
-        """On the held-out rows, now; lower is better. NaN if it is undefined there."""
+        """On the validation rows, now; lower is better. NaN if it is undefined there."""
 
     def predictor(self, rounds: int) -> Predictor:
         """The learner as it was after this many rounds. Later rounds do not change one that is not additive."""
@@ -33,43 +33,37 @@ class FoldTrainer(Protocol):
 class IterativeModel(Learner):
     """A learner with a stopping round."""
 
-    is_iterative = True
+    is_iterative = predicts_in_parallel = True
 
     def fixed_rounds(self) -> int | None:
         """The rounds, if the parameters leave nothing to choose."""
         raise NotImplementedError
 
-    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        """Train `context.rounds` rounds, or if that is `None`, choose them on the parts' held rows."""
+    def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        """Train `context.rounds` rounds, or if that is `None`, choose them on the folds' validation rows."""
         raise NotImplementedError
 
-    def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
-        """The rounds for a refit on `ratio` times the rows."""
-        return rounds
-
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         rounds = self.fixed_rounds() or context.rounds
-        if rounds is None and len(parts) == 1:
-            parts = [only := parts[0]]
+        if rounds is None and len(folds) == 1:
+            folds = [only := folds[0]]
             if only.valid is None:
                 rounds = self._rounds_on_inner_folds(only, context)
-        return self.fit_rounds(parts, replace(context, rounds=rounds))
+        return self.fit_rounds(folds, replace(context, rounds=rounds))
 
-    def _rounds_on_inner_folds(self, part: FoldData, context: Context) -> int:
-        table, target = part.table, part.target
+    def _rounds_on_inner_folds(self, fold: FoldData, context: Context) -> int:
+        table, target = fold.train, fold.target
         pairs = inner_pairs(table, 4, context.seed) or [(np.arange(len(table)),) * 2]
         # On many rows, one fold's curve is smooth enough.
         pairs = pairs[-1:] if len(table) > 50_000 else pairs
-        inner = [
-            FoldData(table.take(fit), target.take(fit), table.take(valid), target.take(valid)) for fit, valid in pairs
-        ]
+        inner = [FoldData(table.take(a), target.take(a), table.take(b), target.take(b)) for a, b in pairs]
         return self.rounds_for_more_rows(self.fit_rounds(inner, context).rounds or 1, 4 / 3)
 
 
 class Booster(BoosterParams, IterativeModel):
     """Takes its library's parameters. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
 
-    def start(self, part: FoldData, context: Context) -> FoldTrainer:
+    def start(self, fold: FoldData, context: Context) -> FoldTrainer:
         raise NotImplementedError
 
     @property
@@ -80,57 +74,59 @@ class Booster(BoosterParams, IterativeModel):
     def fixed_rounds(self) -> int | None:
         return None if self.given_patience else self.max_rounds
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         # One that an earlier release stored may hold parameters under other names.
         booster = self.with_params()
         booster.check()
-        return IterativeModel.fit(booster, parts, booster.granted(context))
+        return IterativeModel.fit(booster, folds, booster.granted(context))
 
     def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
         return round(rounds * ratio**0.7)
 
-    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        lanes = min(context.threads, len(parts))
-        each = replace(context, threads=context.threads // lanes)
+    def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        n_workers = min(context.threads, len(folds))
+        each = replace(context, threads=context.threads // n_workers)
 
         samples: list[Table] = []
 
         def start(index: int) -> tuple[list[FoldTrainer], float, int]:
-            part = parts[index]
-            columns = columns_of(part)
+            fold = folds[index]
+            columns = columns_of(fold)
             if index == 0:
-                samples.append(columns[0].table.take(np.arange(min(len(part.table), 500))))
-            return [self.start(column, each) for column in columns], valid_weight(part), part.table.values.size
+                samples.append(columns[0].train.take(np.arange(min(len(fold.train), 500))))
+            return [self.start(column, each) for column in columns], valid_weight(fold), fold.train.values.size
 
-        with ThreadPoolExecutor(lanes) as pool:
+        with ThreadPoolExecutor(n_workers) as pool:
             # Large tables are built one at a time, to save memory.
             first = start(0)
-            others = (map if first[2] > _LARGE else pool.map)(start, range(1, len(parts)))
-            folds, fold_weights, _ = zip(first, *others, strict=True)
-            runs = [run for fold in folds for run in fold]
-            weights = np.repeat(fold_weights, len(folds[0]))
+            others = (map if first[2] > _LARGE else pool.map)(start, range(1, len(folds)))
+            by_fold, fold_weights, _ = zip(first, *others, strict=True)
+            runs = [run for own in by_fold for run in own]
+            weights = np.repeat(fold_weights, len(by_fold[0]))
             fit = self._advance(pool, runs, weights, context, samples[0])
-        width = len(folds[0])
+        width = len(by_fold[0])
         finished = [fit.predictors[i : i + width] for i in range(0, len(runs), width)]
-        predictors = [fold[0] if width == 1 else PerTargetPredictor(fold) for fold in finished]
+        predictors = [own[0] if width == 1 else PerTargetPredictor(own) for own in finished]
         return replace(fit, predictors=predictors, importance=total_importance(predictors))
 
     def _advance(
         self, pool: ThreadPoolExecutor, runs: list[FoldTrainer], weights: np.ndarray, context: Context, sample: Table
     ) -> FitResult:
         """Train until the mean curve stalls. The fit has a predictor for each run."""
-        most, began = context.rounds or self.max_rounds or MAX_ROUNDS, time.time()
-        lanes = min(context.threads, len(runs))
+        max_rounds, began = context.rounds or self.max_rounds or MAX_ROUNDS, time.time()
+        n_workers = min(context.threads, len(runs))
         # A loss may carry a constant that dwarfs its changes, such as a wild target's absolute error.
         has_offset = context.absolute or bool(self.given.keys() & {"objective", "metric", "eval_metric"})
-        curve = _ValidationCurve(self.params.get("early_stopping_min_delta", 0.0), has_offset)
+        curve = ValidationCurve(self.params.get("early_stopping_min_delta", 0.0), has_offset)
         kept: list[Predictor] = []
         done, timed, row_seconds, cut_short = 0, 8, 0.0, False
-        while done < most and not cut_short:
-            # Lanes wait for each other after each stride, so with nothing to decide the strides are long.
+        while done < max_rounds and not cut_short:
+            # Workers wait for each other after each stride, so with nothing to decide the strides are long.
             is_settled = context.rounds and not context.deadline
-            stride = min(most - done, max(1, most // 10 if is_settled else min(done // 8, self.patience // 3)))
-            _take_turns(pool, lanes, runs, stride)
+            stride = min(
+                max_rounds - done, max(1, max_rounds // 10 if is_settled else min(done // 8, self.patience // 3))
+            )
+            _take_turns(pool, n_workers, runs, stride)
             done += stride
             losses = pool.map(lambda run, weight: run.loss() if weight else np.nan, runs, weights)
             curve.add(done, _mean_loss(np.array(list(losses)), weights))
@@ -144,17 +140,17 @@ class Booster(BoosterParams, IterativeModel):
                     kept = [run.predictor(done) for run in runs]
                 if done - curve.gained_at >= self.patience:
                     break
-            if context.deadline and done < most:
+            if context.deadline and done < max_rounds:
                 if done > 1.5 * timed:
                     # Each round is one more tree to predict with, so time for that is measured and set aside.
                     row_seconds, timed = _seconds(runs[0].predictor(done), sample) / len(sample), done
-                reserve = 1.15 * row_seconds * done / timed * context.n_predicted * len(runs) / lanes
+                reserve = 1.15 * row_seconds * done / timed * context.n_predicted * len(runs) / n_workers
                 cut_short = context.seconds_left < reserve + (time.time() - began) * stride / done
         rounds = done if context.rounds else curve.best_round
         return FitResult(kept or [run.predictor(rounds) for run in runs], rounds, curve.points, cut_short)
 
 
-class _ValidationCurve:
+class ValidationCurve:
     """The folds' mean validation loss, its best round, and the last round whose gain was worth training on for."""
 
     def __init__(self, min_delta: float, has_offset: bool) -> None:
@@ -174,11 +170,11 @@ class _ValidationCurve:
             self.gained_at, self._to_beat = rounds, loss - max(1e-4 * size, self.min_delta)
 
 
-def valid_weight(part: FoldData) -> float:
+def valid_weight(fold: FoldData) -> float:
     """The fold's share in the mean curve."""
-    if part.valid_target is None:
+    if fold.valid_target is None:
         return 0.0
-    return float(len(part.valid_target) if part.valid_target.weight is None else part.valid_target.weight.sum())
+    return float(len(fold.valid_target) if fold.valid_target.weight is None else fold.valid_target.weight.sum())
 
 
 def _mean_loss(losses: np.ndarray, weights: np.ndarray) -> float:
@@ -193,11 +189,11 @@ def _seconds(predictor: Predictor, table: Table) -> float:
     return time.time() - began
 
 
-def _take_turns(pool: ThreadPoolExecutor, lanes: int, runs: list[FoldTrainer], rounds: int) -> None:
-    """Advance every run. Runs go back in the queue after a share of their rounds, so five keep two lanes busy."""
-    share, queue = -(-rounds // lanes), deque((run, rounds) for run in runs)
+def _take_turns(pool: ThreadPoolExecutor, n_workers: int, runs: list[FoldTrainer], rounds: int) -> None:
+    """Advance every run. Runs go back in the queue after a share of their rounds, so five keep two n_workers busy."""
+    share, queue = -(-rounds // n_workers), deque((run, rounds) for run in runs)
 
-    def work(lane: int) -> None:
+    def work(worker: int) -> None:
         while True:
             try:
                 run, left = queue.popleft()
@@ -207,4 +203,4 @@ def _take_turns(pool: ThreadPoolExecutor, lanes: int, runs: list[FoldTrainer], r
             if left > share:
                 queue.append((run, left - share))
 
-    list(pool.map(work, range(lanes)))
+    list(pool.map(work, range(n_workers)))

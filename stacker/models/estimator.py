@@ -1,20 +1,29 @@
-"""A user's own learner: a scikit-learn estimator, a Pipeline, or a training function."""
+"""A user's own learner: a scikit-learn estimator or Pipeline, or an object that fits the folds itself."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from stacker.core import Context, Model, Predictor, StackerError, Table, Target, Task
+from stacker.core import Context, FitResult, FoldData, Model, Predictor, StackerError, Table, Target, Task
+from stacker.core.user_types import ModelLike, SupportsFit
 from stacker.features.cleaning import RankFine
-from stacker.features.cloning import is_frozen, library_of, nested, params_of, seeded_clone, set_params, unfitted_copy
+from stacker.features.cloning import (
+    is_frozen,
+    library_of,
+    nested,
+    params_of,
+    seeded_clone,
+    set_params,
+    unfitted_copy,
+    with_shifted_seeds,
+)
 from stacker.features.scaling import Scaler
 from stacker.features.transformer import reads_frames
 from stacker.models.fitting import fit_estimator, in_proportion, last_step, recode_class_weights, takes_weights
-from stacker.models.learner import IndependentFoldsModel, all_classes, beside_sparse, by_column, refuse_sparse
+from stacker.models.learner import Learner, all_classes, beside_sparse, by_column
 
 _CLASS_OUTPUTS = ("predict_proba", "decision_function")
 _FLOAT32_TREES = ("xgboost", "catboost", "sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb")
@@ -23,11 +32,31 @@ _COLUMN_PARAMS = {"cat_features", "categorical_feature", "categorical_features",
 _COLUMN_PARAMS |= {"monotone_constraints", "monotonic_cst", "interaction_constraints", "interaction_cst"}
 
 
-def as_model(model: Any) -> Model:
+def as_model(model: ModelLike) -> Model:
+    """Adapt anything that `Competition.train` takes to the interface that the engine reads.
+
+    Parameters
+    ----------
+    model : model or estimator
+        One of `stacker.models`, or an object with `fit` and `predict` or `predict_proba`.
+
+    Returns
+    -------
+    Model
+        The model itself, or the estimator in an `Estimator`.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> models.as_model(Ridge()).family
+    'Ridge'
+    """
     if isinstance(model, type):
         raise StackerError(f"{model.__name__} is a class. Pass an instance: {model.__name__}().")
     if isinstance(model, Model):
         return model
+    if all(hasattr(model, name) for name in ("family", "params", "is_iterative", "fit")):
+        return _UsersModel(model)
     if hasattr(model, "fit") and any(hasattr(model, name) for name in ("predict", "predict_proba")):
         return Estimator(model)
     raise StackerError(
@@ -36,47 +65,111 @@ def as_model(model: Any) -> Model:
     )
 
 
-class Estimator(IndependentFoldsModel):
-    """A Pipeline gets the original frame. A bare estimator gets columns imputed, encoded and scaled in the fold.
+class _UsersModel(Learner):
+    """An object that has only the `family`, `params`, `is_iterative` and `fit` of a `Model`."""
 
-    One whose parameters name columns gets them in their own order, unscaled. With sparse features a Pipeline gets a
-    CSR matrix, like a bare estimator.
-    """
+    is_built_in, has_own_loss = False, True
 
-    def __init__(self, estimator: Any) -> None:
-        for part in nested(estimator):
-            if is_frozen(part) and not hasattr(part, "transform"):
-                raise StackerError(
-                    f"{part!r} is already fitted, and may have seen the rows that it would be scored on. Pass it "
-                    "unfitted, or bring in its out-of-fold predictions with comp.add."
-                )
-        self.estimator = estimator
+    def __init__(self, model: Any) -> None:
+        self.model, self.given, self.is_iterative = model, model.params, model.is_iterative
+        self.gpu_users = (type(model).__name__,)
 
     @property
-    def family(self) -> str:
+    def family(self) -> str:  # type: ignore[override]
+        return self.model.family
+
+    @property
+    def layers(self) -> list[Any]:
+        return [self, self.model, self]
+
+    def with_params(self, **params: object) -> Self:
+        return type(self)(self.model.with_params(**params))
+
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        return self.model.fit(folds, context)
+
+    def __repr__(self) -> str:
+        return repr(self.model)
+
+
+class Estimator(Learner):
+    """A scikit-learn estimator as a model. `Competition.train` wraps estimators in it with the defaults.
+
+    Parameters
+    ----------
+    estimator : estimator
+        An unfitted classifier, regressor or Pipeline. It is cloned for each fold.
+    preprocess : bool, default True
+        With `True`, a bare estimator gets columns imputed, one-hot encoded and scaled inside the fold; or, if its
+        parameters name columns, unscaled in their own order. With `False` it gets the frame untouched, with pandas
+        categories and NaN, as TabPFN, TabICL and `HistGradientBoostingClassifier` take it. A Pipeline always gets
+        the frame, or one CSR matrix if there are sparse features.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> model = models.Estimator(HistGradientBoostingClassifier(max_iter=10), preprocess=False)
+    >>> comp.train(model).score > 0.95
+    True
+    """
+
+    has_own_loss = preprocess = True
+    sparse_fix = f"It picks columns, or gets a frame. {Learner.sparse_fix}"
+
+    def __init__(self, estimator: SupportsFit, preprocess: bool = True) -> None:
+        for inner in nested(estimator):
+            if is_frozen(inner) and not hasattr(inner, "transform"):
+                raise StackerError(
+                    f"{inner!r} is already fitted, and may have seen the rows that it would be scored on. Pass it "
+                    "unfitted, or bring in its out-of-fold predictions with comp.add."
+                )
+        self.estimator: Any = estimator
+        self.preprocess = preprocess
+
+    @property
+    def family(self) -> str:  # type: ignore[override]
         return type(last_step(self.estimator)[1]).__name__
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, Any]:  # type: ignore[override]
         found = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
         return {name: value for name, value in found.items() if isinstance(value, str | int | float)}
 
     @property
-    def splits_float32(self) -> bool:  # type: ignore[override]
-        return _has_float32_trees(self.estimator) and not reads_frames(self.estimator)
+    def takes_frame(self) -> bool:  # type: ignore[override]
+        return not self.preprocess or reads_frames(self.estimator)
 
-    def with_params(self, **params: Any) -> Self:
+    @property
+    def takes_sparse(self) -> bool:  # type: ignore[override]
+        picks_columns = self._names_columns or any(hasattr(inner, "transformers") for inner in nested(self.estimator))
+        return self.preprocess and not picks_columns
+
+    @property
+    def splits_float32(self) -> bool:  # type: ignore[override]
+        return _has_float32_trees(self.estimator) and not self.takes_frame
+
+    @property
+    def _names_columns(self) -> bool:
+        """Whether it gets encoded numbers although its parameters refer to columns."""
+        values = (params_of(inner).get(name) for inner in nested(self.estimator) for name in _COLUMN_PARAMS)
+        return not self.takes_frame and any(
+            str(value) not in ("None", "from_dtype", "auto", "warn") for value in values
+        )
+
+    def with_params(self, **params: object) -> Self:
         set_params(copy := unfitted_copy(self.estimator), **params)
-        return type(self)(copy)
+        return type(self)(copy, self.preprocess)
+
+    def with_shifted_seeds(self, shift: int) -> Self:
+        return type(self)(with_shifted_seeds(self.estimator, shift), self.preprocess)
 
     def __repr__(self) -> str:
-        return repr(self.estimator)
+        return repr(self.estimator) if self.preprocess else f"Estimator({self.estimator!r}, preprocess=False)"
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        names_columns = not reads_frames(self.estimator) and _names_columns(self.estimator)
-        if names_columns or any(hasattr(part, "transformers") for part in nested(self.estimator)):
-            refuse_sparse(f"{type(self.estimator).__name__}, which picks columns,", table)
-        is_scaled = table.sparse is not None or not (names_columns or reads_frames(self.estimator))
+        names_columns = self._names_columns
+        is_scaled = table.sparse is not None or not (names_columns or self.takes_frame)
+        dtypes = None if self.preprocess else _category_dtypes(table)
         scaler = Scaler.fit(table, min_rows=1) if is_scaled else None
         if target.weight is not None and not takes_weights(self.estimator):
             rows = in_proportion(target.weight, context.seed)
@@ -90,14 +183,20 @@ class Estimator(IndependentFoldsModel):
                 seen, labels = np.unique(column.codes, return_inverse=True)
                 column = replace(column, values=labels[:, None].astype(np.float64))
                 recode_class_weights(estimator, column.task, seen)
-            ready = EstimatorPredictor(estimator, scaler, column.task, seen, names_columns)
+            ready = EstimatorPredictor(estimator, scaler, column.task, seen, names_columns, dtypes)
             return replace(ready, estimator=fit_estimator(estimator, ready.inputs(table), table, column, context.seed))
 
         return by_column(fit, target)
 
 
+def _category_dtypes(table: Table) -> dict[str, Any]:
+    """A pandas type for each categorical column. Some estimators go by its codes, which must not vary by frame."""
+    frame, names = table.frame, {column.name for column in table.columns if column.kind == "category"}
+    return {name: frame[name].astype("category").dtype for name in frame.columns if name in names}
+
+
 def _has_float32_trees(estimator: Any) -> bool:
-    return any(type(part).__module__.startswith(_FLOAT32_TREES) for part in nested(estimator))
+    return any(type(inner).__module__.startswith(_FLOAT32_TREES) for inner in nested(estimator))
 
 
 class _RankInputs:
@@ -130,11 +229,6 @@ def _ranking_before_trees(estimator: Any, table: Table) -> Any:
     return estimator
 
 
-def _names_columns(estimator: Any) -> bool:
-    values = (params_of(part).get(name) for part in nested(estimator) for name in _COLUMN_PARAMS)
-    return any(value is not None and str(value) not in ("from_dtype", "auto", "warn") for value in values)
-
-
 def _plain_frame(table: Table, estimator: Any) -> pd.DataFrame:
     """The user's columns in their order, then the added ones. Categories are whole codes, and -1 if missing."""
     frame, params = pd.DataFrame(table.values, columns=table.names), params_of(estimator)
@@ -151,15 +245,25 @@ def _plain_frame(table: Table, estimator: Any) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class EstimatorPredictor:
-    """`seen` are the classes of the fit rows; the estimator knows them by their positions among these."""
+    """A fitted estimator.
+
+    seen : the classes of the training rows; the estimator knows them by their positions among these
+    dtypes : the training frame's categories, for an estimator that gets the frame untouched
+    """
 
     estimator: Any
     scaler: Scaler | None
     task: Task
     seen: np.ndarray | None = None
     names_columns: bool = False
+    dtypes: dict[Any, Any] | None = None
 
     def inputs(self, table: Table) -> Any:
+        if self.dtypes:
+            frame = table.frame
+            for name, dtype in self.dtypes.items():
+                frame[name] = frame[name].astype("category").cat.set_categories(dtype.categories, dtype.ordered)
+            return frame
         if self.scaler is None:
             return _plain_frame(table, self.estimator) if self.names_columns else table.frame
         return beside_sparse(self.scaler.dense(table, limit=np.inf).astype(np.float64), table)
@@ -206,51 +310,3 @@ def _raw_option(estimator: Any) -> dict[str, bool]:
 def _softmax(margins: Any) -> np.ndarray:
     margins = np.asarray(margins).reshape(len(margins), -1)
     return Task("multiclass").inverse_link(np.pad(margins, ((0, 0), (int(margins.shape[1] == 1), 0))))
-
-
-class Function(IndependentFoldsModel):
-    """Your own training code: `fit(frame, y)` returns a function from a frame to predictions.
-
-    `y` holds numbers, or positions in the class order. Predictions are values, or probabilities (of the second
-    class, or a column for each class). `fit` also gets `weight` and `seed` if it has such parameters, and `params`.
-    With a parameter `sparse`, both functions get the sparse features under that name: a CSR matrix, or `None`.
-    """
-
-    open = True
-
-    def __init__(self, fit: Callable[..., Callable[..., Any]], **params: Any) -> None:
-        super().__init__(**params)
-        self.function = fit
-
-    def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        takes = inspect.signature(self.function).parameters.keys() - ({"sparse"} & self.params.keys())
-        if table.sparse is not None and "sparse" not in takes:
-            raise StackerError(
-                "A frame cannot hold sparse features. Give your function, and the one it returns, a parameter "
-                "`sparse`; or make them dense, as with Tfidf(components=32)."
-            )
-        if target.weight is not None and "weight" not in takes:
-            rows = in_proportion(target.weight, context.seed)
-            table, target = table.take(rows), target.take(rows)
-        known = {"weight": target.weight, "seed": context.seed, "sparse": table.sparse}
-        offered = {name: value for name, value in known.items() if name in takes}
-        predict = self.function(table.frame, target.y.copy(), **offered | self.params)
-        seen = np.unique(target.codes) if target.task.kind == "multiclass" else None
-        return FunctionPredictor(predict, target.task, "sparse" in takes, seen)
-
-
-@dataclass(frozen=True)
-class FunctionPredictor:
-    """`seen` are the classes of the fit rows, for a function that gives a column for each of those only."""
-
-    function: Callable[..., Any]
-    task: Task
-    takes_sparse: bool = False
-    seen: np.ndarray | None = None
-
-    def predict(self, table: Table) -> np.ndarray:
-        sparse = {"sparse": table.sparse} if self.takes_sparse else {}
-        output = np.asarray(self.function(table.frame, **sparse), dtype=np.float64).reshape(len(table), -1)
-        if self.seen is not None and output.shape[1] == len(self.seen):
-            return all_classes(self.task, self.seen, output)
-        return output[:, 1:] if self.task.kind == "binary" and output.shape[1] == 2 else output

@@ -32,9 +32,9 @@ def in_proportion(weight: np.ndarray, seed: int) -> np.ndarray:
 
 def takes_weights(estimator: Any) -> bool:
     """Whether the final estimator does, and every predictor inside it: a calibrator would keep them to itself."""
-    last, *inner = nested(last_step(estimator)[1])
-    predictors = [last, *(part for part in inner if hasattr(part, "predict"))]
-    return all("sample_weight" in inspect.signature(part.fit).parameters for part in predictors)
+    last, *others = nested(last_step(estimator)[1])
+    predictors = [last, *(inner for inner in others if hasattr(inner, "predict"))]
+    return all("sample_weight" in inspect.signature(inner.fit).parameters for inner in predictors)
 
 
 def recode_class_weights(estimator: Any, task: Task, seen: np.ndarray) -> None:
@@ -43,8 +43,8 @@ def recode_class_weights(estimator: Any, task: Task, seen: np.ndarray) -> None:
     The user's keys are the task's labels, or else positions in its class order.
     """
     labels = {spelling: code for code, label in enumerate(task.classes) for spelling in (str(label), label)}
-    for part in nested(estimator):
-        for name, weights in params_of(part).items():
+    for inner in nested(estimator):
+        for name, weights in params_of(inner).items():
             if name not in ("class_weight", "class_weights") or not isinstance(weights, dict):
                 continue
             codes = [labels.get(key, labels.get(str(key))) for key in weights]
@@ -53,20 +53,20 @@ def recode_class_weights(estimator: Any, task: Task, seen: np.ndarray) -> None:
                 unknown = next(key for key in weights if key not in labels)
                 raise StackerError(f"{name} names {unknown!r}, which is no class. {suggest(unknown, task.classes)}")
             by_code = dict(zip(codes, weights.values(), strict=True))
-            set_params(part, **{name: {k: by_code.get(code, 1.0) for k, code in enumerate(seen.tolist())}})
+            set_params(inner, **{name: {k: by_code.get(code, 1.0) for k, code in enumerate(seen.tolist())}})
 
 
 def fit_estimator(estimator: Any, inputs: Any, table: Table, target: Target, seed: int) -> Any:
     """Fit it on `inputs`, which are the table's rows. A booster's early stopping uses none but these rows."""
     prefix, last = last_step(estimator)
-    for part in nested(estimator):
-        if part is not last and _stops_early(part):
+    for inner in nested(estimator):
+        if inner is not last and _stops_early(inner):
             raise StackerError(
-                f"A {type(part).__name__} inside {type(last).__name__} gets no validation rows to stop early on. "
+                f"A {type(inner).__name__} inside {type(last).__name__} gets no validation rows to stop early on. "
                 "Fix its number of rounds, or train it as a model of its own."
             )
-        if library_of(part) == "catboost":
-            _quieten(part)
+        if library_of(inner) == "catboost":
+            _quieten(inner)
     if _stops_early(last):
         last = _with_rounds(last, _best_rounds(unfitted_copy(estimator), inputs, table, target, seed))
         estimator = estimator.set_params(**{prefix.removesuffix("__"): last}) if prefix else last

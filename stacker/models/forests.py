@@ -6,20 +6,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
+from stacker.core.protocols import Library
 from stacker.features.scaling import deviation
-from stacker.models.learner import IndependentFoldsModel, beside_sparse
+from stacker.models.learner import Learner, beside_sparse
 
 
-class _Forest(IndependentFoldsModel):
-    """Takes the parameters of scikit-learn's regression forests.
-
-    Classes are fitted as one-hot targets, which gives the Gini criterion's splits. Leaves grow with the rows, to
-    keep the stored trees small.
-    """
+class _Forest(Learner):
+    """One of scikit-learn's regression forests. Classes are fitted one-hot, which gives the Gini criterion's splits."""
 
     defaults: ClassVar[dict[str, Any]] = {"n_estimators": 100, "max_features": 0.5}
-    open = True
-    splits_float32 = fits_means = True
+    libraries = (Library("sklearn.ensemble", distributions=("scikit-learn",)),)
+    search_space: ClassVar[dict[str, Any]] = {"max_features": (0.1, 1.0), "min_samples_leaf": (1, 30, "log")}
+    takes_any_params = splits_float32 = fits_means = True
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         from sklearn import ensemble
@@ -41,11 +39,35 @@ class _Forest(IndependentFoldsModel):
 
 
 class RandomForest(_Forest):
-    pass
+    """A random forest.
+
+    Parameters
+    ----------
+    **params
+        The parameters of scikit-learn's `RandomForestRegressor`, for every task. By default `n_estimators=100` and
+        `max_features=0.5`, and `min_samples_leaf` grows with the rows to keep the stored trees small.
+
+    Examples
+    --------
+    >>> comp.train(models.RandomForest(n_estimators=10)).score > 0.95
+    True
+    """
 
 
 class ExtraTrees(_Forest):
-    pass
+    """Extremely randomised trees.
+
+    Parameters
+    ----------
+    **params
+        The parameters of scikit-learn's `ExtraTreesRegressor`, for every task. By default `n_estimators=100` and
+        `max_features=0.5`, and `min_samples_leaf` grows with the rows to keep the stored trees small.
+
+    Examples
+    --------
+    >>> comp.train(models.ExtraTrees(n_estimators=10)).score > 0.95
+    True
+    """
 
 
 def _merge_light_nodes(tree: Any, min_weight: float) -> None:
@@ -59,13 +81,15 @@ def _merge_light_nodes(tree: Any, min_weight: float) -> None:
 
 
 def _inputs(table: Table, below: np.ndarray) -> Any:
-    """A missing value stands below all others, so that a split can set it apart."""
+    """The forest's inputs. A missing value stands below all others, so that a split can set it apart."""
     values = np.where(np.isnan(table.values), below, table.values).clip(-3e38, 3e38)
     return beside_sparse(values.astype(np.float32), table)
 
 
 @dataclass(frozen=True)
 class ForestPredictor:
+    """A fitted forest. `below` stands in for missing values, and `unit` is the target's scale."""
+
     forest: Any
     below: np.ndarray
     task: Task

@@ -6,14 +6,28 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target
+from stacker.core.protocols import Library
 from stacker.features.scaling import Scaler
-from stacker.models.learner import IndependentFoldsModel, beside_sparse
+from stacker.models.learner import Learner, beside_sparse
 
 
-class KNN(IndependentFoldsModel):
-    """The mean target of the `n_neighbors` nearest rows in scaled columns, nearer rows counting more."""
+class KNN(Learner):
+    """k nearest neighbours: the mean target of the nearest rows in scaled columns, nearer rows counting more.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 25
+        The number of neighbours.
+
+    Examples
+    --------
+    >>> comp.train(models.KNN(n_neighbors=10)).score > 0.95
+    True
+    """
 
     defaults: ClassVar[dict[str, Any]] = {"n_neighbors": 25}
+    libraries = (Library("sklearn.neighbors", distributions=("scikit-learn",)),)
+    search_space: ClassVar[dict[str, Any]] = {"n_neighbors": (3, 200, "log")}
     fits_means = True
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
@@ -31,6 +45,8 @@ def _points(scaler: Scaler, table: Table) -> Any:
 
 @dataclass(frozen=True)
 class KNNPredictor:
+    """A fitted `KNN`."""
+
     scaler: Scaler
     index: Any
     target: Target

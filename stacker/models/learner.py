@@ -1,69 +1,133 @@
-"""What the adapters share: parameters, fitting fold by fold, and the shapes of inputs and outputs."""
+"""What the learners share: parameters, fitting fold by fold, and the shapes of inputs and outputs."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target, Task, suggest
+from stacker.core import (
+    Context,
+    FitResult,
+    FoldData,
+    Model,
+    Predictor,
+    StackerError,
+    Table,
+    Target,
+    Task,
+    require,
+    suggest,
+)
+from stacker.features.cloning import is_seed
 
 
-class Learner:
-    """A learner's name and parameters. One that has `defaults` and is not `open` takes no other parameters."""
+class Learner(Model):
+    """The base of every learner. A subclass sets the declarations of `Model` and those below, and defines `fit_one`.
+
+    defaults : its parameters, with their default values
+    takes_any_params : whether it also takes parameters that `defaults` lacks
+    splits_float32 : whether it splits on float32 values, and so needs ranks where those would merge neighbours
+    fits_means : whether it averages targets, and so needs extreme ones capped under an absolute error
+    has_own_loss : whether the user's code picks its loss, so that a relative metric must not move it to a log scale
+    needs_true_target : whether a target far from zero must not be shifted for it
+    predicts_in_parallel : whether its fold models may predict at the same time, sharing the threads
+    takes_margins : whether it can start from a teacher's margins
+    sparse_fix : what to tell a user who gives it sparse features that it does not take
+    """
 
     defaults: ClassVar[dict[str, Any]] = {}
-    open: ClassVar[bool] = False
-    # Other names for a parameter, which must replace its default rather than stand beside it.
-    aliases: ClassVar[dict[str, str]] = {}
-    # Whether it splits on float32 values, and so needs ranks where those would merge neighbours.
-    splits_float32 = False
-    # Whether it rests on means of the target, and so needs wild targets capped under an absolute error.
-    fits_means = False
+    takes_any_params = takes_margins = splits_float32 = fits_means = False
+    has_own_loss = needs_true_target = predicts_in_parallel = False
+    sparse_fix = "Make them dense, as with Tfidf(components=32)."
 
-    def __init__(self, **params: Any) -> None:
-        params = {self.aliases.get(name, name): value for name, value in params.items()}
+    def __init__(self, **params: object) -> None:
         for name in params:
-            if not self.open and name not in self.defaults:
+            if not self.takes_any_params and name not in self.defaults:
                 raise StackerError(f"{self.family} has no parameter {name!r}. {suggest(name, self.defaults)}")
         self.given = dict(sorted(params.items()))
 
     @property
-    def family(self) -> str:
+    def family(self) -> str:  # type: ignore[override]
+        """The learner's name, such as "LightGBM"."""
         return type(self).__name__
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, Any]:  # type: ignore[override]
+        """The parameters, with defaults for those that were not given."""
         return {**self.defaults, **self.given}
 
-    def start_up(self, device: str) -> None:
-        """Load its libraries and start the device. The time this takes is added to the fit's deadline."""
+    @property
+    def is_built_in(self) -> bool:  # type: ignore[override]
+        """Whether its class is stacker's own."""
+        return type(self).__module__.startswith("stacker.")
 
-    def with_params(self, **params: Any) -> Self:
+    def with_params(self, **params: object) -> Self:
+        """Copy the model with other parameters.
+
+        Parameters
+        ----------
+        **params
+            The parameters to change, as the class takes them.
+
+        Returns
+        -------
+        model
+            The copy. This model stays as it is.
+        """
         changed = copy(self)
         Learner.__init__(changed, **{**self.given, **params})
         return changed
 
-    def __repr__(self) -> str:
-        return f"{self.family}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
+    def with_shifted_seeds(self, shift: int) -> Self:
+        """The learner with `shift` added to every seed among its parameters."""
+        seeds = {name: value + shift for name, value in self.params.items() if is_seed(name, value)}
+        return self.with_params(**seeds) if seeds else self
 
+    def is_tunable(self, name: str) -> bool:
+        """Whether tuning should vary this parameter of `search_space`: it applies, and the user left it unset."""
+        return name not in self.given
 
-class IndependentFoldsModel(Learner):
-    """A learner whose folds are independent."""
+    def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
+        """The rounds for a refit on `ratio` times the rows."""
+        return rounds
 
-    is_iterative = False
+    def start_up(self, device: str) -> None:
+        """Load its libraries and start the device. The time this takes is added to the fit's deadline."""
+        for library in self.libraries:
+            require(library.module, library.extra) if library.extra else import_module(library.module)
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
+        """Fit one fold's training rows."""
         raise NotImplementedError
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        """Fit every fold. The engine calls this; to train a model, use `Competition.train`.
+
+        Parameters
+        ----------
+        folds : sequence of FoldData
+            Each fold's training and validation rows.
+        context : Context
+            The seed, threads, device and deadline.
+
+        Returns
+        -------
+        FitResult
+            A predictor for each fold.
+        """
         predictors = []
-        for part in parts:
+        for fold in folds:
             if context.seconds_left < 0:
                 raise TimeoutError("the time ran out before all folds were fitted")
-            predictors.append(self.fit_one(part.table, part.target, context))
+            predictors.append(self.fit_one(fold.train, fold.target, context))
         return FitResult(predictors, importance=total_importance(predictors))
+
+    def __repr__(self) -> str:
+        return f"{self.family}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
 
 
 def total_importance(predictors: Sequence[Any]) -> dict[str, float]:
@@ -78,6 +142,8 @@ def total_importance(predictors: Sequence[Any]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class ConstantPredictor:
+    """Predicts the same values for every row."""
+
     values: np.ndarray
 
     def predict(self, table: Table) -> np.ndarray:
@@ -95,7 +161,7 @@ class PerTargetPredictor:
         return total_importance(self.predictors)
 
     def predict(self, table: Table) -> np.ndarray:
-        return np.hstack([predictor.predict(table) for predictor in self.predictors])
+        return np.hstack([predictor.predict(_margin_column(k, table)) for k, predictor in enumerate(self.predictors)])
 
 
 def by_column(fit: Callable[[Target], Predictor], target: Target) -> Predictor:
@@ -105,31 +171,23 @@ def by_column(fit: Callable[[Target], Predictor], target: Target) -> Predictor:
     return fitted[0] if len(fitted) == 1 else PerTargetPredictor(fitted)
 
 
-def columns_of(part: FoldData) -> list[FoldData]:
-    """The part once for each target column."""
-    if len(part.target.task.names) == 1:
-        return [part]
-
-    def narrow(table: Table, k: int) -> Table:
-        return table if table.margin is None else replace(table, margin=table.margin[:, [k]])
-
-    return [
-        FoldData(
-            narrow(part.table, k),
-            part.target.column(k),
-            None if part.valid is None else narrow(part.valid, k),
-            None if part.valid_target is None else part.valid_target.column(k),
-        )
-        for k in range(len(part.target.task.names))
-    ]
+def columns_of(fold: FoldData) -> list[FoldData]:
+    """The fold once for each target column."""
+    if (n_columns := len(fold.target.task.names)) == 1:
+        return [fold]
+    return [fold.map(partial(_margin_column, k), partial(Target.column, index=k)) for k in range(n_columns)]
 
 
-def with_fewer_valid_rows(part: FoldData, most: int) -> FoldData:
-    """The part with at most this many held rows, evenly spread, which is enough to draw its curve."""
-    if part.valid is None or part.valid_target is None or len(part.valid) <= most:
-        return part
-    rows = np.linspace(0, len(part.valid) - 1, most).astype(np.intp)
-    return replace(part, valid=part.valid.take(rows), valid_target=part.valid_target.take(rows))
+def _margin_column(k: int, table: Table) -> Table:
+    return table if table.margin is None else replace(table, margin=table.margin[:, [k]])
+
+
+def with_fewer_valid_rows(fold: FoldData, max_rows: int) -> FoldData:
+    """The fold with at most this many validation rows, evenly spread, which is enough to draw its curve."""
+    if fold.valid is None or fold.valid_target is None or len(fold.valid) <= max_rows:
+        return fold
+    rows = np.linspace(0, len(fold.valid) - 1, max_rows).astype(np.intp)
+    return replace(fold, valid=fold.valid.take(rows), valid_target=fold.valid_target.take(rows))
 
 
 def all_classes(task: Task, seen: np.ndarray, proba: np.ndarray) -> np.ndarray:
@@ -148,6 +206,10 @@ def beside_sparse(values: np.ndarray, table: Table) -> Any:
     return sparse.hstack([sparse.csr_matrix(values), table.sparse], format="csr")
 
 
-def refuse_sparse(family: str, table: Table) -> None:
-    if table.sparse is not None:
-        raise StackerError(f"{family} takes no sparse features. Make them dense, as with Tfidf(components=32).")
+def checked_predictions(predictions: np.ndarray, n_rows: int, task: Task) -> np.ndarray:
+    """The predictions, once they are known to have the task's shape and range."""
+    if predictions.shape != (expected := (n_rows, task.n_outputs)):
+        raise ValueError(f"the predictions have shape {predictions.shape}, not {expected}")
+    if not task.is_regression and not -1e-6 <= predictions.min() <= predictions.max() <= 1 + 1e-6:
+        raise ValueError("the predictions are not probabilities between 0 and 1")
+    return predictions

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, Task, suggest
+from stacker.core.protocols import Library
 from stacker.models.boosting.constraints import per_column, positions, refuse_monotone, with_constraints
 from stacker.models.boosting.custom_losses import Losses, UserFunction
 from stacker.models.boosting.objectives import (
@@ -50,7 +51,21 @@ _UNSHARED = {"forcedbins_filename", "linear_tree", "device"}
 
 
 class LightGBM(Booster):
-    """Takes LightGBM's parameters under any of their names."""
+    """Gradient-boosted trees by LightGBM.
+
+    Parameters
+    ----------
+    **params
+        LightGBM's parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
+        chosen on the folds' mean validation curve, with a patience of `early_stopping_rounds` (default 1.5 /
+        `learning_rate`). These defaults differ from the library's: `learning_rate=0.05`, `colsample_bytree=0.6`,
+        `subsample=0.8`, `subsample_freq=1`, `reg_lambda=1`.
+
+    Examples
+    --------
+    >>> comp.train(models.LightGBM(num_leaves=4, learning_rate=0.3)).score > 0.95
+    True
+    """
 
     defaults: ClassVar[dict[str, Any]] = {
         "learning_rate": 0.05,
@@ -58,6 +73,17 @@ class LightGBM(Booster):
         "subsample": 0.8,
         "subsample_freq": 1,
         "reg_lambda": 1.0,
+    }
+    libraries = (Library("lightgbm"),)
+    search_space: ClassVar[dict[str, Any]] = {
+        "num_leaves": (4, 200, "log"),
+        "min_child_samples": (2, 100, "log"),
+        "colsample_bytree": (0.15, 1.0),
+        "subsample": (0.6, 1.0),
+        "reg_lambda": (0.01, 50.0, "log"),
+        "extra_trees": [False, True],
+        "cat_smooth": (2.0, 100.0, "log"),
+        "min_data_per_group": (5, 100, "log"),
     }
     aliases: ClassVar[dict[str, str]] = {"eval_metric": "metric"}
     objectives: ClassVar[dict[str, Objective]] = {
@@ -94,9 +120,12 @@ class LightGBM(Booster):
         return name if name in _MAIN_NAMES else _main_names().get(name, name)
 
     @property
-    def params(self) -> dict[str, Any]:
-        """GOSS samples the rows itself."""
+    def params(self) -> dict[str, Any]:  # type: ignore[override]
+        """The parameters, without the default row sampling under GOSS, which samples rows itself."""
         return self.given | {k: v for k, v in super().params.items() if not (self._is_goss and "subsample" in k)}
+
+    def is_tunable(self, name: str) -> bool:
+        return super().is_tunable(name) and not (self._is_goss and name == "subsample")
 
     @property
     def _is_goss(self) -> bool:
@@ -108,7 +137,7 @@ class LightGBM(Booster):
 
     @property
     def default_patience(self) -> int:
-        """DART's curve is noisy."""
+        """Three times as long for DART, whose curve is noisy."""
         return super().default_patience * (1 if self.is_additive else 3)
 
     def check(self) -> None:
@@ -120,26 +149,26 @@ class LightGBM(Booster):
         if self._is_goss and self.given.get("subsample", 1) < 1:
             raise StackerError("GOSS samples rows by top_rate and other_rate. Remove subsample, or bagging_fraction.")
 
-    def start(self, part: FoldData, context: Context) -> FoldTrainer:
-        task, params = part.target.task, with_constraints(self.library_params, part.table)
+    def start(self, fold: FoldData, context: Context) -> FoldTrainer:
+        task, params = fold.target.task, with_constraints(self.library_params, fold.train)
         if params.get("num_class", task.n_outputs) != task.n_outputs:
             raise StackerError(f"num_class={params['num_class']} does not fit this {task.kind} task. Remove it.")
         if isinstance(params.get("feature_contri"), dict):
-            params["feature_contri"] = per_column(part.table, "feature_contri", params["feature_contri"], 1.0)
+            params["feature_contri"] = per_column(fold.train, "feature_contri", params["feature_contri"], 1.0)
         default = ("l1" if context.absolute else "l2") if task.is_regression else task.kind
         given, metric = params.get("objective", default), self._metric()
         function = UserFunction(given) if callable(given) else None
         name = "none" if function else str(given).lower()
-        objective = self._objective(name, function, part)
+        objective = self._objective(name, function, fold)
         if task.is_regression:
             metric = metric or (name if objective.own_metric else default)
-        part = self._with_class_weights(part, name, stops_on_own_loss=metric is None)
-        units = self.units(part, objective, metric)
+        fold = self._with_class_weights(fold, name, stops_on_own_loss=metric is None)
+        units = self.units(fold, objective, metric)
         # Otherwise LightGBM would score margins, or probabilities that do not sum to 1.
         has_loss = not function and objective.link != "one-vs-rest"
         params = {"seed": context.seed, "force_col_wise": not params.get("force_row_wise"), **params}
         # Leaving out the columns that are too rare to split would tie the bins to the size of a leaf.
-        params.setdefault("feature_pre_filter", part.table.sparse is not None)
+        params.setdefault("feature_pre_filter", fold.train.sparse is not None)
         params |= {"objective": name, "num_class": task.n_outputs, "verbosity": -1, "num_threads": context.threads}
         if context.device != "cpu" and "device" in self.given:
             params["device"] = self.given["device"]
@@ -147,7 +176,7 @@ class LightGBM(Booster):
             params["metric"] = "none"
         elif metric:
             params["metric"] = metric
-        return _LightGBMTrainer(self, units.part(part), params, Losses(units, function, metric, context.absolute))
+        return _LightGBMTrainer(self, units.fold(fold), params, Losses(units, function, metric, context.absolute))
 
     def _metric(self) -> Any:
         """The first metric given; `None` for the task's own loss."""
@@ -157,10 +186,10 @@ class LightGBM(Booster):
         first = given if callable(given) else next(iter(sorted(given) if isinstance(given, set) else given), "")
         return first if callable(first) else None if (name := first.strip().lower()) in _SAME_AS_NONE else name
 
-    def _objective(self, name: str, function: UserFunction | None, part: FoldData) -> Objective:
+    def _objective(self, name: str, function: UserFunction | None, fold: FoldData) -> Objective:
         import lightgbm
 
-        target = part.target
+        target = fold.target
         if function:
             rows = lightgbm.Dataset(np.zeros((len(target), 1)), target.y, params={"verbosity": -1, "num_threads": 1})
             return function.objective(target.task, rows.construct)
@@ -169,28 +198,28 @@ class LightGBM(Booster):
         objective = self.objective(name, target.task)
         is_forest = self.given.get("boosting_type") in ("rf", "random_forest")
         if is_forest or self.given.get("reg_sqrt") or self.given.get("sigmoid", 1) != 1:
-            if part.table.margin is not None:
+            if fold.train.margin is not None:
                 raise StackerError("LightGBM cannot start from margins with rf, reg_sqrt or sigmoid. Remove that.")
             return objective
         # DART would drop and shrink the mean along with the first tree.
         needs_start = not self.is_additive and target.task.is_regression and self.given.get("boost_from_average", True)
         return replace(objective, needs_start=needs_start)
 
-    def _with_class_weights(self, part: FoldData, objective: str, stops_on_own_loss: bool) -> FoldData:
-        """The loss that stops training weighs the classes as training does, or the first round would be its best."""
-        target, positive = part.target, self.given.get("scale_pos_weight", 1)
+    def _with_class_weights(self, fold: FoldData, objective: str, stops_on_own_loss: bool) -> FoldData:
+        """Weigh the classes, in the validation loss too: otherwise the first round would be its best."""
+        target, positive = fold.target, self.given.get("scale_pos_weight", 1)
         balances = positive != 1 or self.given.get("is_unbalance")
         if balances and objective != "binary" and self.objectives.get(objective) != ONE_VS_REST:
             raise StackerError("scale_pos_weight and is_unbalance need the objective 'binary'. Use class_weight.")
         if not balances and "class_weight" not in self.given:
-            return part
+            return fold
         weights = class_weights(self.given.get("class_weight", {}), target)
-        weighted, valid = by_class(target, weights), part.valid_target
+        weighted, valid = by_class(target, weights), fold.valid_target
         if balances and objective == "binary":
             weights = weights * ([1, positive] if positive != 1 else class_weights("balanced", target))
         if valid is not None and stops_on_own_loss:
             valid = by_class(valid, weights)
-        return replace(part, target=weighted, valid_target=valid)
+        return replace(fold, target=weighted, valid_target=valid)
 
 
 @cache
@@ -204,14 +233,14 @@ def _main_names() -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def _quieten(thread: threading.Thread, threads: int) -> None:
-    """LightGBM's verbosity belongs to the thread, and only building something sets it."""
+    """Silence LightGBM in this thread. Its verbosity belongs to the thread, and only building something sets it."""
     import lightgbm
 
     lightgbm.Dataset(np.zeros((2, 1)), params={"verbosity": -1, "num_threads": threads}).construct()
 
 
-def _binned(part: FoldData, params: dict[str, Any], categories: list[int]) -> list[Any]:
-    """The fit rows, then any held rows. Candidates that bin alike share them."""
+def _binned(fold: FoldData, params: dict[str, Any], categories: list[int]) -> list[Any]:
+    """LightGBM's data sets of the training rows and any validation rows. Candidates that bin alike share them."""
     import lightgbm
 
     def dataset(table: Table, target: Target, reference: Any = None) -> Any:
@@ -226,37 +255,35 @@ def _binned(part: FoldData, params: dict[str, Any], categories: list[int]) -> li
         ).construct()
 
     def both() -> list[Any]:
-        fit = dataset(part.table, part.target)
-        return (
-            [fit]
-            if part.valid is None or part.valid_target is None
-            else [fit, dataset(part.valid, part.valid_target, fit)]
-        )
+        train = dataset(fold.train, fold.target)
+        return [train, dataset(fold.valid, fold.valid_target, train)] if fold.valid and fold.valid_target else [train]
 
     def size(sets: list[Any]) -> int:
-        each = len(part.table.columns) * (1 + (params.get("max_bin", 255) > 255)) + 16
+        each = len(fold.train.columns) * (1 + (params.get("max_bin", 255) > 255)) + 16
         return each * sum(rows.num_data() for rows in sets)
 
-    if params["feature_pre_filter"] or part.table.sparse is not None or params.keys() & _UNSHARED:
+    if params["feature_pre_filter"] or fold.train.sparse is not None or params.keys() & _UNSHARED:
         return both()
     binning = lightgbm.Dataset(None, params=params).get_params()
-    return part.memo.get(("LightGBM", params["seed"], repr(binning), *categories), both, size)
+    return fold.memo.get(("LightGBM", params["seed"], repr(binning), *categories), both, size)
 
 
 class _LightGBMTrainer:
-    def __init__(self, model: LightGBM, part: FoldData, params: dict[str, Any], losses: Losses) -> None:
+    """One fold's LightGBM booster, as a `FoldTrainer`."""
+
+    def __init__(self, model: LightGBM, fold: FoldData, params: dict[str, Any], losses: Losses) -> None:
         import lightgbm
 
         self.model, self.params, self.losses = model, params, losses
-        self.names, self.threads, self.valid_target = part.table.names, params["num_threads"], part.valid_target
+        self.names, self.threads, self.valid_target = fold.train.names, params["num_threads"], fold.valid_target
         named = model.given.get("categorical_feature", "auto")
-        categories = {i for i, column in enumerate(part.table.columns) if column.kind == "category"}
-        categories |= set() if isinstance(named, str) and named == "auto" else set(positions(part.table, named))
-        refuse_monotone(params, part.table, categories)
-        fit, *valid = _binned(part, params, sorted(categories))
-        self.booster = lightgbm.Booster(params, fit)
+        categories = {i for i, column in enumerate(fold.train.columns) if column.kind == "category"}
+        categories |= set() if isinstance(named, str) and named == "auto" else set(positions(fold.train, named))
+        refuse_monotone(params, fold.train, categories)
+        train, *valid = _binned(fold, params, sorted(categories))
+        self.booster = lightgbm.Booster(params, train)
         if valid:
-            self.booster.add_valid(valid[0], "held")
+            self.booster.add_valid(valid[0], "valid")
 
     def advance(self, rounds: int) -> None:
         _quieten(threading.current_thread(), self.threads)
@@ -290,7 +317,7 @@ class _LightGBMTrainer:
 
 @dataclass(frozen=True)
 class LightGBMPredictor:
-    """`link` is the task's unless given. `is_raw` says that the booster does not know it."""
+    """A fitted LightGBM. `link` is the task's unless given. `is_raw` says that the booster does not know it."""
 
     booster: Any
     task: Task

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
 from stacker.core import Context, FitResult, FoldData, Predictor, Table, Target, Task
+from stacker.core.protocols import Library
 from stacker.features.scaling import Scaler, deviation
 from stacker.models.early_stopping import IterativeModel
 from stacker.models.learner import with_fewer_valid_rows
@@ -28,23 +28,31 @@ def minimise(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.n
 
 
 class Linear(IterativeModel):
-    """Ridge or logistic regression.
+    """Ridge or logistic regression, on linear splines of the numbers and one-hot categories.
 
-    knots : hat functions at this many ranks of each numeric column; 0 keeps it linear
-    alpha : the ridge penalty. If it is `None`, each round lowers it, and all folds stop at the same one.
+    Parameters
+    ----------
+    knots : int, default 8
+        The spline's knots for each numeric column, at evenly spaced ranks; 0 keeps it linear.
+    alpha : float, optional
+        The ridge penalty. By default it is chosen, the same for all folds, on their mean validation loss.
+
+    Examples
+    --------
+    >>> comp.train(models.Linear(knots=0)).score > 0.95
+    True
     """
 
     defaults: ClassVar[dict[str, Any]] = {"knots": 8, "alpha": None}
+    libraries = (Library("scipy.optimize"),)
+    search_space: ClassVar[dict[str, Any]] = {"knots": (2, 40, "log")}
     fits_means = True
-
-    def start_up(self, device: str) -> None:
-        import_module("scipy.optimize")
 
     def fixed_rounds(self) -> int | None:
         return None if self.params["alpha"] is None else 1
 
-    def fit_rounds(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        paths = [_RegularisationPath(with_fewer_valid_rows(part, 20_000), self.params["knots"]) for part in parts]
+    def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        paths = [_RegularisationPath(with_fewer_valid_rows(fold, 20_000), self.params["knots"]) for fold in folds]
         if context.rounds:
             alpha = _PENALTIES[context.rounds - 1] if self.params["alpha"] is None else self.params["alpha"]
             return FitResult([path.solve(alpha, steps=300) for path in paths], context.rounds)
@@ -72,8 +80,8 @@ def _design(scaler: Scaler, knots: int, table: Table) -> tuple[np.ndarray, Any]:
         place = scaler.ranks(table).clip(0, 1 - 1e-6) * (knots - 1)
         left, width = place.astype(np.int32) + knots * np.arange(place.shape[1]), 2 * place.shape[1]
         shares, where = np.stack([1 - place % 1, place % 1], axis=2), np.stack([left, left + 1], axis=2)
-        parts = shares.ravel(), where.ravel(), np.arange(len(table) + 1) * width
-        blocks.append(sparse.csr_matrix(parts, shape=(len(table), knots * place.shape[1])))
+        csr = shares.ravel(), where.ravel(), np.arange(len(table) + 1) * width
+        blocks.append(sparse.csr_matrix(csr, shape=(len(table), knots * place.shape[1])))
     dense = np.hstack([np.ones((len(table), 1)), scaler.scores(table, limit=6)])
     return dense, sparse.hstack(blocks, format="csr", dtype=np.float64)
 
@@ -85,6 +93,8 @@ def _times(design: tuple[np.ndarray, Any], coefficients: np.ndarray) -> np.ndarr
 
 @dataclass(frozen=True)
 class LinearPredictor:
+    """A fitted `Linear`. `values` are its coefficients."""
+
     scaler: Scaler
     knots: int
     task: Task
@@ -97,11 +107,11 @@ class LinearPredictor:
 class _RegularisationPath:
     """One fold's solutions for falling penalties, each started from the last."""
 
-    def __init__(self, part: FoldData, knots: int) -> None:
-        self.scaler, self.knots = Scaler.fit(part.table, max_levels=20_000, min_rows=1), knots
-        self.design = dense, wide = _design(self.scaler, knots, part.table)
-        self.valid = None if part.valid is None else _design(self.scaler, knots, part.valid)
-        self.valid_target, target = part.valid_target, part.target
+    def __init__(self, fold: FoldData, knots: int) -> None:
+        self.scaler, self.knots = Scaler.fit(fold.train, max_levels=20_000, min_rows=1), knots
+        self.design = dense, wide = _design(self.scaler, knots, fold.train)
+        self.valid = None if fold.valid is None else _design(self.scaler, knots, fold.valid)
+        self.valid_target, target = fold.valid_target, fold.target
         self.centre, self.spread = np.zeros(1), np.ones(1)
         if target.task.is_regression:
             self.centre, self.spread = target.mean, deviation(target.values)
@@ -117,7 +127,7 @@ class _RegularisationPath:
         return np.vstack([solution[0] - self.means @ solution, solution[1:]])
 
     def solve(self, alpha: float, steps: int) -> LinearPredictor:
-        """Solved for centred columns, each scaled by its curvature, which L-BFGS needs far fewer steps for."""
+        """Fit with one penalty. Columns are centred and scaled by their curvature, to save L-BFGS steps."""
         task, (dense, wide) = self.target.task, self.design
         penalty = np.r_[1e-3, np.full(len(self.solution) - 1, alpha * (3 if task.is_regression else 1))][:, None]
         scale = 1 / np.sqrt(self.curvature[:, None].clip(0) + penalty + 1e-9)

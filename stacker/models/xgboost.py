@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, suggest
+from stacker.core.protocols import Library
 from stacker.models.boosting.constraints import with_constraints
 from stacker.models.boosting.custom_losses import Losses, UserFunction
 from stacker.models.boosting.objectives import (
@@ -52,9 +53,34 @@ _MAX_LEVELS = 256
 
 
 class XGBoost(Booster):
-    """Takes XGBoost's parameters."""
+    """Gradient-boosted trees by XGBoost.
+
+    Parameters
+    ----------
+    **params
+        XGBoost's parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
+        chosen on the folds' mean validation curve, with a patience of `early_stopping_rounds` (default 1.5 /
+        `learning_rate`). These defaults differ from the library's: `learning_rate=0.05`, `colsample_bytree=0.7`,
+        `subsample=0.8`.
+
+    Examples
+    --------
+    >>> comp.train(models.XGBoost(max_depth=2, learning_rate=0.3)).score > 0.95
+    True
+    """
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.05, "colsample_bytree": 0.7, "subsample": 0.8}
+    libraries = (Library("xgboost", distributions=("xgboost", "xgboost-cpu")),)
+    gpu_users = ("xgboost",)
+    search_space: ClassVar[dict[str, Any]] = {
+        "max_depth": (2, 10),
+        "min_child_weight": (0.01, 30.0, "log"),
+        "colsample_bytree": (0.2, 1.0),
+        "colsample_bynode": (0.4, 1.0),
+        "subsample": (0.6, 1.0),
+        "reg_lambda": (0.01, 50.0, "log"),
+        "max_cat_to_onehot": (4, 100, "log"),
+    }
     aliases: ClassVar[dict[str, str]] = _ALIASES
     splits_float32 = True
     objectives: ClassVar[dict[str, Objective]] = {
@@ -83,16 +109,19 @@ class XGBoost(Booster):
     def is_additive(self) -> bool:
         return self.given.get("booster", "gbtree") == "gbtree"
 
+    def is_tunable(self, name: str) -> bool:
+        return super().is_tunable(name) and (self.given.get("booster") != "gblinear" or name == "reg_lambda")
+
     def check(self) -> None:
         super().check()
         if not np.isnan(self.given.get("missing", np.nan)):
             raise StackerError("XGBoost takes only NaN as missing here. Replace that value in the data with NaN.")
 
-    def start(self, part: FoldData, context: Context) -> FoldTrainer:
+    def start(self, fold: FoldData, context: Context) -> FoldTrainer:
         import xgboost
 
-        target, task = part.target, part.target.task
-        params = {"seed": context.seed, **with_constraints(self.library_params, part.table)}
+        target, task = fold.target, fold.target.task
+        params = {"seed": context.seed, **with_constraints(self.library_params, fold.train)}
         params |= {name: str(params[name]) for name in ("interaction_constraints",) if name in params}
         params |= {name: tuple(params[name]) for name in ("monotone_constraints",) if name in params}
         if params.get("tree_method") == "gpu_hist":
@@ -127,23 +156,23 @@ class XGBoost(Booster):
             if task.kind != "binary" or function:
                 raise StackerError("scale_pos_weight needs a binary task and a built-in objective. Use sample weights.")
             params["scale_pos_weight"] = positive
-            if metric is None and part.valid_target is not None:
+            if metric is None and fold.valid_target is not None:
                 # The loss that stops training weighs the classes as training does.
-                weighted = by_class(part.valid_target, np.array([1.0, positive]))
-                part = replace(part, valid_target=weighted).remembering(part.memo)
+                weighted = by_class(fold.valid_target, np.array([1.0, positive]))
+                fold = replace(fold, valid_target=weighted).remembering(fold.memo)
         elif task.kind == "binary":
             params.setdefault("base_score", 0.5 if function else float(target.mean[0].clip(1e-4, 1 - 1e-4)))
 
-        units = self.units(part, objective, metric or ("l1" if context.absolute else "l2"))
+        units = self.units(fold, objective, metric or ("l1" if context.absolute else "l2"))
         losses = Losses(units, function, metric, context.absolute, self.given.get("maximize"))
         params |= {"device": context.device, "nthread": context.threads}
         # XGBoost's generator belongs to the thread, and folds share threads; this makes each fold's draws its own.
-        return _XGBoostTrainer(self, units.part(part), params | {"seed_per_iteration": True}, losses)
+        return _XGBoostTrainer(self, units.fold(fold), params | {"seed_per_iteration": True}, losses)
 
 
 def _inputs(table: Table, threads: int, categorical: bool) -> dict[str, Any]:
-    most = _MAX_LEVELS if categorical else -1
-    types = ["c" if column.kind == "category" and column.levels <= most else "q" for column in table.columns]
+    max_levels = _MAX_LEVELS if categorical else -1
+    types = ["c" if column.kind == "category" and column.levels <= max_levels else "q" for column in table.columns]
     types += [] if table.sparse is None else ["q"] * table.sparse.shape[1]
     values = beside_sparse(table.values.clip(-3e38, 3e38).astype(np.float32), table)
     return {
@@ -164,11 +193,13 @@ def _keys(config: Any) -> Iterator[str]:
 
 
 class _XGBoostTrainer:
-    def __init__(self, model: XGBoost, part: FoldData, params: dict[str, Any], losses: Losses) -> None:
+    """One fold's XGBoost booster, as a `FoldTrainer`."""
+
+    def __init__(self, model: XGBoost, fold: FoldData, params: dict[str, Any], losses: Losses) -> None:
         import xgboost
 
         self.model, self.params, self.losses, self.done = model, params, losses, 0
-        self.names, self.threads, self.valid_target = part.table.names, params["nthread"], part.valid_target
+        self.names, self.threads, self.valid_target = fold.train.names, params["nthread"], fold.valid_target
         method = "linear" if params.get("booster") == "gblinear" else params.get("updater", params.get("tree_method"))
         self.categorical = method in (None, "auto", "hist", "approx")
 
@@ -177,17 +208,17 @@ class _XGBoostTrainer:
 
         if self.categorical and method != "approx":
             bins = params.get("max_bin", 256)
-            self.fit = part.memo.get(
+            self.train = fold.memo.get(
                 ("XGBoost", params["device"], bins),
-                lambda: matrix(xgboost.QuantileDMatrix, part.table, part.target, max_bin=bins),
+                lambda: matrix(xgboost.QuantileDMatrix, fold.train, fold.target, max_bin=bins),
                 lambda binned: 6 * binned.num_nonmissing(),
             )
         else:
-            self.fit = matrix(xgboost.DMatrix, part.table, part.target)
+            self.train = matrix(xgboost.DMatrix, fold.train, fold.target)
         self.valid = None
-        if part.valid is not None and part.valid_target is not None:
-            self.valid = matrix(xgboost.DMatrix, part.valid, part.valid_target)
-        self.booster = xgboost.Booster(params, [rows for rows in (self.fit, self.valid) if rows is not None])
+        if fold.valid is not None and fold.valid_target is not None:
+            self.valid = matrix(xgboost.DMatrix, fold.valid, fold.valid_target)
+        self.booster = xgboost.Booster(params, [rows for rows in (self.train, self.valid) if rows is not None])
         # The configuration lists what this booster and objective read. XGBoost would only warn of the rest.
         self.booster.set_param("validate_parameters", "0")
         used = set(_keys(json.loads(self.booster.save_config())))
@@ -198,7 +229,7 @@ class _XGBoostTrainer:
 
     def advance(self, rounds: int) -> None:
         for _ in range(rounds):
-            self.booster.update(self.fit, self.done, self.losses.gradients)
+            self.booster.update(self.train, self.done, self.losses.gradients)
             self.done += 1
 
     def loss(self) -> float:
@@ -225,6 +256,8 @@ class _XGBoostTrainer:
 
 @dataclass(frozen=True)
 class XGBoostPredictor:
+    """A fitted XGBoost."""
+
     booster: Any
     threads: int
     importance: dict[str, float]

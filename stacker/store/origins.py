@@ -9,7 +9,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
 _DECIDING = ("core", "data", "folds", "metrics", "features", "models", "blends", "engine")
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "torch")
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn")
 # A docstring with its line break, a comment, or a string, which is kept and may hold a "#".
 _STRINGS = (r'"""(?s:.*?)"""', r'"(?:[^"\\\n]+|\\.)*+"', r"'(?:[^'\\\n]+|\\.)*+'")
 _PROSE = re.compile("|".join([rf"\n *{_STRINGS[0]}", "#.*", *_STRINGS]))
@@ -18,10 +18,15 @@ _PROSE = re.compile("|".join([rf"\n *{_STRINGS[0]}", "#.*", *_STRINGS]))
 @cache
 def versions() -> dict[str, str]:
     """The versions of Python and of the learners installed, and a digest of our code that decides results."""
+    from stacker.models import learners
+
+    declared = [name for kind in learners().values() for library in kind.libraries for name in library.packages]
     files = (file for name in _DECIDING for file in sorted((_PACKAGE / name).rglob("*.py")))
     source = hashlib.sha256(bare_code("".join(file.read_text(encoding="utf-8") for file in files)).encode())
     found = {"python": "{}.{}".format(*sys.version_info), "stacker": source.hexdigest()[:12]}
-    return found | {name: package.version for name in _LIBRARIES if (package := _installed(name))}
+    return found | {
+        name: package.version for name in dict.fromkeys([*_LIBRARIES, *declared]) if (package := _installed(name))
+    }
 
 
 def bare_code(source: str) -> str:

@@ -104,15 +104,11 @@ class Units:
             return replace(table, margin=self.margins(self.task.inverse_link(table.margin)))
         return table if self.start is None else replace(table, margin=np.full((len(table), 1), self.start))
 
-    def part(self, part: FoldData) -> FoldData:
+    def fold(self, fold: FoldData) -> FoldData:
         if self.is_plain:
-            return part
-
-        def side(table: Table, target: Target) -> tuple[Table, Target]:
-            return self.table(table), replace(target, values=target.values / self.scale)
-
-        valid = () if part.valid is None or part.valid_target is None else side(part.valid, part.valid_target)
-        return FoldData(*side(part.table, part.target), *valid).remembering(part.memo.under(self.scale, self.start))
+            return fold
+        scaled = fold.map(self.table, lambda target: replace(target, values=target.values / self.scale))
+        return scaled.remembering(fold.memo.under(self.scale, self.start))
 
     def valid(self, outputs: np.ndarray) -> np.ndarray:
         """The library's outputs, as probabilities if the task is one of classes."""
@@ -126,6 +122,8 @@ class Units:
 
 @dataclass(frozen=True)
 class _InTaskUnits:
+    """A library's predictor, converted to the task's units."""
+
     trees: Predictor
     units: Units
 

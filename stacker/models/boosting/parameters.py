@@ -20,6 +20,7 @@ _LOGGING = {"verbose", "verbosity", "verbose_eval", "silent"}
 class BoosterParams(Learner):
     """A booster's parameters, each under one name. One that is `None` is not set.
 
+    aliases : other names for a parameter, which must replace its default rather than stand beside it
     objectives : the library's losses, by name
     metric_powers : the stopping metrics that scale as a power of the target, with that power
     in_target_units : the parameters whose meaning depends on the target's scale
@@ -27,21 +28,23 @@ class BoosterParams(Learner):
     refused : the parameters that cannot be honoured, each with what to do instead
     """
 
-    open = True
+    takes_any_params = takes_margins = True
+    aliases: ClassVar[dict[str, str]] = {}
     objectives: ClassVar[dict[str, Objective]] = {}
     metric_powers: ClassVar[dict[str, int]] = {}
     in_target_units: ClassVar[tuple[str, ...]] = ()
     handled: ClassVar[set[str]] = set()
     refused: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, **params: Any) -> None:
+    def __init__(self, **params: object) -> None:
         self.given = {}
         spelt: dict[str, str] = {}
-        for name, value in sorted(params.items()):
+        given: dict[str, Any] = params
+        for name, value in sorted(given.items()):
             if value is None:
                 continue
             other = spelt.setdefault(main := self.main_name(name), name)
-            if other != name and main not in (*_LOGGING, "n_jobs") and not np.array_equal(value, params[other]):
+            if other != name and main not in (*_LOGGING, "n_jobs") and not np.array_equal(value, given[other]):
                 raise StackerError(f"{other!r} and {name!r} are one parameter of {self.family}, and differ. Keep one.")
             self.given[main] = value
         self.given = dict(sorted(self.given.items()))
@@ -49,7 +52,7 @@ class BoosterParams(Learner):
     def main_name(self, name: str) -> str:
         return _ROUNDS.get(name) or self.aliases.get(name, name)
 
-    def with_params(self, **params: Any) -> Self:
+    def with_params(self, **params: object) -> Self:
         changed, replaced = copy(self), set(map(self.main_name, params))
         kept = {name: value for name, value in self.given.items() if self.main_name(name) not in replaced}
         BoosterParams.__init__(changed, **kept, **params)
@@ -99,9 +102,9 @@ class BoosterParams(Learner):
             raise StackerError(f"{self.family}'s objective {name!r} is not supported for a {task.kind} task. {fix}")
         return fitting[name]
 
-    def units(self, part: FoldData, objective: Objective, metric: Any) -> Units:
+    def units(self, fold: FoldData, objective: Objective, metric: Any) -> Units:
         """The target keeps its scale if another would change what a parameter or the stopping metric means."""
         power = self.metric_powers.get(metric) if isinstance(metric, str) else None
         is_bound = any(self.given.get(name) for name in (*self.in_target_units, *objective.in_target_units))
-        units = Units.of(part.target, objective, may_scale=power is not None and not is_bound)
+        units = Units.of(fold.target, objective, may_scale=power is not None and not is_bound)
         return replace(units, loss_factor=units.scale ** (power or 0))

@@ -6,25 +6,46 @@ from typing import Any, ClassVar
 import numpy as np
 
 from stacker.core import Context, Predictor, Table, Target, Task
+from stacker.core.protocols import Library
 from stacker.features.importance import probe
 from stacker.features.scaling import Scaler, deviation
 from stacker.models.gpu import torch_device
 from stacker.models.kernel.metric_learning import LearnedMetric, learn, mapped
 from stacker.models.kernel.partition import KernelLeaf, KernelSolver, KernelSplit
-from stacker.models.learner import IndependentFoldsModel, refuse_sparse
+from stacker.models.learner import Learner
 from stacker.models.linear import minimise
 
 
-class Kernel(IndependentFoldsModel):
+class Kernel(Learner):
     """Kernel ridge regression with a learnt metric. Classes are fitted one-hot and calibrated leave-one-out.
 
-    steps, batch, learning_rate : how the metric is learnt
-    mixing : the learning rate of a full matrix after the column scales; 0 learns scales alone
-    emphasis : the power of a small booster's column gains that the scales start from
-    prior, decay : how strongly the scales and the full matrix are held to where they start
-    inputs : the most inputs kept, strongest first
-    cell : the most rows solved at once; time grows with its square
-    log : fit the logarithm of a positive target
+    Parameters
+    ----------
+    steps : int, default 40
+        The optimiser's steps for learning the metric.
+    batch : int, default 384
+        The rows in each step.
+    learning_rate : float, default 0.15
+        The learning rate of the column scales.
+    mixing : float, default 0.15
+        The learning rate of a full matrix after the column scales; 0 learns scales alone.
+    prior : float, default 1.0
+        How strongly the scales are held to where they start.
+    emphasis : float, default 0.25
+        The power of a small booster's column gains that the scales start from.
+    decay : float, default 8.0
+        How strongly the full matrix is held to the identity.
+    inputs : int, default 320
+        The most inputs kept, strongest first.
+    cell : int, default 3000
+        The most rows solved at once; time grows with its square.
+    log : bool, default False
+        Fit the logarithm of a positive target.
+
+    Examples
+    --------
+    >>> comp.train(models.Kernel(steps=5)).score > 0.95
+    True
     """
 
     defaults: ClassVar[dict[str, Any]] = {
@@ -39,13 +60,20 @@ class Kernel(IndependentFoldsModel):
         "cell": 3000,
         "log": False,
     }
-    fits_means = True
+    libraries = (Library("scipy.linalg"), Library("lightgbm"))
+    gpu_users = ("torch",)
+    search_space: ClassVar[dict[str, Any]] = {
+        "steps": (20, 100),
+        "mixing": [0.0, 0.03, 0.1],
+        "prior": (0.01, 1.0, "log"),
+    }
+    fits_means, takes_sparse = True, False
 
     def start_up(self, device: str) -> None:
+        super().start_up(device)
         torch_device(device)
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        refuse_sparse(self.family, table)
         rng, scaler = np.random.default_rng(context.seed), Scaler.fit(table, max_levels=24, min_rows=5)
         logged = bool(self.params["log"] and target.task.is_regression and target.values.min() > 0)
         y = np.log(target.values) if logged else target.matrix
@@ -71,7 +99,7 @@ class Kernel(IndependentFoldsModel):
 
 
 def _inputs(scaler: Scaler, table: Table) -> np.ndarray:
-    """Each number enters as a score and as a rank, so the metric can choose between them."""
+    """The kernel's inputs. Each number enters as a score and as a rank, so the metric can choose between them."""
     return np.hstack([scaler.dense(table, limit=6), 3 * scaler.ranks(table) - 1.5])
 
 
@@ -105,7 +133,7 @@ def _linked(terms: np.ndarray, link: np.ndarray, task: Task) -> np.ndarray:
 
 @dataclass(frozen=True)
 class KernelPredictor:
-    """It keeps the fit rows as they came, which packs far smaller than their mapped points."""
+    """A fitted `Kernel`. It keeps the training rows as they came, which packs far smaller than their mapped points."""
 
     table: Table
     scaler: Scaler

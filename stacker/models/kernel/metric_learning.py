@@ -12,7 +12,7 @@ def _factors(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """From `_factors`. They are capped where the kernel is nil, which keeps slow subnormal numbers away."""
+    """Distances from `_factors`. They are capped where the kernel is nil, which keeps slow subnormal numbers away."""
     squares = left @ right
     return np.sqrt(squares.clip(0, 500, out=squares), out=squares)
 
@@ -26,7 +26,7 @@ class LearnedMetric:
     noise: float
 
     def kernel(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Between points that are already mapped. Worked in blocks that stay in the cache."""
+        """The kernel between points that are already mapped. Worked in blocks that stay in the cache."""
         matrix = np.empty((len(left), len(right)), dtype=left.dtype)
         left, right = _factors(left, right)
         for start in range(0, len(left), 64):
@@ -41,7 +41,7 @@ class LearnedMetric:
 def _gradients(
     points: np.ndarray, y: np.ndarray, smooth: float, noise: float, weight: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, float, float]:
-    """Of the negative log likelihood with its amplitude profiled out: by the points, `smooth` and `noise`.
+    """The negative log likelihood's gradients by the points, `smooth` and `noise`, with the amplitude profiled out.
 
     A row's noise is `noise` over its weight.
     """
@@ -56,14 +56,14 @@ def _gradients(
     if failed:
         return np.zeros_like(points), 0.0, -1 / noise
     root = lapack.strtri(factor, lower=1, overwrite_c=1)[0]
-    pull = root.T @ root
-    alpha = pull @ y
-    pull -= (alpha * (len(y) / max(float((alpha * y).sum()), 1e-9))) @ alpha.T
-    by_noise = float((pull.diagonal() / weight).sum())
-    pull *= decay
-    by_smooth = float(np.vdot(pull, r))
-    pull *= (smooth - 1) / (r + 1e-2) - smooth
-    return 2 * (pull.sum(axis=1)[:, None] * points - pull @ points), by_smooth, by_noise
+    by_kernel = root.T @ root
+    alpha = by_kernel @ y
+    by_kernel -= (alpha * (len(y) / max(float((alpha * y).sum()), 1e-9))) @ alpha.T
+    by_noise = float((by_kernel.diagonal() / weight).sum())
+    by_kernel *= decay
+    by_smooth = float(np.vdot(by_kernel, r))
+    by_kernel *= (smooth - 1) / (r + 1e-2) - smooth
+    return 2 * (by_kernel.sum(axis=1)[:, None] * points - by_kernel @ points), by_smooth, by_noise
 
 
 def learn(
@@ -74,7 +74,7 @@ def learn(
     params: dict[str, float],
     rng: np.random.Generator,
 ) -> LearnedMetric:
-    """The map is a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
+    """Learn the metric: a scale for each column, then (with `mixing`) a full matrix that starts as the identity.
 
     x : float32 (n_rows, n_inputs)
     y : float32 (n_rows, n_outputs), centred

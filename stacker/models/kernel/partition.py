@@ -1,4 +1,4 @@
-"""Kernel ridge regression in linear time: exact solutions on overlapping cells of the rows."""
+"""Kernel ridge regression in linear time: exact solutions on overlapping blocks of the rows."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,34 +15,41 @@ Checks = list[tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class KernelLeaf:
+    """The exact solution on one block of the rows."""
+
     rows: np.ndarray
     alpha: np.ndarray
     mean: np.ndarray
 
-    def predict(self, points: np.ndarray, fit_points: np.ndarray, geometry: LearnedMetric) -> np.ndarray:
-        own, alpha = fit_points[self.rows], self.alpha.astype(np.float64)
+    def predict(self, points: np.ndarray, train_points: np.ndarray, geometry: LearnedMetric) -> np.ndarray:
+        own, alpha = train_points[self.rows], self.alpha.astype(np.float64)
         blocks = [geometry.kernel(points[i : i + 512], own) @ alpha for i in range(0, len(points), 512)]
         return np.vstack([np.empty((0, len(self.mean))), *blocks]) + self.mean
 
 
 @dataclass(frozen=True)
 class KernelSplit:
+    """A cut that sends each point to one of two smaller solutions."""
+
     direction: np.ndarray
     threshold: float
     below: "KernelSplit | KernelLeaf"
     above: "KernelSplit | KernelLeaf"
 
-    def predict(self, points: np.ndarray, fit_points: np.ndarray, geometry: LearnedMetric) -> np.ndarray:
+    def predict(self, points: np.ndarray, train_points: np.ndarray, geometry: LearnedMetric) -> np.ndarray:
         is_below = points @ self.direction <= self.threshold
-        below = self.below.predict(points[is_below], fit_points, geometry)
+        below = self.below.predict(points[is_below], train_points, geometry)
         output = np.empty((len(points), below.shape[1]))
-        output[is_below], output[~is_below] = below, self.above.predict(points[~is_below], fit_points, geometry)
+        output[is_below], output[~is_below] = below, self.above.predict(points[~is_below], train_points, geometry)
         return output
 
 
 @dataclass(frozen=True)
 class KernelSolver:
-    """`checks` gathers `(rows, leave-one-out predictions)` for up to `n_checked` rows of each cell."""
+    """Cuts the rows into blocks of at most `size`, and solves each.
+
+    `checks` gathers `(rows, leave-one-out predictions)` for up to `n_checked` rows of each block.
+    """
 
     points: np.ndarray
     y: np.ndarray
@@ -56,7 +63,7 @@ class KernelSolver:
 
     def solve(self, rows: np.ndarray) -> KernelSplit | KernelLeaf:
         if len(rows) <= self.size:
-            return self._cell(self.rng.permutation(rows))
+            return self._leaf(self.rng.permutation(rows))
         sample = self.points[self.rng.choice(rows, 2000)].astype(np.float64)
         sample -= sample.mean(axis=0)
         direction = self.rng.normal(size=sample.shape[1])
@@ -65,12 +72,12 @@ class KernelSolver:
             direction /= np.linalg.norm(direction)
         along = self.points[rows] @ direction
         order, side = rows[np.argsort(along, kind="stable")], int(len(rows) * (0.5 + _OVERLAP))
-        # The nudge keeps a new row that equals a fit row off the cut, where rounding would pick its side.
+        # The nudge keeps a new row that equals a training row off the cut, where rounding would pick its side.
         return KernelSplit(
             direction, float(np.median(along)) + 1e-5, self.solve(order[:side]), self.solve(order[-side:])
         )
 
-    def _cell(self, rows: np.ndarray) -> KernelLeaf:
+    def _leaf(self, rows: np.ndarray) -> KernelLeaf:
         from scipy.linalg import lapack
 
         points, mean = self.points[rows], np.average(self.y[rows], axis=0, weights=self.weight[rows])

@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from stacker.core import Table, Target, Task
 from stacker.features.scaling import Scaler, deviation
-from stacker.models.learner import refuse_sparse
 
 Weights = dict[str, torch.Tensor]
 _ONE_HOT = 24
@@ -38,7 +37,6 @@ class NetworkEncoder:
 
     @classmethod
     def fit(cls, table: Table, target: Target, log: bool, emphasis: np.ndarray) -> "NetworkEncoder":
-        refuse_sparse("Network", table)
         levels, used = {}, 0
         for i, column in enumerate(table.columns):
             if column.levels > _ONE_HOT:

@@ -15,19 +15,19 @@ from stacker.models.network.layers import NetworkPredictor, Weights
 from stacker.models.network.trainer import NetworkFold, NetworkTrainer
 
 
-def train(parts: Sequence[FoldData], params: dict[str, Any], context: Context, n_rounds: int) -> FitResult:
+def train(folds: Sequence[FoldData], params: dict[str, Any], context: Context, n_rounds: int) -> FitResult:
     """Warm up, hold, then lower the learning rate to zero. If time is short, the schedule follows the clock."""
     torch.set_num_threads(context.threads)
     context = replace(context, device=torch_device(context.device))
     torch.set_flush_denormal(True)
     try:
         return _train(
-            NetworkTrainer([NetworkFold.of(part, params, context.seed) for part in parts], params, context), n_rounds
+            NetworkTrainer([NetworkFold.of(fold, params, context.seed) for fold in folds], params, context), n_rounds
         )
     finally:
         torch.set_flush_denormal(False)
         # The folds predict side by side.
-        torch.set_num_threads(max(1, context.threads // len(parts)))
+        torch.set_num_threads(max(1, context.threads // len(folds)))
 
 
 def _train(trainer: NetworkTrainer, n_rounds: int) -> FitResult:

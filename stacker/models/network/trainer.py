@@ -21,21 +21,23 @@ _PACE = {"scale": 5.0, "waves": 3.0, "mix": 2.0, "levels": 2.0}
 
 @dataclass(frozen=True)
 class NetworkFold:
+    """One fold's rows as tensors. `row_seconds` is the time to encode a row."""
+
     encoder: NetworkEncoder
-    fit: list[torch.Tensor]
+    train: list[torch.Tensor]
     target: Target
     valid: list[torch.Tensor]
     valid_target: Target | None
     row_seconds: float
 
     @classmethod
-    def of(cls, part: FoldData, params: dict[str, Any], seed: int) -> "NetworkFold":
-        emphasis = probe(part.table, part.target, seed, 4000).emphasis(params["emphasis"])
-        encoder = NetworkEncoder.fit(part.table, part.target, params["log"], emphasis)
-        part, began = with_fewer_valid_rows(part, 15_000), time.time()
-        fit, seconds = encoder(part.table), time.time() - began
-        valid = [] if part.valid is None else encoder(part.valid)
-        return cls(encoder, fit, part.target, valid, part.valid_target, seconds / len(part.table))
+    def of(cls, fold: FoldData, params: dict[str, Any], seed: int) -> "NetworkFold":
+        emphasis = probe(fold.train, fold.target, seed, 4000).emphasis(params["emphasis"])
+        encoder = NetworkEncoder.fit(fold.train, fold.target, params["log"], emphasis)
+        fold, began = with_fewer_valid_rows(fold, 15_000), time.time()
+        train, seconds = encoder(fold.train), time.time() - began
+        valid = [] if fold.valid is None else encoder(fold.valid)
+        return cls(encoder, train, fold.target, valid, fold.valid_target, seconds / len(fold.train))
 
 
 def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
@@ -51,24 +53,27 @@ def _stack(folds: list[list[torch.Tensor]], device: str) -> list[torch.Tensor]:
 
 
 def _dtype(device: str) -> torch.dtype:
-    """Bfloat16 is several times faster where the hardware has it, and far slower where it does not."""
+    """The hidden layers' type. Bfloat16 is far faster where the hardware has it, and far slower elsewhere."""
     if device == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 class NetworkTrainer:
-    """`feed` puts all that differs between steps into fixed tensors, so that `step` can be replayed as a graph."""
+    """The batched networks and their optimiser.
+
+    `feed` puts all that differs between steps into fixed tensors, so that `step` can be replayed as a graph.
+    """
 
     def __init__(self, folds: list[NetworkFold], params: dict[str, Any], context: Context) -> None:
         self.folds, self.params, self.context = folds, params, context
         self.networks = [fold for fold in folds for _ in range(params["members"])]
         device, self.task = context.device, folds[0].target.task
         self.dtype = _dtype(device)
-        self.inputs = _stack([fold.fit for fold in folds], device)
+        self.inputs = _stack([fold.train for fold in folds], device)
         self.valid = _stack([fold.valid for fold in folds if fold.valid], device)
         self.widths = [block.shape[2] for block in self.inputs]
-        self.y, self.weight = _stack([self._answers(fold) for fold in folds], device)
+        self.y, self.weight = _stack([self._targets(fold) for fold in folds], device)
         centres = np.array([fold.encoder.centre / fold.encoder.spread for fold in self.networks], dtype=np.float32)
         self.centre = torch.from_numpy(centres)[:, None].to(device)
         n_levels = 1 + max((places.max() for fold in folds for places in fold.encoder.levels.values()), default=0)
@@ -88,7 +93,7 @@ class NetworkTrainer:
         self.paces = np.array([_PACE.get(name, 1.0) for name in self.weights])
         self.rates = torch.zeros(len(self.weights) + 1, device=device)
 
-    def _answers(self, fold: NetworkFold) -> list[torch.Tensor]:
+    def _targets(self, fold: NetworkFold) -> list[torch.Tensor]:
         target = fold.target
         weight = target.relative_weight
         y = target.values / fold.encoder.spread

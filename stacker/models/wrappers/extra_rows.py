@@ -1,4 +1,4 @@
-"""Wrappers that add rows to a fold's fit rows, or leave some out. The held-out rows never change."""
+"""Wrappers that add rows to a fold's training rows, or leave some out. The validation rows never change."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacker.core import CompetitionView, Context, FitResult, FoldData, StackerError, Table, Target, Task, suggest
+from stacker.core import Context, FitResult, FoldData, StackerError, Table, Target, Task, suggest
+from stacker.core.user_types import ModelLike
 from stacker.data import Schema, read_frame
+from stacker.data.raw_table import Source
 from stacker.features.selecting import as_names
 from stacker.models.wrappers.wrapper import Wrapper, fit_model
 
 
-def with_rows(part: FoldData, table: Table, values: np.ndarray, weight: float) -> FoldData:
-    """The part with further fit rows, each weighing `weight` times as much as its average row.
+def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -> FoldData:
+    """The fold with further training rows, each weighing `weight` times as much as its average row.
 
     Rows without groups are each a group of their own, and rows without times come last.
     """
-    own, target = part.table, part.target
+    own, target = fold.train, fold.target
     if not len(table):
-        return part
+        return fold
     joined = Table(np.vstack([own.values, table.values]), own.columns, _joined_frames(own.frame, table.frame))
     if own.sparse is not None:
         from scipy import sparse
@@ -39,7 +41,7 @@ def with_rows(part: FoldData, table: Table, values: np.ndarray, weight: float) -
     if target.weight is not None or weight != 1:
         weights = np.ones(len(target)) if target.weight is None else target.weight
         weights = np.r_[weights, np.full(len(table), weight * weights.mean())]
-    return replace(part, table=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
+    return replace(fold, train=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
 
 
 def _joined_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -50,18 +52,32 @@ def _joined_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 class ExtraRows(Wrapper):
     """Also fit on the rows of another frame or file with the features and the target, such as an "original" data set.
 
-    They are never scored. A fold drops those that have no target, that duplicate its held-out rows, that belong to
-    its held-out groups, or that are later than its fit rows.
+    They are never scored. A fold drops those that have no target, that duplicate its validation rows, that belong to
+    its validation groups, or that are later than its training rows.
 
-    weight : of an extra row, beside an average training row
-    on : the columns that make a row a duplicate; by default every feature that the extra rows fill
-    unrelated : promise that they share no group with the training rows and are not later than any
+    Parameters
+    ----------
+    model : model or estimator
+        The model to fit.
+    rows : DataFrame or path
+        The extra rows.
+    weight : float, default 1.0
+        The weight of an extra row, relative to an average training row.
+    on : str or list of str, optional
+        The columns that make a row a duplicate. By default, every feature that the extra rows fill.
+    unrelated : bool, default False
+        Promise that they share no group with the training rows and are not later than any.
     """
 
     reads_columns = True
 
     def __init__(
-        self, model: Any, rows: Any, weight: float = 1.0, on: str | Sequence[str] | None = None, unrelated: bool = False
+        self,
+        model: ModelLike,
+        rows: Source,
+        weight: float = 1.0,
+        on: str | Sequence[str] | None = None,
+        unrelated: bool = False,
     ) -> None:
         super().__init__(model)
         self.rows = rows.copy() if isinstance(rows, pd.DataFrame) else read_frame(rows)
@@ -70,39 +86,39 @@ class ExtraRows(Wrapper):
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"rows": len(self.rows), "weight": self.weight, "on": self.on, "unrelated": self.unrelated}
+        return super().options | {"rows": len(self.rows)}
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        setup = self._setting(context)
-        labelled = self.rows.dropna(subset=[name for name in setup.target.task.names if name in self.rows])
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        data = self._data(context)
+        labelled = self.rows.dropna(subset=[name for name in data.target.task.names if name in self.rows])
         if not len(labelled):
             raise StackerError("None of the extra rows has a target. Give rows with one, or use PseudoLabels.")
-        values = setup.metric.target_in_space(_read_target(labelled, setup)).values
-        extra = _encode(labelled, setup.schema)
+        values = data.metric.target_in_space(_read_target(labelled, data)).values
+        extra = _encode(labelled, data.schema)
         if not self.unrelated:
-            extra = replace(extra, groups=_groups(setup.train, extra), times=_times(setup.train, extra))
-        elif setup.train.times is not None:
+            extra = replace(extra, groups=_groups(data.train, extra), times=_times(data.train, extra))
+        elif data.train.times is not None:
             extra = replace(extra, times=np.zeros(len(extra), dtype=np.intp))
         on = self.on or self._filled(extra)
-        digests, times = _digests(extra, on), setup.train.times
+        digests, times = _digests(extra, on), data.train.times
         dropped: dict[int, int] = {}
 
-        def add(index: int, part: FoldData) -> FoldData:
+        def add(index: int, fold: FoldData) -> FoldData:
             drop = np.zeros(len(extra), dtype=bool)
-            if (valid := part.valid) is not None:
+            if (valid := fold.valid) is not None:
                 drop |= np.isin(digests, _digests(valid, on))
                 if extra.groups is not None and valid.groups is not None:
                     drop |= np.isin(extra.groups, valid.groups)
                 if extra.times is not None and times is not None:
-                    drop |= extra.times > times[setup.splits.pairs[part.fold][0]].max()
+                    drop |= extra.times > times[data.splits.pairs[fold.number][0]].max()
             dropped[index], rows = int(drop.sum()) + len(self.rows) - len(labelled), np.flatnonzero(~drop)
-            return with_rows(part, extra.take(rows), values[rows], self.weight)
+            return with_rows(fold, extra.take(rows), values[rows], self.weight)
 
-        fit = fit_model(self.model, parts, context, add)
+        fit = fit_model(self.model, folds, context, add)
         return replace(fit, details=fit.details | {"extra_rows_dropped": float(np.mean(list(dropped.values())))})
 
     def _filled(self, extra: Table) -> list[str]:
-        """Columns that a feature function derived are left out, as they may depend on the rows around them."""
+        """The columns that the extra rows fill. Derived ones are left out, as they may depend on other rows."""
         filled = [name for name, any_ in extra.frame.notna().any().items() if any_ and name in extra.names]
         given = {str(name).strip().casefold() for name in self.rows}
         return [name for name in filled if name.strip().casefold() in given] or filled
@@ -119,33 +135,35 @@ def _encode(rows: pd.DataFrame, schema: Any) -> Table:
     return plain.encode(schema.encode(rows).frame.assign(**rows[supplied].reset_index(drop=True)))
 
 
-def _read_target(rows: pd.DataFrame, setup: CompetitionView) -> Target:
-    task = setup.target.task
+def _read_target(rows: pd.DataFrame, data: Any) -> Target:
+    task = data.target.task
     for name in task.names:
         if name not in rows:
             raise StackerError(f"The extra rows have no target column {name!r}. {suggest(name, rows.columns)}")
     target = Target(task, np.column_stack([_target_column(rows[name], task) for name in task.names]))
-    setup.metric.check(Target(task, np.vstack([setup.target.values, target.values])))
+    data.metric.check(Target(task, np.vstack([data.target.values, target.values])))
     return target
 
 
-def _target_column(cells: pd.Series, task: Task) -> np.ndarray:
+def _target_column(column: pd.Series, task: Task) -> np.ndarray:
     if task.is_regression:
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        values = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     else:
         codes = {spelling: code for code, label in enumerate(task.classes) for spelling in (label, str(label))}
-        values = np.array([codes.get(cell, codes.get(str(cell).strip(), np.nan)) for cell in cells], dtype=np.float64)
+        values = np.array(
+            [codes.get(value, codes.get(str(value).strip(), np.nan)) for value in column], dtype=np.float64
+        )
     if len(odd := np.flatnonzero(~np.isfinite(values))):
         wanted = "a number" if task.is_regression else f"one of train's classes {list(task.classes[:12])}"
         raise StackerError(
-            f"The target {cells.name!r} of {len(odd)} extra rows is not {wanted}, as in {cells.iloc[odd[0]]!r}. "
+            f"The target {column.name!r} of {len(odd)} extra rows is not {wanted}, as in {column.iloc[odd[0]]!r}. "
             "Recode or drop those rows."
         )
     return values
 
 
 def _digests(table: Table, names: Sequence[str]) -> np.ndarray:
-    """One for each row. Numbers are compared to seven digits, which files agree on; whole ones exactly."""
+    """A hash of each row. Numbers are compared to seven digits, which files agree on; whole ones exactly."""
     columns = {}
     for name in names:
         if table.columns[position := table.position(name)].kind == "text":
@@ -192,13 +210,18 @@ def _times(train: Table, extra: Table) -> np.ndarray | None:
 
 
 class WithoutOutliers(Wrapper):
-    """Leave some of a fold's fit rows out. All held-out rows are still scored.
+    """Leave some of a fold's training rows out. All validation rows are still scored.
 
-    rule : how many interquartile ranges beyond the quartiles of the fit rows' target make an outlier; or a function
-        `rule(frame, y)` that gives `True` for the rows to leave out. `y` holds numbers, or positions in the classes.
+    Parameters
+    ----------
+    model : model or estimator
+        The model to fit.
+    rule : float or callable, default 3.0
+        How many interquartile ranges beyond the quartiles of the training targets make an outlier. Or a function
+        `rule(frame, y)` that gives `True` for the rows to leave out; `y` holds numbers, or positions in the classes.
     """
 
-    def __init__(self, model: Any, rule: float | Callable[[pd.DataFrame, np.ndarray], Any] = 3.0) -> None:
+    def __init__(self, model: ModelLike, rule: float | Callable[[pd.DataFrame, np.ndarray], object] = 3.0) -> None:
         super().__init__(model)
         self.rule = rule if callable(rule) else self._positive("rule", rule)
 
@@ -207,24 +230,23 @@ class WithoutOutliers(Wrapper):
         return {"rule": getattr(self.rule, "__name__", type(self.rule).__name__) if callable(self.rule) else self.rule}
 
     @property
-    def reads_columns(self) -> bool:
-        return callable(self.rule) or super().reads_columns
+    def reads_columns(self) -> bool:  # type: ignore[override]
+        return callable(self.rule) or self.model.reads_columns
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
-        def leave_out(index: int, part: FoldData) -> FoldData:
-            outliers = self._outliers(part, context.data)
-            if outliers.dtype != bool or outliers.shape != (len(part.table),) or outliers.all():
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        def leave_out(index: int, fold: FoldData) -> FoldData:
+            outliers = self._outliers(fold, context.data)
+            if outliers.dtype != bool or outliers.shape != (len(fold.train),) or outliers.all():
                 raise StackerError("WithoutOutliers' rule must give True or False for each row, and False for some.")
-            rows = np.flatnonzero(~outliers)
-            return replace(part, table=part.table.take(rows), target=part.target.take(rows))
+            return fold.take(np.flatnonzero(~outliers))
 
-        return fit_model(self.model, parts, context, leave_out)
+        return fit_model(self.model, folds, context, leave_out)
 
-    def _outliers(self, part: FoldData, setup: CompetitionView | None) -> np.ndarray:
-        target = part.target
+    def _outliers(self, fold: FoldData, data: Any) -> np.ndarray:
+        target = fold.target
         if callable(self.rule):
             y = target.y.copy()
-            return np.asarray(self.rule(part.table.frame, y if setup is None else setup.metric.from_space(y)))
+            return np.asarray(self.rule(fold.train.frame, y if data is None else data.metric.from_space(y)))
         if not target.task.is_regression:
             raise StackerError("Classes have no outlying values. Give WithoutOutliers a function rule(frame, y).")
         low, high = np.quantile(target.values, [0.25, 0.75], axis=0)

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from stacker.core import Context, FitResult, FoldData, Model, Predictor, Table, Target
+from stacker.core import Context, FitResult, FoldData, Predictor, Table, Target
 from stacker.core.protocols import LazyFolds
-from stacker.models.estimator import Estimator, Function
 from stacker.models.learner import Learner
 
 # MAPE punishes a prediction that is too high more than one that is too low, so the best one is below the median.
 _FACTORS = 1 - np.linspace(0, 1, 41) ** 2
 _MAX_CALIBRATION_ROWS = 5000
-# How far beyond the fit rows' logarithms a prediction may lie: a factor of 20.
+# How far beyond the training rows' logarithms a prediction may lie: a factor of 20.
 _MAX_EXTRAPOLATION = 3.0
 
 
 def for_metric(learner: Any, metric: Any) -> Any:
     """The learner as it is trained under this metric. One whose loss the user chose gets the target as it is."""
-    if not (metric.relative and _is_built_in(learner)):
+    if not metric.relative or learner.is_wrapper or not learner.is_built_in or learner.has_own_loss:
         return learner
     stops = {name: learner.given[name] for name in ("metric", "eval_metric") if name in learner.given}
     if any(map(learner.given.get, ("objective", "loss_function", "log"))) or any(map(callable, stops.values())):
@@ -28,12 +27,6 @@ def for_metric(learner: Any, metric: Any) -> Any:
     # The error of the logarithms is relative already.
     relative = {name: None for name, value in stops.items() if "mape" in str(value).lower()}
     return OnLogScale(learner.with_params(**relative) if relative else learner, metric)
-
-
-def _is_built_in(learner: Any) -> bool:
-    """A user's estimator or function may have a loss or a transform of its own."""
-    is_ours = isinstance(learner, Learner) and type(learner).__module__.startswith("stacker.")
-    return is_ours and not isinstance(learner, Estimator | Function)
 
 
 @dataclass(frozen=True)
@@ -69,16 +62,15 @@ class _LogScale:
     def table(self, table: Table) -> Table:
         return table if table.margin is None else replace(table, margin=self._bounded(self.forward(table.margin)))
 
-    def part(self, part: FoldData) -> FoldData:
-        def side(table: Table, target: Target) -> tuple[Table, Target]:
-            return self.table(table), replace(target, values=self.forward(target.values))
-
-        valid = () if part.valid is None or part.valid_target is None else side(part.valid, part.valid_target)
-        return FoldData(*side(part.table, part.target), *valid).remembering(part.memo.under("log scale"))
+    def fold(self, fold: FoldData) -> FoldData:
+        logged = fold.map(self.table, lambda target: replace(target, values=self.forward(target.values)))
+        return logged.remembering(fold.memo.under("log scale"))
 
 
 @dataclass(frozen=True)
 class _FromLogScale:
+    """A predictor of logarithms, turned back to the target's units."""
+
     predictor: Predictor
     scale: _LogScale
     factor: float = 1.0
@@ -87,24 +79,25 @@ class _FromLogScale:
         return self.factor * self.scale.inverse(self.predictor.predict(self.scale.table(table)).astype(np.float64))
 
 
-@dataclass(frozen=True)
-class OnLogScale:
-    """A learner fitted to logarithms. Its predictions are shrunk by the factor that scores best on the fit rows."""
+class OnLogScale(Learner):
+    """A learner fitted to logarithms. Predictions are shrunk by the factor that is best on the training rows."""
 
-    learner: Model
-    metric: Any
+    needs_true_target = True
 
-    def fit(self, parts: Sequence[FoldData], context: Context) -> FitResult:
+    def __init__(self, learner: Learner, metric: Any) -> None:
+        self.learner, self.metric = learner, metric
+
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         seen: dict[int, tuple[_LogScale, Table, Target]] = {}
 
         def build(index: int) -> FoldData:
-            part = parts[index]
-            rows = np.arange(0, len(part.table), 1 + len(part.table) // _MAX_CALIBRATION_ROWS)
-            seen[index] = _LogScale.of(part.target.values), part.table.take(rows), part.target.take(rows)
-            return seen[index][0].part(part)
+            fold = folds[index]
+            rows = np.arange(0, len(fold.train), 1 + len(fold.train) // _MAX_CALIBRATION_ROWS)
+            seen[index] = _LogScale.of(fold.target.values), fold.train.take(rows), fold.target.take(rows)
+            return seen[index][0].fold(fold)
 
         context = replace(context, n_predicted=context.n_predicted + _MAX_CALIBRATION_ROWS)
-        fit = self.learner.fit(LazyFolds(len(parts), build), context)
+        fit = self.learner.fit(LazyFolds(len(folds), build), context)
         return replace(fit, predictors=[self._calibrated(p, *seen[index]) for index, p in enumerate(fit.predictors)])
 
     def _calibrated(self, predictor: Predictor, scale: _LogScale, table: Table, target: Target) -> Predictor:
