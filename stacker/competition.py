@@ -25,6 +25,7 @@ from stacker.folds.splitting import FoldsLike
 from stacker.leaderboard import comparison, naming, ranking
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
+from stacker.tracking import Tracker
 from stacker.workflow import holdout, submitting, user_files
 from stacker.workflow.carry_over import set_up
 from stacker.workflow.opened import OpenCompetition, Resources
@@ -200,6 +201,11 @@ class Competition:
     def store(self) -> Store:
         """This competition's part of the workspace."""
         return self.opened.store
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """What keeps MLflow up to date in the background; `tracker.close()` waits for it."""
+        return self.opened.tracker
 
     def with_features(self, function: Callable[[pd.DataFrame], pd.DataFrame | None]) -> Self:
         """Add columns. The result shares the workspace, so candidates from before and after blend together.
@@ -442,7 +448,8 @@ class Competition:
         """
         wanted = None if candidates is None else _refs(candidates)
         chosen = ranking.members(self.store, wanted) if wanted is not None or self.select() else {}
-        exporting.export(self.store, self.dataset, self.splits, chosen, path := Path(folder).expanduser())
+        with user_files.writing_into(path := Path(folder).expanduser(), self.store) as scratch:
+            exporting.export(self.store, self.dataset, self.splits, chosen, scratch)
         return path
 
     def select(

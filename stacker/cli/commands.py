@@ -184,7 +184,7 @@ def add(
 @app.command()
 def blend(
     method: Annotated[str, Argument(help=f"One of {', '.join(BLENDS)}.")] = "linear",
-    members: Annotated[list[str] | None, Argument(help="Names or globs; every level-one candidate by default.")] = None,
+    members: Annotated[list[str] | None, Argument(help="Names or globs; by default every model and import.")] = None,
     name: Annotated[str | None, Option(help="The blend's name.")] = None,
     param: Annotated[list[str] | None, Option(help="NAME=VALUE, or model.NAME=VALUE; repeatable.")] = None,
     meta: Annotated[list[str] | None, Option(help="For fwls and gated: a column, candidate or count:COLUMN.")] = None,
@@ -213,7 +213,7 @@ def _print_rows(comp: "Competition", candidates: list["Candidate"]) -> None:
 @app.command()
 def export(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder to write.")],
-    names: Annotated[list[str] | None, Argument(help="Names or globs; every level-one candidate by default.")] = None,
+    names: Annotated[list[str] | None, Argument(help="Names or globs; by default every model and import.")] = None,
     model: Annotated[bool, Option("--model", help="Write one candidate as an MLflow model instead.")] = False,
     workspace: Workspace = WORKSPACE,
 ) -> None:

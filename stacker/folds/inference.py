@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacker.core import StackerError
+from stacker.core import log
 from stacker.data import Dataset, read_frame
 from stacker.data.duplicates import row_codes
 from stacker.folds.splitting import Folds
@@ -44,17 +44,20 @@ def imitate_test(dataset: Dataset, plain: Folds, is_n_fixed: bool) -> InferredFo
             return InferredFolds(folds, f"test is later than train in {name!r}", {"time": name})
     if group := _entity(dataset.train, dataset.test):
         n_groups, why = dataset.train[group].nunique(), f"test holds other values of {group!r} than train"
-        if is_n_fixed and n_groups < plain.n:
-            raise StackerError(
-                f"The folds are grouped, since {why}, and it has only {n_groups} values. "
-                f"Ask for at most {n_groups} folds, or for plain ones with --group ''."
-            )
-        return InferredFolds(replace(plain, n=min(plain.n, n_groups), group=group), why, {"group": group})
+        return InferredFolds(
+            replace(plain, n=_possible(plain.n, n_groups, is_n_fixed), group=group), why, {"group": group}
+        )
     codes, test_codes = map(pd.Series, row_codes(dataset.train, dataset.test))
     if _is_new(codes, test_codes, min_repeated=0.01) and codes.nunique() >= plain.n:
         why = f"{codes.duplicated().sum():,} rows of train are copies, which test does not share"
         return InferredFolds(replace(plain, group=codes.to_numpy()), why, {"copies": "together"})
     return InferredFolds(plain)
+
+
+def _possible(n: int, max_n: int, is_n_fixed: bool) -> int:
+    if is_n_fixed and n > max_n:
+        log.warning("Only %d of the %d folds asked for can imitate the test split.", max_n, n)
+    return min(n, max_n)
 
 
 def time_folds(dataset: Dataset, folds: Folds, is_n_fixed: bool) -> Folds:
@@ -68,17 +71,22 @@ def time_folds(dataset: Dataset, folds: Folds, is_n_fixed: bool) -> Folds:
 def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed: bool) -> Folds:
     """Folds that start as long after their train rows as test does, and last as long, as far as history allows."""
     times = np.unique(train[~np.isnan(train)])
+    # Rows without a time are only trained on.
+    filled = np.nan_to_num(train, nan=times[0])
+    if len(times) == 2:
+        _possible(plain.n, 1, is_n_fixed)
+        return replace(plain, time=filled, share=float((filled == times[1]).mean()))
     step = (times[-1] - times[0]) / (len(times) - 1)
     first, last = np.nanquantile(test, [0.001, 0.999], method="nearest")
     if (n_test_times := len(np.unique(test[test > times[-1]]))) and last - times[-1] < 1.5 * n_test_times * step:
         first = times[-1] + step  # Test goes on where train ends, however unevenly times are spaced.
     gap = int(np.clip(round((first - times[-1]) / step) - 1, 0, len(times) // 8))
     horizon, usable = max(1, round((last - first) / step) + 1), len(times) - gap
-    # The first fold is fitted on at least one horizon.
-    n = plain.n if is_n_fixed else int(np.clip(usable / (0.95 * horizon) - 1, min(_MIN_TIME_FOLDS, usable - 1), 5))
+    # The first fold trains on at least one horizon.
+    n = plain.n if is_n_fixed else int(np.clip(usable / (0.95 * horizon) - 1, _MIN_TIME_FOLDS, Folds.n))
+    n = _possible(n, usable - 1, is_n_fixed)
     horizon = max(1, min(horizon, usable // (n + 1)))
-    # Rows without a time are always fitted on.
-    return replace(plain, n=n, time=np.nan_to_num(train, nan=times[0]), gap=gap, horizon=horizon)
+    return replace(plain, n=n, time=filled, gap=gap, horizon=horizon)
 
 
 def _times(dataset: Dataset, named: Any = None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -136,7 +144,7 @@ def _as_numbers(train: pd.Series, test: pd.Series) -> np.ndarray | None:
 def _is_later(train: np.ndarray, test: np.ndarray) -> bool:
     """Whether test starts about where train ends, or after. A few stray times do not count."""
     known, new = train[~np.isnan(train)], test[~np.isnan(test)]
-    if len(known) < 0.8 * len(train) or len(new) < max(3, 0.8 * len(test)) or len(pd.unique(known)) < 3:
+    if len(known) < 0.8 * len(train) or len(new) < max(3, 0.8 * len(test)) or len(pd.unique(known)) < 2:
         return False
     end = np.quantile(known, 0.99, method="higher")
     return bool((new >= end).mean() >= 0.9 and (new > end).mean() >= 0.5)

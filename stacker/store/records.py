@@ -34,6 +34,8 @@ class Record:
     error: str | None = None
     score: float | None = None
     fold_scores: list[float | None] = field(default_factory=list)
+    # The scores on about 30 blocks of the valid rows, from which gaps are judged. Format 1 has none.
+    block_scores: list[float | None] = field(default_factory=list)
     # The metric's decision rule (threshold, class offsets, cut points), fitted on all OOF rows.
     decision: dict[str, Any] | None = None
     # The columns used.
@@ -50,6 +52,8 @@ class Record:
     # Blends: the members' keys by the names they had then.
     members: dict[str, str] = field(default_factory=dict)
     weights: Weights | None = None
+    # The blend's declared role, which the recommendation reads. Format 1 has none, and its family stands in.
+    role: str | None = None
     # The keys of the candidates that it needs to predict new rows; `None` for all its members.
     needs: list[str] | None = None
     # Imports. A flagged candidate stays out of automatic blends.

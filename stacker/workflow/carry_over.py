@@ -146,7 +146,8 @@ def _amended(last: FoldPlan | None, changes: dict[str, Any], dataset: Dataset, n
     asked = {key: value for key, value in changes.items() if not (isinstance(value, str) and not value)}
     roles, is_n_fixed = changes.keys() & ROLES.keys(), "n" in changes
     if not roles and (last is None or last.reason is not None):
-        return infer_fold_plan(dataset, Folds(**_only(keywords | asked, "n", "seed")), is_n_fixed, **asked)
+        plain, others = Folds(**_only(keywords | asked, "n", "seed")), _only(asked, *asked.keys() - {"n"})
+        return infer_fold_plan(dataset, plain, is_n_fixed, **others)
     is_same_columns = all(isinstance(changes[role], str) and keywords.get(role) == changes[role] for role in roles)
     if last and not is_same_columns:
         keywords = _only(keywords, "seed") if last.reason else _only(keywords, "n", "seed")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,7 +13,7 @@ from stacker.core import StackerError, log
 from stacker.core.atomic_files import check_writable
 from stacker.store import Store, Workspace
 
-_MAX_REMEMBERED = 500
+_MAX_REMEMBERED = 2000
 
 
 def _checksum(path: Path) -> str:
@@ -96,3 +97,15 @@ def replacing(path: Path, store: Store) -> Iterator[None]:
     # A read-only workspace cannot remember, which costs only a needless copy next time.
     with suppress(StackerError):
         store.keep_note("outputs", [*(store.note("outputs") or ())[-_MAX_REMEMBERED:], _checksum(path)])
+
+
+@contextmanager
+def writing_into(folder: Path, store: Store) -> Iterator[Path]:
+    """Yield a scratch folder, and then move its files into `folder`, each guarded as by `replacing`."""
+    check_writable(folder / "file")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        yield Path(scratch)
+        for file in sorted(Path(scratch).iterdir()):
+            with replacing(folder / file.name, store):
+                file.replace(folder / file.name)

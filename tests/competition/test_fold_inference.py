@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.metrics import root_mean_squared_error
 
-from stacker import Competition, Folds, StackerError, blends, models
+from stacker import Competition, Folds, blends, models
 from stacker.core import log
 
 
@@ -118,12 +118,24 @@ def test_other_entities_in_test_get_group_folds_by_the_coarsest(make, spell):
     assert "patient" not in comp.opened.data.train.names
 
 
-def test_few_groups_give_as_many_folds_and_more_are_refused(make):
+def test_few_groups_give_as_many_folds_and_say_so(make, said):
     rows = sales()
     data = split(rows.assign(product=rows["number"] // 24), rows["number"] >= 96)
     assert len(make(**data, folds=None).splits.pairs) == 4
-    with pytest.raises(StackerError, match="at most 4 folds"):
-        make(**data, folds={"n": 5})
+    assert len(make(**data, folds={"n": 5}).splits.pairs) == 4
+    assert "Only 4 of the 5 folds" in said.text
+
+
+@pytest.mark.parametrize("n_years", [2, 3, 4])
+@pytest.mark.parametrize("folds", [None, 5])
+def test_few_times_give_a_fold_for_each_but_the_first(make, n_years, folds):
+    rows = sales(20 * n_years + 20)
+    data = split(rows.assign(year=2000 + rows["number"] // 20), rows["number"] >= 20 * n_years)
+    comp = make(**data, folds=folds)
+
+    assert spans(comp, data["train"]["year"].to_numpy() - 2000) == [(k - 1, k, k) for k in range(1, n_years)]
+    comp.train_all({"linear": models.Linear(), "knn": models.KNN()})
+    assert np.isfinite(comp.blend(blends.Linear()).score)
 
 
 def test_copies_stay_in_one_fold_only_if_test_lacks_them(make):

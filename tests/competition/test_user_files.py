@@ -54,6 +54,15 @@ def test_only_a_file_that_we_did_not_write_is_kept_as_a_copy(comp, tmp_path):
     assert {file.read_text() for file in tmp_path.glob("*.bak")} == {"mine", edited}
 
 
+def test_an_export_keeps_the_files_that_were_in_its_folder(comp, tmp_path):
+    (tmp_path / "folds.csv").write_text("mine")
+    comp.export(tmp_path)
+    comp.train(models.KNN(), name="linear")
+    comp.export(tmp_path)
+    assert [file.read_text() for file in tmp_path.glob("*.bak")] == ["mine"]
+    assert list(pd.read_csv(tmp_path / "folds.csv")) == ["id", "fold"]
+
+
 @pytest.mark.parametrize("name", ["train.csv", "test.csv"])
 def test_submitting_notices_a_changed_file_also_in_a_copied_project(comp, tmp_path, name):
     shutil.copytree(tmp_path / "project", tmp_path / "copy")
