@@ -1,4 +1,4 @@
-"""The engine behind scikit-learn's interface."""
+"""Stacking as scikit-learn estimators."""
 
 from stacker.estimators.stackers import StackerClassifier, StackerRegressor
 

@@ -11,11 +11,11 @@ from sklearn.utils import check_array, get_tags
 from stacker.core import StackerError
 from stacker.data.raw_table import SparseRows, as_pandas
 
-_MAX_DENSE_COLUMNS, _MAX_DENSE_CELLS = 1000, 25_000_000
+_MAX_DENSE_COLUMNS, _MAX_DENSE_VALUES = 1000, 25_000_000
 
 
-def plain_target(y: Any) -> Any:
-    """With NumPy's dtypes, since scikit-learn would turn nullable and categorical labels into floats or objects."""
+def plain_target(y: object) -> Any:
+    """The target in NumPy's dtypes: scikit-learn would turn nullable and categorical labels into floats or objects."""
     y = as_pandas(y)
     y = pd.Series(y) if isinstance(y, pd.api.extensions.ExtensionArray) else y
     if not isinstance(y, pd.Series | pd.DataFrame):
@@ -28,7 +28,7 @@ def plain_target(y: Any) -> Any:
 
 def stays_sparse(shape: tuple[int, ...], members: list[Any]) -> bool:
     """Whether a sparse matrix is too large to make dense, or one of scikit-learn's members takes it as it is."""
-    if shape[1] > _MAX_DENSE_COLUMNS or shape[0] * shape[1] > _MAX_DENSE_CELLS:
+    if shape[1] > _MAX_DENSE_COLUMNS or shape[0] * shape[1] > _MAX_DENSE_VALUES:
         return True
     return any(isinstance(member, BaseEstimator) and get_tags(member).input_tags.sparse for member in members)
 

@@ -14,7 +14,7 @@ def _is_named(item: Any) -> bool:
 
 
 def by_name(estimators: Any, reserved: list[str]) -> dict[str, Any]:
-    """A model without a name gets its family's, numbered from the second on. "drop" leaves a member out."""
+    """The members by name, without those set to "drop". A model without a name gets its family's, numbered."""
     if not isinstance(estimators, list | tuple):
         raise StackerError(f"estimators must be a list of models or of (name, model) pairs, not {estimators!r}.")
     members, families = {}, Counter[str]()
@@ -42,7 +42,7 @@ def get_params(estimators: Any) -> dict[str, Any]:
 
 
 def take_params(estimators: Any, params: dict[str, Any]) -> Any:
-    """The members with their parameters set. Those go out of `params`, and the user's models are not changed."""
+    """Copies of the members with their parameters set. Those parameters are removed from `params`."""
 
     def changed(name: str, model: Any) -> tuple[str, Any]:
         model, prefix = params.pop(name, model), f"{name}__"

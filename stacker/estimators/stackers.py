@@ -1,8 +1,7 @@
-"""The classifier and the regressor: how each reads its target and gives its answers."""
-
-from typing import Any
+"""The classifier and the regressor: how each reads its target and predicts."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
@@ -29,13 +28,33 @@ class StackerClassifier(ClassifierMixin, Stacker):
         self._labels = self.classes_
         return codes, "multiclass" if len(self.classes_) > 2 else "binary"
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """`(n_rows, len(classes_))`."""
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Predict class probabilities.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_features)
+            Rows with the columns that `fit` got.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, len(classes_))
+        """
         proba = self._predict(X)
         return np.hstack([1 - proba, proba]) if self._task.kind == "binary" else proba
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class; under a metric of labels, such as F1, the one that its fitted thresholds pick."""
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the likeliest class; under a metric of labels, such as F1, the one that its thresholds pick.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_features)
+            Rows with the columns that `fit` got.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_labels)
+        """
         proba = self._predict(X)
         labels = self._labels[decisions.labels(self._task, proba, self._decision).astype(np.intp)]
         return labels if self._task.kind == "multilabel" else labels[:, 0]
@@ -52,7 +71,17 @@ class StackerRegressor(RegressorMixin, Stacker):
     def _read_target(self, y: np.ndarray) -> tuple[np.ndarray, str]:
         return y.astype(np.float64), "regression"
 
-    def predict(self, X: Any) -> np.ndarray:
-        """1-D for one target. Under a metric of ordinal levels, such as QWK, the levels that its cut points pick."""
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict values; under a metric of ordinal levels, such as QWK, the levels that its cut points pick.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_features)
+            Rows with the columns that `fit` got.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+        """
         values = self._predict(X)
         return as_public(self.stack_.metric.decide(self._task, values, self._decision))

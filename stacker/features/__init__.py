@@ -1,9 +1,12 @@
-"""Steps that are fitted inside a fold. A scikit-learn transformer is one too."""
+"""Feature steps, which are fitted inside each fold. Any object with `fit` and `transform` is one too."""
 
+from stacker.core import Table as Table
+from stacker.core import Target as Target
 from stacker.features.arithmetic import Arithmetic, GroupStats
 from stacker.features.encoding import Categories, Count, TargetEncode
 from stacker.features.geometry import Neighbours, Rotate
-from stacker.features.pipeline import as_step, fit_steps
+from stacker.features.pipeline import as_step as as_step
+from stacker.features.pipeline import fit_steps as fit_steps
 from stacker.features.selecting import Codes, Drop, Select
 from stacker.features.text import TextScore, Tfidf
 from stacker.features.transformer import Transformer
@@ -22,6 +25,4 @@ __all__ = [
     "TextScore",
     "Tfidf",
     "Transformer",
-    "as_step",
-    "fit_steps",
 ]

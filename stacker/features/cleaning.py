@@ -1,4 +1,4 @@
-"""What is taken out of a fold's rows before anything is fitted: enormous cells, weightless rows and wild targets."""
+"""Cleaning a fold's rows before anything is fitted: enormous values, zero weights and outliers in the target."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from stacker.core import StackerError, Table, Target
 from stacker.core.table import ENORMOUS, cell_limit
 
-# A new row's cell is enormous if it is this many times the largest of the fit rows, and above the square of this.
+# A new value is enormous if it is this many times the largest in the train rows, and above the square of this.
 _MAX_GROWTH = 1e6
 
 
@@ -22,7 +22,7 @@ def weighted_rows(table: Table, target: Target) -> tuple[Table, Target]:
 
 
 def column_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's least and greatest value; NaN for an empty one."""
+    """Each column's minimum and maximum; NaN for an empty one."""
     return np.fmin.reduce(values, axis=0, initial=np.nan), np.fmax.reduce(values, axis=0, initial=np.nan)
 
 
@@ -55,8 +55,8 @@ class MaskEnormous:
         if table.original is None:
             return masked
         frame = table.frame[table.original.columns]
-        cells = {name: frame[name].mask(enormous[:, i]) for i in positions if (name := table.columns[i].name) in frame}
-        return replace(masked, original=frame.assign(**cells), rows=None)
+        clean = {name: frame[name].mask(enormous[:, i]) for i in positions if (name := table.columns[i].name) in frame}
+        return replace(masked, original=frame.assign(**clean), rows=None)
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class RankFine:
 
 
 def target_bounds(table: Table, target: Target) -> tuple[np.ndarray, np.ndarray] | None:
-    """The range of each target column without its wild values, which would move a mean but not a median.
+    """The range of each target column without its outliers, which would move a mean but not a median.
 
-    A value is wild if it lies far outside the central 90%, and no group of similar rows shares it. `None` if the
+    A value is an outlier if it lies far outside the central 90%, and no group of similar rows shares it. `None` if the
     target holds classes.
     """
     if not target.task.is_regression:
@@ -101,10 +101,13 @@ def target_bounds(table: Table, target: Target) -> tuple[np.ndarray, np.ndarray]
 
 
 def clipped(target: Target, bounds: tuple[np.ndarray, np.ndarray] | None) -> Target:
+    """The target within the bounds that `target_bounds` gave."""
     return target if bounds is None else replace(target, values=target.values.clip(*bounds))
 
 
 def _ordinary_range(table: Table, y: np.ndarray) -> tuple[float, float]:
+    """The range of one target column without its outliers."""
+
     def central(values: np.ndarray) -> list[float]:
         return [np.quantile(values, 0.05, method="higher"), np.quantile(values, 0.95, method="lower")]
 
@@ -118,7 +121,7 @@ def _ordinary_range(table: Table, y: np.ndarray) -> tuple[float, float]:
     if (far := is_far(typical)).any() and table.columns:
         leaves = _leaves(table, far)
         for leaf in np.unique(leaves[far]):
-            # The quartile that is nearer the centre, so that a few wild rows cannot vouch for each other.
+            # The quartile that is nearer the centre, so that a few outliers cannot vouch for each other.
             typical.append(np.clip(typical[0], *np.quantile(y[leaves == leaf], [0.25, 0.75], method="nearest")))
         far = is_far(typical)
     return y[~far].min(), y[~far].max()

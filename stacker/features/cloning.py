@@ -24,11 +24,13 @@ def library_of(estimator: Any) -> str | None:
 
 
 def is_frozen(estimator: Any) -> bool:
-    return type(estimator).__name__ == "FrozenEstimator"
+    from sklearn.frozen import FrozenEstimator
+
+    return isinstance(estimator, FrozenEstimator)
 
 
 def params_of(estimator: Any) -> dict[str, Any]:
-    """Its own parameters, without those of the estimators inside it. A plain object's are its attributes."""
+    """An estimator's own parameters, without those of the estimators inside it. A plain object's are its attributes."""
     if not hasattr(estimator, "get_params"):
         return dict(getattr(estimator, "__dict__", {}))
     return {name: value for name, value in estimator.get_params(deep=False).items() if "__" not in name}
@@ -64,30 +66,31 @@ def unfitted_copy(estimator: Any) -> Any:
 def seeded_clone(estimator: Any, seed: int, threads: int = 1) -> Any:
     """An unfitted copy, with every unset seed set and all its threads together within the budget."""
     copy = unfitted_copy(estimator)
-    for part in list(nested(copy)):
-        params = params_of(part)
-        if not is_frozen(part) and all(params.get(name) is None for name in SEED_NAMES):
+    for inner in list(nested(copy)):
+        params = params_of(inner)
+        if not is_frozen(inner) and all(params.get(name) is None for name in SEED_NAMES):
             # CatBoost lists only the parameters that were set.
-            offered = inspect.signature(type(part)).parameters if library_of(part) == "catboost" else params
-            set_params(part, **dict.fromkeys([name for name in SEED_NAMES if name in offered][:1], seed))
+            offered = inspect.signature(type(inner)).parameters if library_of(inner) == "catboost" else params
+            set_params(inner, **dict.fromkeys([name for name in SEED_NAMES if name in offered][:1], seed))
         # A parallel estimator around parallel ones would multiply their threads.
-        granted = 1 if any(map(_thread_names, list(nested(part))[1:])) else threads
-        set_params(part, **dict.fromkeys(_thread_names(part), granted))
+        granted = 1 if any(map(_thread_names, list(nested(inner))[1:])) else threads
+        set_params(inner, **dict.fromkeys(_thread_names(inner), granted))
     return copy
 
 
 def _thread_names(estimator: Any) -> list[str]:
+    """The parameters that set an estimator's threads."""
     names, params = _THREAD_NAMES.get(library_of(estimator) or "", ()), params_of(estimator)
     return [name for name in names or ("n_jobs",) if name in names[:1] or params.get(name) is not None]
 
 
 def with_shifted_seeds(estimator: Any, shift: int) -> Any:
-    """An unfitted copy in which every seed that the user fixed is `shift` further on."""
+    """An unfitted copy in which every seed that the user fixed is increased by `shift`."""
     copy = unfitted_copy(estimator)
-    for part in list(nested(copy)):
-        for name, value in params_of(part).items():
+    for inner in list(nested(copy)):
+        for name, value in params_of(inner).items():
             if is_seed(name, value):
-                set_params(part, **{name: value + shift})
+                set_params(inner, **{name: value + shift})
             elif isinstance(value, np.random.RandomState):
                 value.seed(int(value.randint(2**30)) + shift)
     return copy

@@ -9,7 +9,7 @@ import pandas as pd
 
 from stacker.core import StackerError, Table, Target, Transform
 from stacker.features.importance import discrete, numeric, probe, signals
-from stacker.features.selecting import as_names
+from stacker.features.step import Columns, Step, joined_names, positions, with_columns
 from stacker.folds import inner_ids
 
 Combination = tuple[int, ...]
@@ -22,7 +22,7 @@ class KeyIndex:
         self.known: dict[Combination, np.ndarray] = {}
 
     def codes(self, values: np.ndarray, wanted: Sequence[Combination]) -> Iterator[np.ndarray]:
-        """Each row's cell in each combination. The first call learns the cells; later, an unseen one is -1."""
+        """Each row's code in each combination. The first call learns the keys; later, an unseen one is -1."""
         done: dict[Combination, np.ndarray] = {}
 
         def code(combination: Combination) -> np.ndarray:
@@ -43,25 +43,23 @@ class KeyIndex:
 
 @dataclass(frozen=True)
 class FittedEncoding:
-    """For each combination, a row of new values for each cell, and a last row for unseen cells."""
+    """A fitted `Count` or `TargetEncode`. Each combination's table has a row per key, and a last for unseen keys."""
 
-    cells: KeyIndex
+    index: KeyIndex
     wanted: list[Combination]
     tables: list[np.ndarray]
     names: list[str]
 
     def __call__(self, table: Table) -> Table:
-        codes = self.cells.codes(table.values, self.wanted)
-        return _append(table, [values[code] for values, code in zip(self.tables, codes, strict=True)], self.names)
-
-
-def _append(table: Table, blocks: list[np.ndarray], names: list[str]) -> Table:
-    return table.append(np.hstack(blocks), names) if blocks else table
+        codes = self.index.codes(table.values, self.wanted)
+        return with_columns(table, [values[code] for values, code in zip(self.tables, codes, strict=True)], self.names)
 
 
 @dataclass(frozen=True)
-class _Encoder:
-    columns: str | Sequence[str] | None = None
+class _Encoder(Step):
+    """A step that encodes the values of columns and of their combinations."""
+
+    columns: Columns | None = None
     order: int = 1
     most: int = 40
 
@@ -69,7 +67,7 @@ class _Encoder:
         if self.order < 1:
             raise StackerError(f"An encoder's order must be 1 (columns), 2 (pairs too) or more, not {self.order}.")
         if self.columns is not None:
-            chosen = [table.position(name) for name in as_names(self.columns)]
+            chosen = positions(table, self.columns)
             return [c for size in range(1, self.order + 1) for c in combinations(chosen, size)]
         chosen = discrete(table)
         if len(chosen) > self.most or (self.order > 1 and len(chosen) > 5):
@@ -81,43 +79,62 @@ class _Encoder:
         return found
 
 
-def _label(table: Table, combination: Combination) -> str:
-    return ", ".join(table.columns[i].name for i in combination)
-
-
 @dataclass(frozen=True)
 class Count(_Encoder):
-    """The log of one plus the number of other fit rows that share a row's values.
+    """Add count encodings: the log of one plus the number of other train rows that share a row's values.
 
-    Without `columns` it takes categories and numeric columns whose values repeat. `order=2` adds pairs and
-    `order=3` triples: all of them for named columns, else the `most` of each size from the strongest columns.
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The columns to encode; by default the categories, and the numeric columns whose values repeat.
+    order : int, default 1
+        2 adds pairs of columns, and 3 triples too.
+    most : int, default 40
+        If no columns are named, the maximum number of combinations of each size, from the most important columns.
     """
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        cells, wanted = KeyIndex(), self._combinations(table, target, seed)
+        index, wanted = KeyIndex(), self._combinations(table, target, seed)
         blocks, tables = [], []
-        for code in cells.codes(table.values, wanted):
+        for code in index.codes(table.values, wanted):
             counts = np.append(np.bincount(code), 0)[:, None].astype(np.float32)
-            # A fit row does not count itself, since a held-out row cannot either.
+            # A train row does not count itself, since a validation row cannot either.
             blocks.append(np.log(counts[code]))
             tables.append(np.log1p(counts))
-        names = [f"count({_label(table, combination)})" for combination in wanted]
-        return _append(table, blocks, names), FittedEncoding(cells, wanted, tables, names)
+        names = [f"count({joined_names(table, combination)})" for combination in wanted]
+        return with_columns(table, blocks, names), FittedEncoding(index, wanted, tables, names)
 
 
 @dataclass(frozen=True)
 class TargetEncode(_Encoder):
-    """The mean target of the fit rows that share a row's values, less the overall mean.
+    """Add target encodings: the mean target of the train rows that share a row's values, minus the overall mean.
 
-    Fit rows get theirs from other inner folds (other groups; earlier times). `smoothing` rows at the overall mean
-    join every cell. `counts=True` adds `Count`'s columns. The other parameters are as for `Count`.
+    Train rows are encoded from other inner folds, which hold other groups or earlier times if the folds do.
+
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The columns to encode; by default the categories, and the numeric columns whose values repeat.
+    order : int, default 1
+        2 adds pairs of columns, and 3 triples too.
+    most : int, default 40
+        If no columns are named, the maximum number of combinations of each size, from the most important columns.
+    smoothing : float, default 5.0
+        Shrinks each mean as if it had this many more rows at the overall mean.
+    counts : bool, default False
+        Add count encodings too.
+
+    Examples
+    --------
+    >>> comp.train(models.Linear(), [features.TargetEncode("mean radius", smoothing=20)]).score > 0.95
+    True
     """
 
     smoothing: float = 5.0
     counts: bool = False
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        cells, wanted = KeyIndex(), self._combinations(table, target, seed)
+        index, wanted = KeyIndex(), self._combinations(table, target, seed)
         n_inner = 10 if len(table) < 100_000 else 5
         fold, ordered = inner_ids(table, n_inner, seed), table.times is not None
         weight = target.relative_weight
@@ -125,58 +142,62 @@ class TargetEncode(_Encoder):
         terms = np.column_stack([weight, outputs * weight[:, None]]).T.copy()
 
         def sums(code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Sums of the terms: over the rows that each fit row may see, and over each cell."""
-            size, index = code.max() + 1, fold * (code.max() + 1) + code
-            own = np.stack([np.bincount(index, term, n_inner * size).reshape(n_inner, size) for term in terms])
+            """Sums of the terms: over the rows that each train row may see, and over each key."""
+            size, bins = code.max() + 1, fold * (code.max() + 1) + code
+            own = np.stack([np.bincount(bins, term, n_inner * size).reshape(n_inner, size) for term in terms])
             total = own.sum(axis=1, keepdims=True)
             visible = (own.cumsum(axis=1) if ordered else total) - own
-            return visible.reshape(len(terms), -1)[:, index].T, total[:, 0].T
+            return visible.reshape(len(terms), -1)[:, bins].T, total[:, 0].T
 
-        def lift(cell: np.ndarray, overall: np.ndarray) -> np.ndarray:
+        def lift(own: np.ndarray, overall: np.ndarray) -> np.ndarray:
             mean = overall[:, 1:] / np.maximum(overall[:, :1], 1e-9)
-            return (cell[:, 1:] - cell[:, :1] * mean) / (cell[:, :1] + max(self.smoothing, 1e-6))
+            return (own[:, 1:] - own[:, :1] * mean) / (own[:, :1] + max(self.smoothing, 1e-6))
 
         overall_by_row, overall = sums(np.zeros(len(table), dtype=np.intp))
         blocks, tables, names = [], [], []
-        for combination, code in zip(wanted, cells.codes(table.values, wanted), strict=True):
-            by_row, by_cell = sums(code)
-            block, values = lift(by_row, overall_by_row), lift(by_cell, overall)
-            names += [f"mean{k or ''}({_label(table, combination)})" for k in range(outputs.shape[1])]
+        for combination, code in zip(wanted, index.codes(table.values, wanted), strict=True):
+            by_row, by_key = sums(code)
+            block, values = lift(by_row, overall_by_row), lift(by_key, overall)
+            names += [f"mean{k or ''}({joined_names(table, combination)})" for k in range(outputs.shape[1])]
             if self.counts:
-                block, values = (
-                    np.c_[block, np.log1p(by_row[:, 0])],
-                    np.c_[values, np.log1p(by_cell[:, 0] * (1 - 1 / n_inner))],
-                )
-                names.append(f"count({_label(table, combination)})")
+                block = np.c_[block, np.log1p(by_row[:, 0])]
+                values = np.c_[values, np.log1p(by_key[:, 0] * (1 - 1 / n_inner))]
+                names.append(f"count({joined_names(table, combination)})")
             blocks.append(block.astype(np.float32))
             tables.append(np.pad(values, ((0, 1), (0, 0))).astype(np.float32))
-        return _append(table, blocks, names), FittedEncoding(cells, wanted, tables, names)
+        return with_columns(table, blocks, names), FittedEncoding(index, wanted, tables, names)
 
 
 @dataclass(frozen=True)
 class _CategoryCopies:
-    cells: KeyIndex
+    """A fitted `Categories`."""
+
+    index: KeyIndex
     wanted: list[Combination]
 
     def __call__(self, table: Table) -> Table:
-        if not self.wanted:
-            return table
-        codes = np.column_stack(list(self.cells.codes(table.values, self.wanted)))
-        wider = table.append(np.where(codes < 0, np.nan, codes), [f"level({_label(table, c)})" for c in self.wanted])
+        codes = [np.where(code < 0, np.nan, code) for code in self.index.codes(table.values, self.wanted)]
+        wider = with_columns(table, codes, [f"level({joined_names(table, c)})" for c in self.wanted])
         added = zip(wider.columns[len(table.columns) :], self.wanted, strict=True)
-        copies = (replace(column, kind="category", levels=len(self.cells.known[c])) for column, c in added)
+        copies = (replace(column, kind="category", levels=len(self.index.known[c])) for column, c in added)
         return replace(wider, columns=(*table.columns, *copies))
 
 
 @dataclass(frozen=True)
 class Categories(_Encoder):
-    """Numeric columns whose values repeat, and combinations of columns, as categories too.
+    """Add categorical copies of numeric columns whose values repeat, and of combinations of columns.
 
-    The parameters are as for `Count`.
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The columns to encode; by default the categories, and the numeric columns whose values repeat.
+    order : int, default 1
+        2 adds pairs of columns, and 3 triples too.
+    most : int, default 40
+        If no columns are named, the maximum number of combinations of each size, from the most important columns.
     """
 
-    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+    def _fit(self, table: Table, target: Target, seed: int) -> Transform:
         allowed = range(len(table.columns)) if self.columns is not None else numeric(table)
         wanted = [c for c in self._combinations(table, target, seed) if len(c) > 1 or c[0] in allowed]
-        transform = _CategoryCopies(KeyIndex(), wanted)
-        return transform(table), transform
+        return _CategoryCopies(KeyIndex(), wanted)

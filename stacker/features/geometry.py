@@ -1,21 +1,23 @@
-"""Features from where a row lies among the fit rows."""
+"""Features from where a row lies among the train rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from stacker.core import Table, Target, Transform
 from stacker.features.importance import numeric, probe, signals
 from stacker.features.scaling import Scaler, deviation
-from stacker.features.selecting import as_names
+from stacker.features.step import Columns, Step, joined_names, positions
 from stacker.folds import inner_pairs
 
 
 @dataclass(frozen=True)
 class _Projection:
+    """A fitted `Rotate`."""
+
     scaler: Scaler
     axes: np.ndarray
 
@@ -26,25 +28,30 @@ class _Projection:
 
 
 @dataclass(frozen=True)
-class Rotate:
-    """Oblique views of the numeric columns for trees: `n` principal axes, and the ridge direction of each output."""
+class Rotate(Step):
+    """Add principal components of the numeric columns and each output's ridge direction, for oblique splits in trees.
+
+    Parameters
+    ----------
+    n : int, default 10
+        The number of principal components.
+    """
 
     n: int = 10
 
-    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
+    def _fit(self, table: Table, target: Target, seed: int) -> Transform:
         scaler = Scaler.fit(table)
         z = scaler.scores(table, limit=8).astype(np.float64)
         z -= np.average(z, axis=0, weights=target.weight)
         weighted = z.T if target.weight is None else z.T * target.relative_weight
         gram = weighted @ z
-        ridge = np.linalg.solve(gram + (10 + len(gram)) * np.eye(len(gram)), weighted @ signals(target, most=8))
-        transform = _Projection(scaler, np.hstack([np.linalg.eigh(gram)[1][:, ::-1][:, : self.n], ridge]))
-        return transform(table), transform
+        ridge = np.linalg.solve(gram + (10 + len(gram)) * np.eye(len(gram)), weighted @ signals(target, max_columns=8))
+        return _Projection(scaler, np.hstack([np.linalg.eigh(gram)[1][:, ::-1][:, : self.n], ridge]))
 
 
 @dataclass(frozen=True)
 class _NeighbourSpace:
-    """The fit rows as points in a few columns."""
+    """The train rows as points in a few standardised columns, with their targets."""
 
     columns: list[int]
     centre: np.ndarray
@@ -54,9 +61,7 @@ class _NeighbourSpace:
     weight: np.ndarray | None = None
 
     @classmethod
-    def fit(
-        cls, values: np.ndarray, columns: list[int], outputs: np.ndarray, weight: np.ndarray | None
-    ) -> "_NeighbourSpace":
+    def fit(cls, values: np.ndarray, columns: list[int], outputs: np.ndarray, weight: np.ndarray | None) -> Self:
         from scipy.spatial import KDTree
 
         points = np.ma.masked_invalid(values[:, columns])
@@ -64,13 +69,15 @@ class _NeighbourSpace:
         spread = np.array([deviation(column.compressed()) if column.count() else 1 for column in points.T])
         return cls(columns, centre, spread, KDTree(np.nan_to_num((points.data - centre) / spread)), outputs, weight)
 
-    def means(self, values: np.ndarray, sizes: Sequence[int], own: np.ndarray | None = None) -> np.ndarray:
-        """The mean outputs of each row's nearest fit rows, then the distance to them. `own` rows are skipped."""
-        most = min(max(sizes), len(self.outputs) - (own is not None))
+    def means(self, values: np.ndarray, sizes: Sequence[int], skip_own: bool = False) -> np.ndarray:
+        """The mean outputs of each row's nearest train rows, then the mean distance to them.
+
+        With `skip_own`, `values` are the train rows, and a row is not its own neighbour.
+        """
         points = np.nan_to_num((values[:, self.columns] - self.centre) / self.spread)
-        distance, near = self.tree.query(points, np.arange(1, most + 1 + (own is not None)))
-        if own is not None:
-            others = np.argsort(near == own[:, None], axis=1, kind="stable")[:, :-1]
+        distance, near = self.tree.query(points, 1 + np.arange(min(max(sizes) + skip_own, len(self.outputs))))
+        if skip_own:
+            others = np.argsort(near == np.arange(len(near))[:, None], axis=1, kind="stable")[:, :-1]
             distance, near = np.take_along_axis(distance, others, 1), np.take_along_axis(near, others, 1)
         return np.column_stack([*(self._mean(near[:, :size]) for size in sizes), distance.mean(axis=1)])
 
@@ -83,12 +90,14 @@ class _NeighbourSpace:
 
 @dataclass(frozen=True)
 class _NeighbourMeans:
+    """A fitted `Neighbours`."""
+
     spaces: list[_NeighbourSpace]
     sizes: Sequence[int]
 
     def append(self, table: Table, blocks: list[np.ndarray]) -> Table:
         for space, block in zip(self.spaces, blocks, strict=True):
-            label = ", ".join(table.columns[i].name for i in space.columns)
+            label = joined_names(table, space.columns)
             table = table.append(block, [f"near{k}({label})" for k in range(block.shape[1])])
         return table
 
@@ -97,26 +106,29 @@ class _NeighbourMeans:
 
 
 @dataclass(frozen=True)
-class Neighbours:
-    """The mean target of a row's nearest other fit rows, for each of `sizes`, and the distance to them.
+class Neighbours(Step):
+    """Add the mean target of a row's nearest other train rows, and the mean distance to them.
 
-    Nearness is in `columns`, such as latitude and longitude. Without them it finds the pair of strong columns
-    whose neighbours best explain what a small booster leaves over, and takes the strongest four as well.
+    Parameters
+    ----------
+    columns : list of str, optional
+        The columns to measure distance in, such as latitude and longitude. By default there are two sets: the pair
+        whose neighbours best explain a small booster's residuals, and the four most important numeric columns.
+    sizes : list of int, default (3, 10, 30)
+        The numbers of neighbours to average.
     """
 
-    columns: Sequence[str] | None = None
+    columns: Columns | None = None
     sizes: Sequence[int] = (3, 10, 30)
 
     def _choose(self, table: Table, target: Target, seed: int) -> list[list[int]]:
         if self.columns is not None:
-            return [[table.position(name) for name in as_names(self.columns)]]
+            return [positions(table, self.columns)]
         view = probe(table, target, seed, n_rows=4000)
         values, strong = table.values[view.rows], view.strongest(numeric(table), 6)
 
         def agreement(columns: list[int]) -> float:
-            means = _NeighbourSpace.fit(values, columns, view.residuals, None).means(
-                values, [4], np.arange(len(values))
-            )
+            means = _NeighbourSpace.fit(values, columns, view.residuals, None).means(values, [4], skip_own=True)
             return float((means[:, :-1] * view.residuals).sum())
 
         pairs = sorted(map(list, combinations(strong, 2)), key=agreement)
@@ -126,15 +138,15 @@ class Neighbours:
         outputs, chosen = signals(target), self._choose(table, target, seed)
         spaces = [_NeighbourSpace.fit(table.values, columns, outputs, target.weight) for columns in chosen]
         transform = _NeighbourMeans(spaces, self.sizes)
-        return transform.append(table, [self._own(space, table, seed) for space in spaces]), transform
+        return transform.append(table, [self._cross_fit(space, table, seed) for space in spaces]), transform
 
-    def _own(self, space: _NeighbourSpace, table: Table, seed: int) -> np.ndarray:
-        """The fit rows' values, from other rows; with groups or times, from other groups or earlier times."""
+    def _cross_fit(self, space: _NeighbourSpace, table: Table, seed: int) -> np.ndarray:
+        """The train rows' values, from other rows; with groups or times, from other groups or earlier times."""
         if table.groups is None and table.times is None:
-            return space.means(table.values, self.sizes, np.arange(len(table)))
+            return space.means(table.values, self.sizes, skip_own=True)
         block = np.full((len(table), len(self.sizes) * space.outputs.shape[1] + 1), np.nan)
-        for fit, valid in inner_pairs(table, 8, seed):
-            weight = None if space.weight is None else space.weight[fit]
-            inner = _NeighbourSpace.fit(table.values[fit], space.columns, space.outputs[fit], weight)
+        for train, valid in inner_pairs(table, 8, seed):
+            weight = None if space.weight is None else space.weight[train]
+            inner = _NeighbourSpace.fit(table.values[train], space.columns, space.outputs[train], weight)
             block[valid] = inner.means(table.values[valid], self.sizes)
         return block

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from stacker.core import FeatureStep, StackerError, Table, Target, Transform
 from stacker.features.cleaning import MaskEnormous, clipped, target_bounds
 from stacker.features.selecting import Stateless
-from stacker.features.transformer import Transformer
+from stacker.features.transformer import SupportsTransform, Transformer
 
 
 @dataclass(frozen=True)
 class Chain:
+    """Fitted steps, applied in order."""
+
     transforms: tuple[Transform, ...]
 
     def __call__(self, table: Table) -> Table:
@@ -20,15 +21,16 @@ class Chain:
         return table
 
 
-def as_step(step: Any) -> FeatureStep:
+def as_step(step: object) -> FeatureStep:
+    """The step itself, or a `Transformer` around a scikit-learn transformer or an object like one."""
     if isinstance(step, type):
         raise StackerError(f"{step.__name__} is a class. Pass an instance: {step.__name__}().")
     if isinstance(step, FeatureStep):
         return step
-    if hasattr(step, "fit_transform"):
+    if isinstance(step, SupportsTransform):
         return Transformer(step)
     raise StackerError(
-        f"{step!r} is no feature step. Pass steps from stacker.features or scikit-learn transformers; "
+        f"{step!r} is no feature step. Pass steps from stacker.features, or objects with fit and transform; "
         "to pick columns, use features.Select(...)."
     )
 
@@ -36,9 +38,11 @@ def as_step(step: Any) -> FeatureStep:
 def fit_steps(
     steps: Sequence[FeatureStep], table: Table, target: Target, seed: int, absolute: bool = False
 ) -> tuple[Table, Transform]:
-    """The table after the steps, and the fitted steps. Enormous cells neither reach them nor come out of them.
+    """Fit the steps in order, and return the table after them and the fitted steps.
 
-    absolute : whether the metric rewards the median, so that wild targets must not sway the steps
+    Enormous values are masked before and after the steps.
+
+    absolute : whether the metric rewards the median, so that outliers in the target must not sway the steps
     """
     transforms: list[Transform] = [MaskEnormous.fit(table)]
     table, learns = transforms[0](table), not all(isinstance(step, Stateless) for step in steps)

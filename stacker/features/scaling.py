@@ -9,7 +9,7 @@ from stacker.core import Table
 
 # Rows worked on at once, so that a large table is not copied for each step of a formula.
 _BLOCK = 4096
-# A cell this many times the central spread from the median, such as a placeholder, does not set its column's scale.
+# A value this many times the central spread from the median, such as a placeholder, does not set its column's scale.
 _FAR = 1e6
 
 
@@ -23,7 +23,7 @@ def deviation(values: np.ndarray, centre: Any = None, weights: np.ndarray | None
 
 @dataclass(frozen=True)
 class Scaler:
-    """Fitted on a fold's fit rows. Constant columns are left out, and a missing number stands at the median.
+    """Imputes, scales and one-hot encodes a table. Constant columns are left out, and NaN becomes the median.
 
     numeric : the positions of the columns with more than two values
     knots : for each of them, its distinct quantiles and their ranks between 0 and 1
@@ -78,7 +78,7 @@ class Scaler:
         return scores
 
     def ranks(self, table: Table) -> np.ndarray:
-        """Each number's rank among the fit rows, from 0 to 1, `(n_rows, len(numeric))`."""
+        """Each number's rank among the train rows, from 0 to 1, `(n_rows, len(numeric))`."""
         ranks = np.empty((len(self.numeric), len(table)), dtype=np.float32)
         for k, column in enumerate(self._filled(table).T):
             ranks[k] = np.interp(column, *self.knots[k])

@@ -1,28 +1,34 @@
 """Steps that pick or retype columns, and learn nothing."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stacker.core import Table, Target, Transform
+from stacker.features.step import Columns, Step, as_names
 
 
-def as_names(columns: str | Sequence[str]) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns)
+class Stateless(Step, Transform):
+    """A step that learns nothing, and so is its own transform."""
 
-
-class Stateless:
-    def __call__(self, table: Table) -> Table:
-        raise NotImplementedError
-
-    def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        return self(table), self
+    def _fit(self, table: Table, target: Target, seed: int) -> Transform:
+        return self
 
 
 @dataclass(frozen=True)
 class Select(Stateless):
-    """Keep these columns. As the first step, it spares the model from retraining when other columns change."""
+    """Keep only some columns. As the first step, it spares the model a retraining when other columns change.
 
-    columns: str | Sequence[str]
+    Parameters
+    ----------
+    columns : str or list of str
+        The columns to keep, each with those derived from it, such as a date's month.
+
+    Examples
+    --------
+    >>> comp.train(models.Linear(), [features.Select(["worst area", "worst texture"])]).score > 0.95
+    True
+    """
+
+    columns: Columns
 
     def __call__(self, table: Table) -> Table:
         return table.select(as_names(self.columns))
@@ -30,9 +36,15 @@ class Select(Stateless):
 
 @dataclass(frozen=True)
 class Drop(Stateless):
-    """Leave these columns out, with their parts."""
+    """Leave some columns out. As the first step, it spares the model a retraining when those columns change.
 
-    columns: str | Sequence[str]
+    Parameters
+    ----------
+    columns : str or list of str
+        The columns to drop, each with those derived from it, such as a date's month.
+    """
+
+    columns: Columns
 
     def __call__(self, table: Table) -> Table:
         dropped = {table.names[table.position(name)] for name in as_names(self.columns)}
@@ -41,7 +53,13 @@ class Drop(Stateless):
 
 @dataclass(frozen=True)
 class Codes(Stateless):
-    """Treat categories with more than `above` levels as plain numbers, which trees overfit less."""
+    """Treat categories as ordinal codes, which trees overfit less.
+
+    Parameters
+    ----------
+    above : int, default 0
+        Only categories with more levels than this become numbers.
+    """
 
     above: int = 0
 

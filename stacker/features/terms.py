@@ -14,9 +14,9 @@ from stacker.data.arrow_columns import as_text, distinct, from_series
 
 @dataclass(frozen=True)
 class Terms:
-    """`tallies` is CSR, rows x terms: one plus the log of a term's count. `digests` name the terms, in 64 bits."""
+    """A column's term frequencies: CSR, rows x terms, one plus the log count. `digests` are the terms' hashes."""
 
-    tallies: Any
+    frequencies: Any
     digests: pd.Index
 
 
@@ -25,6 +25,7 @@ _COUNTED: dict[tuple[int, str], Terms] = {}
 
 
 def terms_of(table: Table, name: str) -> Terms:
+    """Count the terms of a column, or take the table's rows from the count of its whole frame."""
     table.position(name)
     if (original := table.original) is None or name not in original:
         return _count(table.frame[name])
@@ -32,11 +33,11 @@ def terms_of(table: Table, name: str) -> Terms:
         _COUNTED[key] = _count(original[name])
         weakref.finalize(original, _COUNTED.pop, key, None)
     whole = _COUNTED[key]
-    return whole if table.rows is None else Terms(whole.tallies[table.rows], whole.digests)
+    return whole if table.rows is None else Terms(whole.frequencies[table.rows], whole.digests)
 
 
 def _count(column: pd.Series) -> Terms:
-    """A text that is empty, or starts or ends with a mark, has the empty word there."""
+    """Count words and word pairs. An empty text, and punctuation at either end, count as the empty word."""
     from scipy import sparse
 
     texts, positions = distinct(as_text(from_series(column)).fill_null(""))
@@ -46,6 +47,6 @@ def _count(column: pd.Series) -> Terms:
     paired = np.flatnonzero(owners[:-1] == owners[1:])
     codes, digests = pd.factorize(np.r_[singles, singles[paired] * np.uint64(1_000_003) + singles[paired + 1]])
     where = np.r_[owners, owners[paired]], codes
-    tallies = sparse.csr_matrix((np.ones(len(codes), np.float32), where), shape=(len(texts), len(digests)))
-    tallies.data = 1 + np.log(tallies.data)
-    return Terms(tallies[positions.to_numpy()], pd.Index(digests))
+    frequencies = sparse.csr_matrix((np.ones(len(codes), np.float32), where), shape=(len(texts), len(digests)))
+    frequencies.data = 1 + np.log(frequencies.data)
+    return Terms(frequencies[positions.to_numpy()], pd.Index(digests))

@@ -1,6 +1,5 @@
-"""Free text as TF-IDF, and as what a linear model reads from it."""
+"""Free text as TF-IDF, and as a linear model's predictions from it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from stacker.core import Table, Target, Transform
 from stacker.features.importance import signals
 from stacker.features.pipeline import Chain
-from stacker.features.selecting import as_names
+from stacker.features.step import Columns, Step, as_names
 from stacker.features.terms import terms_of
 from stacker.features.transformer import with_sparse
 from stacker.folds import inner_pairs
@@ -17,28 +16,28 @@ from stacker.folds import inner_pairs
 
 @dataclass(frozen=True)
 class _Vocabulary:
-    """A column's commonest terms among the fit rows, with their inverse document frequencies."""
+    """A column's commonest terms among the train rows, with their inverse document frequencies."""
 
     name: str
     digests: np.ndarray
     rarities: np.ndarray
 
     @classmethod
-    def fit(cls, table: Table, name: str, most: int) -> "_Vocabulary":
+    def fit(cls, table: Table, name: str, max_terms: int) -> "_Vocabulary":
         terms = terms_of(table, name)
-        uses, digests = np.bincount(terms.tallies.indices), terms.digests.to_numpy()
+        uses, digests = np.bincount(terms.frequencies.indices), terms.digests.to_numpy()
         kept = np.flatnonzero(uses >= min(2, uses.max()))
-        kept = kept[np.lexsort([digests[kept], -uses[kept]])[:most]]
+        kept = kept[np.lexsort([digests[kept], -uses[kept]])[:max_terms]]
         return cls(name, digests[kept], (1 + np.log((1 + len(table)) / (1 + uses[kept]))).astype(np.float32))
 
     def __call__(self, table: Table) -> Any:
-        """CSR, with rows of length one or zero."""
+        """The column's TF-IDF as CSR, with rows of length one or zero."""
         from scipy import sparse
 
         terms = terms_of(table, self.name)
         places = terms.digests.get_indexer(self.digests)
         found, shape = np.flatnonzero(places >= 0), (len(terms.digests), len(places))
-        block = terms.tallies @ sparse.csr_matrix((self.rarities[found], (places[found], found)), shape=shape)
+        block = terms.frequencies @ sparse.csr_matrix((self.rarities[found], (places[found], found)), shape=shape)
         block.sort_indices()
         rows = np.repeat(np.arange(len(table)), np.diff(block.indptr))
         block.data /= np.sqrt(np.bincount(rows, np.square(block.data)))[rows]
@@ -66,43 +65,59 @@ class _FittedTextScore:
         return table.append(values, [f"{self.kind}{k}({self.vocabulary.name})" for k in range(values.shape[1])])
 
 
-def _vocabularies(table: Table, columns: str | Sequence[str] | None, most: int) -> list[_Vocabulary]:
+def _vocabularies(table: Table, columns: Columns | None, max_terms: int) -> list[_Vocabulary]:
     names = [column.name for column in table.columns if column.kind == "text"] if columns is None else as_names(columns)
-    return [_Vocabulary.fit(table, name, most) for name in names]
+    return [_Vocabulary.fit(table, name, max_terms) for name in names]
 
 
 @dataclass(frozen=True)
-class Tfidf:
-    """Words and word pairs of `columns`, or of every free-text column, as a sparse block of `most` terms.
+class Tfidf(Step):
+    """Add the TF-IDF of the words and word pairs that two or more train rows hold.
 
-    With `components` they become that many dense columns, for models that take no sparse input.
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The columns to read; by default every free-text column.
+    most : int, default 20000
+        The maximum number of terms for each column.
+    components : int, optional
+        Reduce the terms to this many dense columns, for models that take no sparse input.
     """
 
-    columns: str | Sequence[str] | None = None
+    columns: Columns | None = None
     most: int = 20_000
     components: int | None = None
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         from sklearn.utils.extmath import randomized_svd
 
-        readings = []
+        fitted = []
         for vocabulary in _vocabularies(table, self.columns, self.most):
             block, axes = vocabulary(table), None
             if self.components:
                 axes = randomized_svd(block, min(self.components, *block.shape), n_iter=2, random_state=seed)[2].T
-            readings.append(_FittedTextScore(vocabulary, axes, kind="topic"))
-            table = readings[-1].add(table, block)
-        return table, Chain(tuple(readings))
+            fitted.append(_FittedTextScore(vocabulary, axes, kind="topic"))
+            table = fitted[-1].add(table, block)
+        return table, Chain(tuple(fitted))
 
 
 @dataclass(frozen=True)
-class TextScore:
-    """What ridge regression with the penalty `alpha` predicts from each column's TF-IDF, as dense columns.
+class TextScore(Step):
+    """Add what ridge regression predicts from a text's TF-IDF, so that any model can use the text.
 
-    Fit rows get theirs from other inner folds (other groups; earlier times). The rest is as for `Tfidf`.
+    Train rows are predicted from other inner folds, which hold other groups or earlier times if the folds do.
+
+    Parameters
+    ----------
+    columns : str or list of str, optional
+        The columns to read; by default every free-text column.
+    most : int, default 50000
+        The maximum number of terms for each column.
+    alpha : float, default 2.0
+        The ridge penalty.
     """
 
-    columns: str | Sequence[str] | None = None
+    columns: Columns | None = None
     most: int = 50_000
     alpha: float = 2.0
 
@@ -117,12 +132,12 @@ class TextScore:
             ridge = Ridge(self.alpha, solver="sparse_cg", tol=0.01).fit(block[rows], outputs[rows] - mean, weight[rows])
             return ridge.coef_.reshape(len(mean), -1).T, ridge.intercept_ + mean
 
-        readings = []
+        fitted = []
         for vocabulary in _vocabularies(table, self.columns, self.most):
-            block, own = vocabulary(table), np.full(outputs.shape, np.nan)
-            for fit, valid in pairs:
-                axes, intercepts = solve(block, fit)
-                own[valid] = block[valid] @ axes + intercepts
-            readings.append(_FittedTextScore(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
-            table = readings[-1].append(table, own)
-        return table, Chain(tuple(readings))
+            block, oof = vocabulary(table), np.full(outputs.shape, np.nan)
+            for train, valid in pairs:
+                axes, intercepts = solve(block, train)
+                oof[valid] = block[valid] @ axes + intercepts
+            fitted.append(_FittedTextScore(vocabulary, *solve(block, np.arange(len(table))), kind="score"))
+            table = fitted[-1].append(table, oof)
+        return table, Chain(tuple(fitted))

@@ -2,6 +2,6 @@
 
 from stacker.metrics.built_in import NAMES, get
 from stacker.metrics.functions import custom
-from stacker.metrics.metric import Metric, Scores, cross_score
+from stacker.metrics.metric import Metric, cross_score
 
-__all__ = ["NAMES", "Metric", "Scores", "cross_score", "custom", "get"]
+__all__ = ["NAMES", "Metric", "cross_score", "custom", "get"]

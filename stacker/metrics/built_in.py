@@ -41,7 +41,22 @@ NAMES = (*_BUILT_IN, "map@k")
 
 
 def get(metric: str | Callable[..., float] | Metric) -> Metric:
-    """The metric of this name, or one around a function `fn(y_true, y_pred)`."""
+    """Look up a metric by name, or make one from a function.
+
+    Parameters
+    ----------
+    metric : str, callable or Metric
+        One of `NAMES`, or a function `(y_true, y_pred)` as for `custom`. A `Metric` is returned as it is.
+
+    Returns
+    -------
+    Metric
+
+    Examples
+    --------
+    >>> metrics.get("roc_auc").name, metrics.get("rmse").greater_is_better
+    ('auc', False)
+    """
     if isinstance(metric, Metric):
         return metric
     if callable(metric):

@@ -1,7 +1,7 @@
 """Thresholds, class offsets and cut points.
 
 The best rule on a sample is partly luck. So a rule is the median choice over bootstrap samples, and it replaces a
-plainer one only when its gain stands clear of the noise.
+plainer one only when its gain is larger than the noise.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _LIKELY, _CLEAR = 0.5, 3.0
 
 
 def labels(task: Task, predictions: np.ndarray, decision: Decision | None) -> np.ndarray:
-    """`(n_rows, n_targets)`: positions in `task.classes`, or the ordinal levels of a regression task."""
+    """Apply a rule: `(n_rows, n_targets)` positions in `task.classes`, or the ordinal levels of a regression task."""
     decision, predictions = decision or {}, predictions.astype(np.float64)
     if "cuts" in decision:
         columns = zip(decision["levels"], decision["cuts"], _expected(task, predictions).T, strict=True)
@@ -37,7 +37,7 @@ def labels(task: Task, predictions: np.ndarray, decision: Decision | None) -> np
 
 
 def fit(formula: confusion.Formula, target: Target, predictions: np.ndarray) -> Decision:
-    """The rule that serves `formula` on these rows."""
+    """Fit the decision rule that maximises `formula` on these rows."""
     task, predictions = target.task, predictions.astype(np.float64)
     columns = [target.column(i) for i in range(len(task.names))]
     if task.kind in ("binary", "multilabel"):
@@ -49,12 +49,13 @@ def fit(formula: confusion.Formula, target: Target, predictions: np.ndarray) -> 
 
 
 def _expected(task: Task, predictions: np.ndarray) -> np.ndarray:
+    """Each row's expected level."""
     return predictions if task.is_regression else predictions @ np.arange(task.n_outputs)[:, None]
 
 
 @dataclass(frozen=True)
 class _DecisionScorer:
-    """Compares rules on bootstrap samples. Rows are dealt into groups and the groups are drawn, which is cheap."""
+    """Compares rules on bootstrap samples. It resamples random groups of rows, which is cheap."""
 
     formula: confusion.Formula
     truth: np.ndarray
@@ -65,74 +66,75 @@ class _DecisionScorer:
     def _groups(self) -> np.ndarray:
         return np.random.default_rng(0).integers(_GROUPS, size=len(self.truth))
 
-    def _count(self, said: np.ndarray, bins: np.ndarray | int = 0, n_bins: int = 1) -> np.ndarray:
-        """`(groups, n_bins, size, size)`."""
-        cells = ((self._groups * n_bins + bins) * self.size + self.truth) * self.size + said
-        return np.bincount(cells, self.weight, _GROUPS * n_bins * self.size**2).reshape(_GROUPS, n_bins, self.size, -1)
+    def _count(self, predicted: np.ndarray, bins: np.ndarray | int = 0, n_bins: int = 1) -> np.ndarray:
+        """Confusion matrices, `(groups, n_bins, size, size)`."""
+        flat = ((self._groups * n_bins + bins) * self.size + self.truth) * self.size + predicted
+        return np.bincount(flat, self.weight, _GROUPS * n_bins * self.size**2).reshape(_GROUPS, n_bins, self.size, -1)
 
-    def _pick(self, counts: np.ndarray, present: int, errors: float) -> int:
+    def _pick(self, counts: np.ndarray, current: int, min_z: float) -> int:
+        """The position of the best rule, if it beats the current one by `min_z` standard errors."""
         draws = np.random.default_rng(0).exponential(size=(_DRAWS, _GROUPS))
         scores = self.formula(np.tensordot(draws, counts, 1))
         best = int(np.median(scores.argmax(axis=1)))
-        gains = scores[:, best] - scores[:, present]
-        return best if gains.mean() > errors * gains.std() + 1e-12 else present
+        gains = scores[:, best] - scores[:, current]
+        return best if gains.mean() > min_z * gains.std() + 1e-12 else current
 
-    def choose(self, answers: list[np.ndarray], present: int, errors: float) -> int:
+    def choose(self, answers: list[np.ndarray], current: int, min_z: float) -> int:
         """The position of the best of an ordered family of rules, given each one's labels."""
-        return self._pick(np.concatenate([self._count(said) for said in answers], axis=1), present, errors)
+        return self._pick(np.concatenate([self._count(predicted) for predicted in answers], axis=1), current, min_z)
 
-    def slide(self, values: np.ndarray, sides: tuple[np.ndarray, np.ndarray], present: float, errors: float) -> float:
+    def slide(self, values: np.ndarray, sides: tuple[np.ndarray, np.ndarray], current: float, min_z: float) -> float:
         """The best cut, where a row is labelled `sides[0]` up to the cut and `sides[1]` above it."""
-        marks = [np.array([present])]
+        quantiles = [np.array([current])]
         for side in sides:
             if len(own := np.sort(values[(self.truth == side) & (sides[0] != sides[1])])):
-                marks.append(own[np.linspace(0, len(own) - 1, 8 + 400 // self.size**2).astype(int)])
-        points = np.unique(np.concatenate(marks))
-        cuts = np.union1d((points[1:] + points[:-1]) / 2, present)
+                quantiles.append(own[np.linspace(0, len(own) - 1, 8 + 400 // self.size**2).astype(int)])
+        points = np.unique(np.concatenate(quantiles))
+        cuts = np.union1d((points[1:] + points[:-1]) / 2, current)
         bins = cuts.searchsorted(values)
         low, high = (self._count(side, bins, len(cuts) + 1).cumsum(axis=1) for side in sides)
         counts = (low + high[:, -1:] - high)[:, :-1]
-        return float(cuts[self._pick(counts, int(cuts.searchsorted(present)), errors)])
+        return float(cuts[self._pick(counts, int(cuts.searchsorted(current)), min_z)])
 
 
 def _threshold(formula: confusion.Formula, target: Target, proba: np.ndarray) -> float:
-    judge = _DecisionScorer(formula, target.codes, target.weight, 2)
+    scorer = _DecisionScorer(formula, target.codes, target.weight, 2)
     sides = np.zeros_like(target.codes), np.ones_like(target.codes)
-    return judge.slide(proba, sides, 0.5, _CLEAR if formula is confusion.accuracy else _LIKELY)
+    return scorer.slide(proba, sides, 0.5, _CLEAR if formula is confusion.accuracy else _LIKELY)
 
 
 def _offsets(formula: confusion.Formula, target: Target, proba: np.ndarray) -> np.ndarray:
-    """Added to the log probabilities: a power of the class shares, then each class's own where that is clear."""
+    """Offsets to the log probabilities: a power of the class shares, then each class's own if it clearly helps."""
     size = target.task.n_outputs
-    judge, margins = _DecisionScorer(formula, target.codes, target.weight, size), target.task.link(proba)
+    scorer, margins = _DecisionScorer(formula, target.codes, target.weight, size), target.task.link(proba)
     offsets = np.zeros(size)
     if formula is not confusion.accuracy:
         shares = np.where(target.mean > 0, target.mean, target.mean.max())
         family = np.linspace(0, 1.25, 6)[:, None] * np.log(shares.max() / shares)
-        offsets = family[judge.choose([(margins + shift).argmax(axis=1) for shift in family], 0, _LIKELY)]
+        offsets = family[scorer.choose([(margins + shift).argmax(axis=1) for shift in family], 0, _LIKELY)]
     for k in range(size if size <= _MAX_FREE else 0):
         others = margins + np.where(np.arange(size) == k, -np.inf, offsets)
         rival = others.argmax(axis=1)
         lead = margins[:, k] - others[np.arange(len(rival)), rival]
-        offsets[k] = 0.0 - judge.slide(lead, (rival, np.full_like(rival, k)), -offsets[k], _CLEAR)
+        offsets[k] = 0.0 - scorer.slide(lead, (rival, np.full_like(rival, k)), -offsets[k], _CLEAR)
     return offsets
 
 
 def _cuts(target: Target, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Levels and the cuts between them: the midpoints drawn towards the mean, then each moved where that is clear.
+    """Levels and the cuts between them: the midpoints drawn towards the mean, then each moved if it clearly helps.
 
     For calibrated predictions the first step is the optimum: kappa rewards spreading them by 1 / kappa.
     """
     truth = target.values[:, 0]
     levels = np.unique(truth) if target.task.is_regression else np.arange(target.task.n_outputs)
-    judge = _DecisionScorer(confusion.qwk, levels.searchsorted(truth), target.weight, len(levels))
+    scorer = _DecisionScorer(confusion.qwk, levels.searchsorted(truth), target.weight, len(levels))
     pair = np.array([truth, values])
     means = np.average(pair, axis=1, weights=target.weight)
     spreads = np.average(np.square(pair - means[:, None]), axis=1, weights=target.weight) ** 0.5
     middles = ((levels[1:] + levels[:-1]) / 2 - means[0]) * spreads[1] / (spreads[0] or 1)
     family = means[1] + np.linspace(0.7, 1.1, 9)[:, None] * middles
-    cuts = family[judge.choose([np.searchsorted(cuts, values) for cuts in family], 5, _LIKELY)]
+    cuts = family[scorer.choose([np.searchsorted(cuts, values) for cuts in family], 5, _LIKELY)]
     for k in range(len(cuts) if len(levels) <= _MAX_FREE else 0):
-        said = cuts.searchsorted(values)
-        cuts[k] = judge.slide(values, (said - (said == k + 1), said + (said == k)), cuts[k], _CLEAR)
+        level = cuts.searchsorted(values)
+        cuts[k] = scorer.slide(values, (level - (level == k + 1), level + (level == k)), cuts[k], _CLEAR)
     return levels, np.sort(cuts)

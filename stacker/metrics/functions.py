@@ -1,8 +1,9 @@
-"""A user's function as a metric. What the user leaves unsaid is found by trying it on good and poor predictions."""
+"""A user's function as a metric. What is not given is found by trying it on good and poor predictions."""
 
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,34 +11,32 @@ import numpy as np
 
 from stacker.core import StackerError, Target, Task, log
 from stacker.core.task import Kind
-from stacker.metrics.metric import Form, Metric
+from stacker.metrics.metric import Metric
 
 _KINDS: tuple[Kind, ...] = ("binary", "multiclass", "multilabel", "regression")
+_BETTER = {True: "higher", False: "lower"}
+
+
+def _is_weighted(function: Callable[..., float]) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
 
 
 @dataclass(frozen=True)
 class _UserMeasure:
-    """Hands the function flat arrays for one column, class positions as integers, and weights if it takes them."""
+    """Calls the user's function with flat arrays for one column, integer classes, and weights if it takes them."""
 
     function: Callable[..., float]
-
-    @property
-    def takes_weights(self) -> bool:
-        return "sample_weight" in inspect.signature(self.function).parameters
 
     def __call__(self, target: Target, answers: np.ndarray) -> float:
         truth = target.values.astype(np.float64 if target.task.is_regression else np.intp)
         arrays = [array[:, 0] if array.shape[1] == 1 else array for array in (truth, np.array(answers))]
-        weights = {"sample_weight": target.weight} if target.weight is not None and self.takes_weights else {}
+        weights = {"sample_weight": target.weight} if target.weight is not None and _is_weighted(self.function) else {}
         return float(self.function(*arrays, **weights))
 
 
 @dataclass(frozen=True)
 class _CustomMetric(Metric):
-    @property
-    def function(self) -> Callable[..., float]:
-        assert isinstance(self.measure, _UserMeasure)
-        return self.measure.function
+    """A metric around a user's function, which gets all target columns at once."""
 
     def score_answers(self, target: Target, answers: np.ndarray) -> float:
         """Scikit-learn's functions raise `ValueError` on a fold that lacks a class; that score is undefined."""
@@ -59,10 +58,10 @@ class _CustomMetric(Metric):
             ) from error
         if not (gain if self.greater_is_better else -gain) > 0:
             raise StackerError(
-                f"The metric {self.name!r} does not score good predictions {_word(self.greater_is_better)} than poor "
+                f"The metric {self.name!r} does not score good predictions {_BETTER[self.greater_is_better]} than poor "
                 "ones on this target. Give metrics.custom the right greater_is_better= and form=."
             )
-        if target.weight is not None and not _UserMeasure(self.function).takes_weights:
+        if target.weight is not None and self.function and not _is_weighted(self.function):
             log.warning("The metric %r has no sample_weight parameter, so its scores are unweighted.", self.name)
 
 
@@ -74,19 +73,39 @@ def custom(
     name: str | None = None,
     absolute: bool = False,
 ) -> Metric:
-    """Wrap `function(y_true, y_pred)`, which may also take `sample_weight`.
+    """Make a metric from your own function. It is tried on good and poor predictions to find what is not given.
 
-    Classes arrive as their positions 0, 1, ...; `y_pred` holds values or probabilities, or positions if `form` is
-    "labels". `absolute` says that the function rewards the median rather than the mean.
+    Parameters
+    ----------
+    function : callable
+        `function(y_true, y_pred)`, which may also take `sample_weight`. Classes arrive as their positions 0, 1, ...
+    greater_is_better : bool, optional
+        The direction; found by default.
+    form : {"values", "probabilities", "labels"}, optional
+        What `y_pred` holds and what is submitted; found by default. Labels are class positions.
+    name : str, optional
+        Its name on the leaderboard; by default the function's.
+    absolute : bool, default False
+        Whether the function rewards the median rather than the mean.
+
+    Returns
+    -------
+    Metric
+
+    Examples
+    --------
+    >>> metric = metrics.custom(lambda y, p: np.median(np.abs(y - p)), name="median_error", absolute=True)
+    >>> metric.greater_is_better
+    False
     """
     if form not in (None, "values", "probabilities", "labels"):
         raise StackerError(f"A metric's form is 'values', 'probabilities' or 'labels', not {form!r}.")
     name = name or getattr(function, "__name__", "custom").replace("<lambda>", "custom")
-    forms: tuple[Form, ...] = (form,) if form else ("probabilities", "labels")
-    tried = [
-        _CustomMetric(name, bool(greater_is_better), _KINDS, _UserMeasure(function), each, absolute) for each in forms
-    ]
-    metric, found = next(((each, seen) for each in tried if (seen := _directions(each))), (tried[0], {}))
+    metric = _CustomMetric(name, True, _KINDS, _UserMeasure(function), form or "probabilities", absolute)
+    found = _directions(metric)
+    if form is None and not found and (found := _directions(of_labels := replace(metric, form="labels"))):
+        log.info("The metric %r takes labels, so labels are submitted.", name)
+        metric = of_labels
     if greater_is_better is None:
         if len(directions := set(found.values())) != 1:
             raise StackerError(
@@ -94,31 +113,20 @@ def custom(
                 "Say so: metrics.custom(fn, greater_is_better=True) or False."
             )
         greater_is_better = directions.pop()
-        log.info(
-            "The metric %r scored good predictions %s than poor ones, so that is better.",
-            name,
-            _word(greater_is_better),
-        )
-    if form is None and metric.form == "labels":
-        log.info("The metric %r takes labels, so labels are submitted.", name)
-    relative = "regression" in found and _is_relative(metric)
-    return replace(metric, greater_is_better=greater_is_better, kinds=tuple(found) or _KINDS, relative=relative)
+        log.info("For the metric %r, good predictions score %s, so that is better.", name, _BETTER[greater_is_better])
+    metric = replace(metric, greater_is_better=greater_is_better, kinds=tuple(found) or _KINDS, function=function)
+    return replace(metric, relative="regression" in found and _is_relative(metric))
 
 
 def _is_relative(metric: Metric) -> bool:
     """Whether the same errors cost far more on small targets than on large ones."""
     values = np.geomspace(10, 10_000, 60)[:, None]
     target, small = Target(Task("regression"), values), values < np.median(values)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            exact, on_small, on_large = (metric.measure(target, values + 5 * rows) for rows in (0, small, ~small))
-    except Exception:  # A function is free to serve only some ranges.
-        return False
-    return abs(on_small - exact) > 10 * abs(on_large - exact) > 0
-
-
-def _word(greater: bool) -> str:
-    return "higher" if greater else "lower"
+    # A function is free to serve only some ranges.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        exact, on_small, on_large = (metric.measure(target, values + 5 * rows) for rows in (0, small, ~small))
+        return abs(on_small - exact) > 10 * abs(on_large - exact) > 0
+    return False
 
 
 def _directions(metric: Metric) -> dict[Kind, bool]:
@@ -132,17 +140,14 @@ def _directions(metric: Metric) -> dict[Kind, bool]:
     ]
     found = {}
     for target in samples:
-        try:
-            gain = _gain(metric, target)
-        except Exception:  # A function is free to serve only some tasks.
-            continue
-        if abs(gain) > 0:
-            found[target.task.kind] = gain > 0
+        with suppress(Exception):  # A function is free to serve only some tasks.
+            if abs(gain := _gain(metric, target)) > 0:
+                found[target.task.kind] = gain > 0
     return found
 
 
 def _gain(metric: Metric, target: Target) -> float:
-    """The score of nearly perfect predictions less that of the same ones dealt to the wrong rows."""
+    """The score of nearly perfect predictions minus that of the same predictions shuffled."""
     rng = np.random.default_rng(0)
     other = target.matrix[rng.permutation(len(target))]
     good = 0.9 * target.matrix + 0.05 * other + rng.uniform(0.03, 0.05, (len(target), 1)) * target.mean

@@ -1,6 +1,6 @@
 """Scores of values, probabilities and rankings.
 
-Each takes a one-column `Target` and its `(n_rows, n_outputs)` answers, honours the weights, and is NaN where undefined.
+Each takes a one-column `Target` and its `(n_rows, n_outputs)` predictions, honours weights, and is NaN if undefined.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from stacker.core import Target
 
 # Kaggle's bound on a probability before the logarithm.
-_LEAST = 1e-15
+_MIN_PROBA = 1e-15
 
 
 def _mean(target: Target, by_row: np.ndarray) -> float:
@@ -41,10 +41,10 @@ def r2(target: Target, values: np.ndarray) -> float:
 
 def logloss(target: Target, proba: np.ndarray) -> float:
     if target.task.kind == "multiclass":
-        right = proba[np.arange(len(target)), target.codes]
+        of_truth = proba[np.arange(len(target)), target.codes]
     else:
-        right = np.abs(proba + (target.values - 1))
-    return -_mean(target, np.log(np.maximum(right, _LEAST), dtype=np.float64))
+        of_truth = np.abs(proba + (target.values - 1))
+    return -_mean(target, np.log(np.maximum(of_truth, _MIN_PROBA), dtype=np.float64))
 
 
 def brier(target: Target, proba: np.ndarray) -> float:
@@ -56,7 +56,7 @@ def mean_average_precision(target: Target, ranked: np.ndarray) -> float:
 
 
 def auc(target: Target, proba: np.ndarray) -> float:
-    return _one_against_rest(_area, target, proba)
+    return _one_vs_rest(_auc, target, proba)
 
 
 def gini(target: Target, proba: np.ndarray) -> float:
@@ -64,7 +64,7 @@ def gini(target: Target, proba: np.ndarray) -> float:
 
 
 def average_precision(target: Target, proba: np.ndarray) -> float:
-    return _one_against_rest(_precision, target, proba)
+    return _one_vs_rest(_precision, target, proba)
 
 
 def mean_of_defined(scores: list[float]) -> float:
@@ -72,12 +72,12 @@ def mean_of_defined(scores: list[float]) -> float:
     return float(sum(defined) / len(defined)) if defined else np.nan
 
 
-def _one_against_rest(measure: Callable[..., float], target: Target, proba: np.ndarray) -> float:
+def _one_vs_rest(measure: Callable[..., float], target: Target, proba: np.ndarray) -> float:
     columns = zip(target.matrix.T, proba.T, strict=True)
     return mean_of_defined([measure(truth > 0, scores, target.weight) for truth, scores in columns])
 
 
-def _tallies(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _by_score(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The weights of the positives and of the negatives at each distinct score, highest first."""
     order = np.argsort(scores)[::-1]
     scores, positive = scores[order], positive[order]
@@ -87,22 +87,22 @@ def _tallies(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None
 
 
 def _precision(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> float:
-    hits, misses = _tallies(positive, scores, weight)
+    hits, misses = _by_score(positive, scores, weight)
     found = hits > 0
     precisions = hits.cumsum()[found] / (hits + misses).cumsum()[found]
     return hits[found] @ precisions / hits.sum() if found.any() else np.nan
 
 
-def _area(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> float:
+def _auc(positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None) -> float:
     if weight is None and scores.dtype.kind == "f" and scores.min() >= 0:
-        return _packed_area(positive, scores)
-    hits, misses = _tallies(positive, scores, weight)
+        return _packed_auc(positive, scores)
+    hits, misses = _by_score(positive, scores, weight)
     pairs = hits.sum() * misses.sum()
     return misses @ (hits.cumsum() - hits / 2) / pairs if pairs else np.nan
 
 
-def _packed_area(positive: np.ndarray, scores: np.ndarray) -> float:
-    """Non-negative floats sort as their bits do, so one plain sort of score-and-label keys replaces an argsort."""
+def _packed_auc(positive: np.ndarray, scores: np.ndarray) -> float:
+    """Unweighted AUC by one plain sort of score-and-label keys, since non-negative floats sort as their bits do."""
     keys = scores.view(f"u{scores.itemsize}") << 1
     keys |= positive
     keys.sort()

@@ -57,7 +57,11 @@ _FORMAT_1_NAMES = {
     "stacker.models.linear.Linear": "models.Linear",
 }
 # By a class's present name: the attributes that it had in format 1 and that have another name now.
-_FORMAT_1_ATTRIBUTES: dict[str, dict[str, str]] = {}
+_FORMAT_1_ATTRIBUTES: dict[str, dict[str, str]] = {
+    "FittedEncoding": {"cells": "index"},
+    "_CategoryCopies": {"cells": "index"},
+    "_GroupMeans": {"cells": "index"},
+}
 
 
 def loads(pickled: bytes) -> Any:

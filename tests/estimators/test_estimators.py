@@ -205,7 +205,7 @@ def test_verbose_reports_each_member(capsys):
         ({"estimators": [("cv", Ridge())]}, "'cv' is taken"),
         ({"estimators": [Ridge]}, "is a class"),
         ({"ridge__alpha": -1}, "(?s)ridge.*failed.*alpha"),
-        ({"blend": Ridge()}, "AnyBlend"),
+        ({"blend": models.Linear()}, "AnyBlend"),
         ({"budget": "soon"}, "not a positive time"),
         ({"metric": "auc"}, "regression"),
     ],
