@@ -3,6 +3,7 @@ from . import diagnostics as diagnostics
 from . import features as features
 from . import metrics as metrics
 from . import models as models
+from . import testing as testing
 from .candidate import Candidate as Candidate
 from .competition import Competition as Competition
 from .core import StackerError as StackerError

@@ -8,11 +8,13 @@ from sklearn.feature_selection import SelectKBest
 
 from stacker import Folds, StackerError, features, models
 from stacker.folds import inner_ids
+from stacker.testing import check_step
 from tests.samples import cross_fit, data, frames, problem_of, with_other_targets
 
 STEPS = [
     features.TargetEncode(order=3, counts=True),
     features.Count(order=2),
+    features.Categories(order=2),
     features.Arithmetic(),
     features.GroupStats(),
     features.Neighbours(),
@@ -24,29 +26,26 @@ STEPS = [
     features.Tfidf("city", components=2),
     features.TextScore("city"),
     features.Transformer(PCA(2)),
-    features.Transformer(SelectKBest(k=1), columns=["a", "tenure"]),
+    features.Transformer(SelectKBest(k=1), columns=["a", "count"]),
 ]
 MODEL = models.LightGBM(n_estimators=10, min_child_samples=5)
 
 
 @pytest.mark.parametrize("step", STEPS, ids=repr)
-@pytest.mark.parametrize("kind", ["binary", "multiclass"])
-def test_a_fold_never_sees_its_own_targets(step, kind):
-    task = data(kind)
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "multitarget"])
+def test_every_step_keeps_the_contract(step, kind):
+    is_single_target = isinstance(getattr(step, "transformer", None), SelectKBest)
+    check_step(step, task="regression" if is_single_target and kind == "multitarget" else kind)
+
+
+def test_the_engine_fits_steps_without_the_folds_own_targets():
+    task, steps = data(), [features.TargetEncode(order=2), features.Neighbours(), features.Rotate()]
     valid = task.splits.pairs[0][1]
 
-    before, after = (cross_fit(version, MODEL, [step]).oof for version in (task, with_other_targets(task, valid)))
+    before, after = (cross_fit(version, MODEL, steps).oof for version in (task, with_other_targets(task, valid)))
 
     assert_array_equal(before[valid], after[valid])
     assert not np.array_equal(before, after)
-
-
-@pytest.mark.parametrize("step", STEPS, ids=repr)
-def test_a_row_is_transformed_alone_as_in_a_batch(step):
-    task = data()
-    transform = step.fit_step(task.train, task.target, 0)[1]
-
-    assert_allclose(transform(task.test.take(np.array([99]))).values, transform(task.test).values[99:], atol=1e-6)
 
 
 @pytest.mark.parametrize("folds", [Folds(3), Folds(3, group="tenure"), Folds(3, time="tenure")])
@@ -60,14 +59,14 @@ def test_target_encoding_matches_a_plain_loop(folds):
         same = visible & (frame["city"] == row["city"]) & (frame["b"].fillna(99) == np.nan_to_num(row["b"], nan=99))
         return (y[same] - y[visible].mean()).sum() / (same.sum() + 3) if same.any() else 0
 
-    fit_rows = [expected(row, ids < ids[i] if folds.time else ids != ids[i]) for i, row in frame.iterrows()]
+    train_rows = [expected(row, ids < ids[i] if folds.time else ids != ids[i]) for i, row in frame.iterrows()]
     new_rows = [expected(row, ids >= 0) for _, row in task.test.frame.iterrows()]
     assert table.names[-1] == "mean(city, b)"
-    assert_allclose(table.values[:, -1], fit_rows, atol=1e-5)
+    assert_allclose(table.values[:, -1], train_rows, atol=1e-5)
     assert_allclose(transform(task.test).values[:, -1], new_rows, atol=1e-5)
 
 
-def test_counts_are_of_other_fit_rows():
+def test_counts_are_of_other_train_rows():
     task = data()
     sizes = task.train.frame["city"].astype(str).value_counts()
 
@@ -81,7 +80,7 @@ def test_counts_are_of_other_fit_rows():
 @pytest.mark.parametrize(
     "step", [features.TargetEncode(order=2), features.Neighbours(["a", "b"]), features.TextScore("city")], ids=repr
 )
-def test_a_fit_row_does_not_see_its_own_target(step):
+def test_a_train_row_does_not_see_its_own_target(step):
     task = data("regression")
     changed = replace(task.target, values=task.target.values + 100 * (np.arange(300) == 5)[:, None])
 

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stacker import Folds
-from tests.samples import KINDS, cross_fit, data, frames, node_of, problem_of, with_other_targets
+from stacker.testing import check_model
+from tests.samples import KINDS, cross_fit, data, frames, node_of, problem_of
 from tests.zoo import installed, model_for
 
 
@@ -17,26 +18,13 @@ def pick(request):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_it_learns_and_a_fold_never_sees_its_own_targets(pick, kind):
+def test_it_learns_and_keeps_the_contract(pick, kind):
     clean = data(kind)
-    valid = clean.splits.pairs[1][1]
 
-    before = cross_fit(clean, pick(clean))
-    after = cross_fit(with_other_targets(clean, valid), pick(clean))
+    oof = cross_fit(clean, pick(clean)).oof
 
-    assert clean.target.loss(before.oof) < 0.85 * clean.target.loss(np.tile(clean.target.mean, (300, 1)))
-    assert_array_equal(before.oof[valid], after.oof[valid])
-    assert not np.array_equal(before.oof, after.oof)
-
-
-@pytest.mark.parametrize("kind", ["multiclass", "regression"])
-def test_the_stored_model_predicts_one_row_as_it_did_in_the_batch(pick, kind):
-    task = data(kind)
-    outcome = cross_fit(task, pick(task), refit=0.5)
-
-    last = node_of(outcome).predict(task.test.take(np.array([99])))
-
-    assert_allclose(last, outcome.test[99:], rtol=1e-5, atol=1e-6)
+    assert clean.target.loss(oof) < 0.85 * clean.target.loss(np.tile(clean.target.mean, (300, 1)))
+    check_model(pick(clean), task=kind)
 
 
 @pytest.mark.parametrize("labels", [("a", "b", "rare"), (-1, -1, 1)])
@@ -64,9 +52,10 @@ def test_rows_without_weight_do_not_teach(pick):
     assert abs((outcome.oof - clean.target.values).mean()) < 1
 
 
-def test_time_folds_leave_the_first_rows_unpredicted(pick):
+def test_time_folds_leave_the_first_rows_unpredicted_and_the_refit_is_stored(pick):
     task = data(folds=Folds(3, time="id"))
 
-    oof = cross_fit(task, pick(task), refit=1).oof[:, 0]
+    outcome = cross_fit(task, pick(task), refit=0.5)
 
-    assert_array_equal(np.isnan(oof), np.arange(300) < 75)
+    assert_array_equal(np.isnan(outcome.oof[:, 0]), np.arange(300) < 75)
+    assert_allclose(node_of(outcome).predict(task.test.take(np.array([99]))), outcome.test[99:], rtol=1e-5, atol=1e-6)
