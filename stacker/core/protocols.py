@@ -217,7 +217,20 @@ class Model(Protocol):
         """A copy with these parameters changed."""
 
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
-        """Fit every fold. `folds` builds each one on request, so take each once and let it go."""
+        """Fit every fold. The engine calls this; to train a model, use `Competition.train`.
+
+        Parameters
+        ----------
+        folds : sequence of FoldData
+            Each is built on request, so take each once and let it go.
+        context : Context
+            The seed, threads, device and deadline.
+
+        Returns
+        -------
+        FitResult
+            A predictor for each fold.
+        """
 
 
 class Transform(Protocol):

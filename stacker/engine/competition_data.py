@@ -9,6 +9,7 @@ import pandas as pd
 
 from stacker.core import Splits, Table, Target
 from stacker.data import Schema
+from stacker.engine.block_scores import score_blocks, split_blocks
 from stacker.metrics import Metric, cross_score
 from stacker.store import Outcome, Record, keys
 
@@ -40,6 +41,11 @@ class CompetitionData:
         """A digest of the folds and of the target that models are fitted to."""
         return keys.teacher_key(self.splits, self.fit_target)
 
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        """The blocks of validation rows on which candidates are compared."""
+        return split_blocks(self.train, self.splits)
+
     @property
     def is_large(self) -> bool:
         return self.train.n_bytes > 20_000_000
@@ -59,6 +65,9 @@ class CompetitionData:
         oof, test = oof.astype(dtype), test.astype(dtype)
         if not (np.isfinite(oof[self.splits.covered]).all() and np.isfinite(test).all()):
             raise ArithmeticError("some predictions are missing or infinite")
-        scores = cross_score(self.metric, self.target, oof, self.splits)
-        record = replace(record, score=scores.score, fold_scores=list(scores.fold_scores), decision=scores.decision)
+        score, fold_scores, decision = cross_score(self.metric, self.target, oof, self.splits)
+        block_scores = score_blocks(self.metric, self.target, oof, self.blocks, decision)
+        record = replace(
+            record, score=score, fold_scores=list(fold_scores), block_scores=block_scores, decision=decision
+        )
         return Outcome(record, oof, test, predictor)

@@ -59,10 +59,15 @@ class CatBoost(Booster):
 
     Parameters
     ----------
+    learning_rate : float, default 0.08
+        The shrinkage of each tree.
+    one_hot_max_size : int, default 16
+        The most levels of a category that is one-hot encoded.
+    max_ctr_complexity : int, default 1
+        The most categories combined in one target statistic.
     **params
-        CatBoost's parameters, under any of their names. `n_estimators` alone fixes the rounds. These defaults
-        differ from the library's: `learning_rate=0.08`, `one_hot_max_size=16`, `max_ctr_complexity=1`,
-        `boosting_type="Plain"`.
+        CatBoost's other parameters, under any of their names. `n_estimators` alone fixes the rounds.
+        `boosting_type` is "Plain" by default.
     """
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}

@@ -1,4 +1,4 @@
-"""Training all folds in step, with one stopping round from the mean of their validation curves."""
+"""Early stopping: training all folds together, to the best round of their mean validation curve."""
 
 import time
 from collections import deque
@@ -24,7 +24,7 @@ class FoldTrainer(Protocol):
     def advance(self, rounds: int) -> None: ...
 
     def loss(self) -> float:
-        """On the validation rows, now; lower is better. NaN if it is undefined there."""
+        """The present validation loss; lower is better. NaN if it is undefined there."""
 
     def predictor(self, rounds: int) -> Predictor:
         """The learner as it was after this many rounds. Later rounds do not change one that is not additive."""
@@ -40,7 +40,19 @@ class IterativeModel(Learner):
         raise NotImplementedError
 
     def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
-        """Train `context.rounds` rounds, or if that is `None`, choose them on the folds' validation rows."""
+        """Train `context.rounds` rounds, or if that is `None`, choose them on the folds' validation rows.
+
+        Parameters
+        ----------
+        folds : sequence of FoldData
+            Each fold's training and validation rows.
+        context : Context
+            The seed, threads, device and deadline.
+
+        Returns
+        -------
+        FitResult
+        """
         raise NotImplementedError
 
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
@@ -61,9 +73,22 @@ class IterativeModel(Learner):
 
 
 class Booster(BoosterParams, IterativeModel):
-    """Takes its library's parameters. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
+    """A gradient-boosting library. `n_estimators` fixes the rounds; with `early_stopping_rounds` it caps them."""
 
     def start(self, fold: FoldData, context: Context) -> FoldTrainer:
+        """Set up one fold's booster, before its first round.
+
+        Parameters
+        ----------
+        fold : FoldData
+            The fold's rows, with one target column.
+        context : Context
+            The seed, threads, device and deadline.
+
+        Returns
+        -------
+        FoldTrainer
+        """
         raise NotImplementedError
 
     @property
@@ -178,7 +203,7 @@ def valid_weight(fold: FoldData) -> float:
 
 
 def _mean_loss(losses: np.ndarray, weights: np.ndarray) -> float:
-    """Over the folds where it is defined: AUC is not, on one class."""
+    """The mean over the folds where it is defined: AUC is not, on one class."""
     defined = ~np.isnan(losses)
     return float(np.average(losses[defined], weights=weights[defined])) if defined.any() else np.nan
 

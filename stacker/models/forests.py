@@ -43,9 +43,13 @@ class RandomForest(_Forest):
 
     Parameters
     ----------
+    n_estimators : int, default 100
+        The number of trees.
+    max_features : float, default 0.5
+        The share of the columns tried at each split.
     **params
-        The parameters of scikit-learn's `RandomForestRegressor`, for every task. By default `n_estimators=100` and
-        `max_features=0.5`, and `min_samples_leaf` grows with the rows to keep the stored trees small.
+        The other parameters of scikit-learn's `RandomForestRegressor`, for every task. By default
+        `min_samples_leaf` grows with the rows, to keep the stored trees small.
 
     Examples
     --------
@@ -59,9 +63,13 @@ class ExtraTrees(_Forest):
 
     Parameters
     ----------
+    n_estimators : int, default 100
+        The number of trees.
+    max_features : float, default 0.5
+        The share of the columns tried at each split.
     **params
-        The parameters of scikit-learn's `ExtraTreesRegressor`, for every task. By default `n_estimators=100` and
-        `max_features=0.5`, and `min_samples_leaf` grows with the rows to keep the stored trees small.
+        The other parameters of scikit-learn's `ExtraTreesRegressor`, for every task. By default
+        `min_samples_leaf` grows with the rows, to keep the stored trees small.
 
     Examples
     --------

@@ -83,12 +83,32 @@ class Learner(Model):
         return changed
 
     def with_shifted_seeds(self, shift: int) -> Self:
-        """The learner with `shift` added to every seed among its parameters."""
+        """Copy the learner with other seeds.
+
+        Parameters
+        ----------
+        shift : int
+            What to add to every seed among its parameters.
+
+        Returns
+        -------
+        model
+        """
         seeds = {name: value + shift for name, value in self.params.items() if is_seed(name, value)}
         return self.with_params(**seeds) if seeds else self
 
     def is_tunable(self, name: str) -> bool:
-        """Whether tuning should vary this parameter of `search_space`: it applies, and the user left it unset."""
+        """Tell whether tuning should vary a parameter: it applies, and the user left it unset.
+
+        Parameters
+        ----------
+        name : str
+            A key of `search_space`.
+
+        Returns
+        -------
+        bool
+        """
         return name not in self.given
 
     def rounds_for_more_rows(self, rounds: int, ratio: float) -> int:
@@ -96,29 +116,35 @@ class Learner(Model):
         return rounds
 
     def start_up(self, device: str) -> None:
-        """Load its libraries and start the device. The time this takes is added to the fit's deadline."""
+        """Load its libraries and start the device. The time this takes is added to the fit's deadline.
+
+        Parameters
+        ----------
+        device : str
+            "cpu" or "cuda".
+        """
         for library in self.libraries:
             require(library.module, library.extra) if library.extra else import_module(library.module)
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
-        """Fit one fold's training rows."""
-        raise NotImplementedError
-
-    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
-        """Fit every fold. The engine calls this; to train a model, use `Competition.train`.
+        """Fit one fold's training rows.
 
         Parameters
         ----------
-        folds : sequence of FoldData
-            Each fold's training and validation rows.
+        table : Table
+            The features, after the feature steps.
+        target : Target
+            The target, with any weights.
         context : Context
             The seed, threads, device and deadline.
 
         Returns
         -------
-        FitResult
-            A predictor for each fold.
+        Predictor
         """
+        raise NotImplementedError
+
+    def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         predictors = []
         for fold in folds:
             if context.seconds_left < 0:

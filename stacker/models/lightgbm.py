@@ -55,11 +55,20 @@ class LightGBM(Booster):
 
     Parameters
     ----------
+    learning_rate : float, default 0.05
+        The shrinkage of each tree.
+    colsample_bytree : float, default 0.6
+        The share of the columns in each tree.
+    subsample : float, default 0.8
+        The share of the rows in each tree.
+    subsample_freq : int, default 1
+        The rounds between draws of those rows.
+    reg_lambda : float, default 1.0
+        The L2 penalty on leaf values.
     **params
-        LightGBM's parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
+        LightGBM's other parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
         chosen on the folds' mean validation curve, with a patience of `early_stopping_rounds` (default 1.5 /
-        `learning_rate`). These defaults differ from the library's: `learning_rate=0.05`, `colsample_bytree=0.6`,
-        `subsample=0.8`, `subsample_freq=1`, `reg_lambda=1`.
+        `learning_rate`).
 
     Examples
     --------

@@ -57,11 +57,16 @@ class XGBoost(Booster):
 
     Parameters
     ----------
+    learning_rate : float, default 0.05
+        The shrinkage of each tree.
+    colsample_bytree : float, default 0.7
+        The share of the columns in each tree.
+    subsample : float, default 0.8
+        The share of the rows in each tree.
     **params
-        XGBoost's parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
+        XGBoost's other parameters, under any of their names. `n_estimators` alone fixes the rounds. Otherwise they are
         chosen on the folds' mean validation curve, with a patience of `early_stopping_rounds` (default 1.5 /
-        `learning_rate`). These defaults differ from the library's: `learning_rate=0.05`, `colsample_bytree=0.7`,
-        `subsample=0.8`.
+        `learning_rate`).
 
     Examples
     --------

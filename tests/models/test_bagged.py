@@ -73,7 +73,7 @@ def test_size_is_a_share_or_a_count_and_rows_always_drawn_have_no_estimate(size,
 def test_groups_are_drawn_whole():
     table = replace(Table.of_numbers(np.zeros((60, 1))), groups=np.arange(60) // 3 * 2)
 
-    counts = models.Bagged(GaussianNB()).counts(table, 0, 0).reshape(20, 3)
+    counts = models.Bagged(GaussianNB())._counts(table, 0, 0).reshape(20, 3)
 
     assert (counts == counts[:, :1]).all()
     assert counts.sum() == 60

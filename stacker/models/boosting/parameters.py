@@ -50,6 +50,17 @@ class BoosterParams(Learner):
         self.given = dict(sorted(self.given.items()))
 
     def main_name(self, name: str) -> str:
+        """Find the one name that a parameter goes by here.
+
+        Parameters
+        ----------
+        name : str
+            Any of its names in the library.
+
+        Returns
+        -------
+        str
+        """
         return _ROUNDS.get(name) or self.aliases.get(name, name)
 
     def with_params(self, **params: object) -> Self:

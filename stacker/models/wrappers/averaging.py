@@ -96,7 +96,7 @@ class Bagged(_Averaged):
         super().__init__(model, n)
         self.size = self._count("size", size) if isinstance(size, Integral) else self._positive("size", size)
 
-    def counts(self, table: Table, seed: int, number: int) -> np.ndarray:
+    def _counts(self, table: Table, seed: int, number: int) -> np.ndarray:
         """How often each row is in one sample."""
         units = np.arange(len(table)) if table.groups is None else np.unique(table.groups, return_inverse=True)[1]
         share, n_units = self.size / len(table) if isinstance(self.size, int) else self.size, units.max() + 1
@@ -105,7 +105,7 @@ class Bagged(_Averaged):
 
     def _fit_samples(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         def sample(number: int, index: int, fold: FoldData) -> FoldData:
-            rows = np.repeat(np.arange(len(fold.train)), self.counts(fold.train, context.seed, number))
+            rows = np.repeat(np.arange(len(fold.train)), self._counts(fold.train, context.seed, number))
             # A row's copies form a group, so that no inner split has one on each side.
             if fold.train.groups is None and fold.train.times is None:
                 fold = replace(fold, train=replace(fold.train, groups=np.arange(len(fold.train))))
@@ -116,14 +116,14 @@ class Bagged(_Averaged):
     def _out_of_bag(self, average: Any, fold: FoldData, seed: int) -> np.ndarray:
         total, times = np.zeros((len(fold.train), fold.target.task.n_outputs)), np.zeros((len(fold.train), 1))
         for number, predictor in enumerate(average.predictors):
-            if len(rows := np.flatnonzero(self.counts(fold.train, seed, number) == 0)):
+            if len(rows := np.flatnonzero(self._counts(fold.train, seed, number) == 0)):
                 total[rows] += predictor.predict(fold.train.take(rows))
                 times[rows] += 1
         return total / np.where(times > 0, times, np.nan)
 
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
-        """In a competition, `details` hold the out-of-bag score; but not for time folds, where it would look ahead."""
         fit, data, scores = self._fit_samples(folds, context), context.data, []
+        # With time folds, an out-of-bag score would look ahead.
         if data is None or data.train.times is not None or fit.cut_short:
             return fit
         for average, fold in zip(fit.predictors, folds, strict=True):
@@ -161,7 +161,7 @@ class Bagged(_Averaged):
             target = Target(task, codes[:, None].astype(np.float64), weight)
         fold = FoldData(table, target)
         average: Any = self._fit_samples([fold], Context(seed)).predictors[0]
-        counts = np.array([self.counts(table, seed, number) for number in range(self.n)])
+        counts = np.array([self._counts(table, seed, number) for number in range(self.n)])
         return Bag(average, target.task.classes, counts, as_public(self._out_of_bag(average, fold, seed)))
 
 
