@@ -179,7 +179,7 @@ class Model(Protocol):
 
     family : the learner's name, such as "LightGBM"
     params : the parameters, to show and log
-    libraries : what it needs installed
+    libraries : what it needs installed, its main library first
     gpu_users : the libraries that may use the GPU for it, or its own name if the user's code may; empty if none
     takes_frame : whether it gets the user's frame, rather than encoded numbers
     takes_sparse : whether it takes sparse features

@@ -56,7 +56,7 @@ class CompetitionData:
             object.__setattr__(own, "values", theirs.values)
 
     def outcome(
-        self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: bytes | list[bytes] | None = None
+        self, record: Record, oof: np.ndarray, test: np.ndarray, predictor: list[bytes] | None = None
     ) -> Outcome:
         """Round predictions as they will be stored, and score exactly those."""
         # Float32 would blur a target whose spread is tiny beside its size.

@@ -60,5 +60,5 @@ class Spec:
     def key(self, data: CompetitionData, device: str) -> str:
         """The cache key. The rows, target, folds and metric are not in it: they pick the store."""
         own = [name for library in self.model.libraries for name in library.packages]
-        libraries = {name: versions().get(name) or release(name) for name in (*_SHARED, *own)}
+        libraries = {name: versions().get(name) or release(name) or "" for name in (*_SHARED, *own)}
         return keys.model_key(self, self.columns(data), libraries, device)

@@ -11,7 +11,7 @@ from stacker.core import Context, FitResult, FoldData, StackerError, Table, Targ
 from stacker.core.user_types import ModelLike
 from stacker.data import Schema, read_frame
 from stacker.data.raw_table import Source
-from stacker.features.selecting import as_names
+from stacker.features.step import as_names
 from stacker.models.wrappers.wrapper import Wrapper, fit_model
 
 
