@@ -20,9 +20,9 @@ _NUMBER = re.compile(r"-?\d[\d.,]*([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 
 
-def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
+def read_delimited(data: bytearray, encoding: str, where: str) -> tuple[list[str], list[pa.ChunkedArray], str]:
     """The header with its padding, the columns (empty values are null) and the delimiter."""
-    content = _as_utf8(content, encoding, where)
+    content = _as_utf8(data, encoding, where)
     lines = io.StringIO(content[:_HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
     delimiter = _delimiter(lines)
     header, n_lines, width = _header(lines, delimiter, where)
@@ -39,7 +39,7 @@ def read_delimited(content: bytes, encoding: str, where: str) -> tuple[list[str]
     return names, columns, delimiter
 
 
-def _as_utf8(content: bytes, encoding: str, where: str) -> bytes:
+def _as_utf8(content: bytearray, encoding: str, where: str) -> bytes:
     fix = "Save it as UTF-8 CSV, or name its encoding, as in encoding='cp1252' or encoding='utf-16'."
     try:
         text = content.decode(encoding)

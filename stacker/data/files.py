@@ -67,18 +67,19 @@ class File:
         """The suffix in lower case, without that of the compression."""
         return PurePosixPath(re.sub(rf"{_PACKED}$", "", self.name.lower())).suffix
 
-    def read_bytes(self) -> bytes:
+    def read_bytes(self) -> bytearray:
         """The decompressed content. Reading stops at the memory limit, so a zip bomb is never unpacked whole."""
         _check_format(self)
-        free = limits.free_memory()
+        content, free = bytearray(), limits.free_memory()
         try:
             with self.path.open("rb") as raw, self._decompress(raw) as stream:
-                content = stream.read(free // limits.COPIES + 1)
+                while chunk := stream.read(1 << 24):
+                    content += chunk
+                    limits.check_memory(len(content), f"Reading {self}", free)
         except FileNotFoundError as error:
             raise StackerError(f"{self} does not exist. Check the path.") from error
         except _READ_ERRORS as error:
             raise StackerError(f"Cannot read {self}: {error}. Check that it is a whole table file.") from error
-        limits.check_memory(len(content), f"Reading {self}", free)
         return content
 
     def _decompress(self, stream: IO[bytes]) -> IO[bytes]:
