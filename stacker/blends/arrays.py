@@ -14,6 +14,8 @@ MetricLike = str | Callable[..., float] | Metric | None
 
 
 class BlendArrays(NamedTuple):
+    """A user's arrays, read. `stack` is `P` in three dimensions, and `members` is what `BlendInputs` takes."""
+
     stack: np.ndarray
     members: Any
     names: tuple[str, ...]
@@ -22,7 +24,7 @@ class BlendArrays(NamedTuple):
 
 
 def read(P: Any, y: Any, metric: MetricLike = None, sample_weight: Any = None) -> BlendArrays:
-    """The task follows from the shapes, the values and the metric, whose default is log loss or RMSE."""
+    """Check the arrays, and infer the task from their shapes, values and metric (by default log loss or RMSE)."""
     stack = read_stack(P)
     chosen = None if metric is None else metrics.get(metric)
     target = _read_target(stack, np.asarray(y), chosen, read_weight(sample_weight, len(stack)))
@@ -36,7 +38,7 @@ def names_of(P: Any, n_members: int) -> tuple[str, ...]:
 
 
 def numbers(values: Any, name: str) -> np.ndarray:
-    """Finite floats; float32 stays as it is."""
+    """Convert to finite floats. Float32 stays as it is."""
     try:
         array = np.asarray(values)
         array = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
@@ -48,7 +50,7 @@ def numbers(values: Any, name: str) -> np.ndarray:
 
 
 def read_stack(P: Any) -> np.ndarray:
-    """`(n_rows, n_members, n_outputs)`."""
+    """Check `P`, and shape it as `(n_rows, n_members, n_outputs)`."""
     stack = numbers(P, "P")
     if stack.ndim not in (2, 3) or not stack.size:
         raise StackerError(f"P has shape {stack.shape}; give (n_rows, n_members) or (n_rows, n_members, n_outputs).")
@@ -73,7 +75,7 @@ def _weights(values: Any, name: str, count: int, of: str) -> np.ndarray:
 
 
 def read_meta(meta: Any, n_rows: int, known: Sequence[str] = ()) -> Table | None:
-    """Columns without names take those `known` from fitting."""
+    """Read meta-features as a table. Columns without names take those `known` from fitting."""
     if meta is None:
         return None
     try:
@@ -91,7 +93,9 @@ def read_meta(meta: Any, n_rows: int, known: Sequence[str] = ()) -> Table | None
 
 
 def read_folds(folds: Any, n_rows: int) -> Splits:
-    """From a number of shuffled folds, or from each row's fold."""
+    """Make splits from a number of shuffled folds, or from each row's fold."""
+    if isinstance(folds, Splits) and folds.n_rows == n_rows:
+        return folds
     ids = np.asarray(folds)
     if isinstance(folds, int | np.integer):
         ids = np.random.default_rng(0).permutation(n_rows) % max(int(folds), 1)
@@ -102,7 +106,7 @@ def read_folds(folds: Any, n_rows: int) -> Splits:
 
 
 def members_of(stack: np.ndarray, task: Task) -> Any:
-    """As `Inputs` takes them, without a copy. Of a binary task's two columns the second is kept."""
+    """The members as `BlendInputs` takes them, without a copy. Of a binary task's two columns the second is kept."""
     if not task.is_regression and not _are_probabilities(stack):
         raise StackerError(
             f"For a {task.kind} task P must hold probabilities, but it runs from {stack.min():g} to {stack.max():g}."
@@ -112,7 +116,7 @@ def members_of(stack: np.ndarray, task: Task) -> Any:
 
 
 def shaped_like(stack: np.ndarray, blended: np.ndarray) -> np.ndarray:
-    """With the outputs that the user's members have."""
+    """Give blended predictions the shape of one of the user's members."""
     if stack.shape[2] == 1:
         return blended[:, 0]
     return np.hstack([1 - blended, blended]) if blended.shape[1] == 1 else blended

@@ -9,9 +9,11 @@ import numpy as np
 
 from stacker.core import Context, Splits, Table, Target, Task
 from stacker.metrics import Metric
+from stacker.metrics.decisions import Decision
 
-# Positions in `Problem.subfolds`.
+# Positions in `BlendData.subfolds`.
 SubfoldIds = Sequence[int]
+Members = np.ndarray | Sequence[np.ndarray | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class BlendInputs:
 
     members : one `(n_rows, n_outputs)` array each, or one C-ordered `(n_rows, n_members, n_outputs)` array
     space : the metric whose space the predictions are read in, if that is not their own
-    outputs : the part of the outputs that is read
+    outputs : the outputs that are read
     """
 
     members: Any
@@ -63,7 +65,7 @@ class BlendInputs:
         return self.space.to_space(values.astype(np.float64)) if self.space else values
 
     def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The rows in pieces whose blocks stay in the processor's cache."""
+        """The rows in chunks whose blocks stay in the processor's cache."""
         size = max(2**12 // self.shape[2], 2**18 // (self.shape[1] * self.shape[2]), 256)
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
@@ -74,11 +76,11 @@ def _take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return array.take(rows, axis=0) if array.flags.c_contiguous else array[rows]
 
 
-def thin(rows: np.ndarray, most: int) -> np.ndarray:
+def thin(rows: np.ndarray, max_rows: int) -> np.ndarray:
     """At most this many of the rows, in order, drawn at random but always the same."""
-    if len(rows) <= most:
+    if len(rows) <= max_rows:
         return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False, shuffle=False))]
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), max_rows, replace=False, shuffle=False))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,7 @@ class BlendData:
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """A block for target-free choices that all the fits share."""
+        """A block of some rows, for target-free choices that all the fits share."""
         rows = self.rows([0] if self.ordered else range(len(self.subfolds)))
         return self.inputs.block(thin(rows, next(self.inputs.chunks(rows)).size))
 
@@ -119,6 +121,16 @@ class BlendData:
 
     def weight(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.target.weight is None else self.target.weight[rows]
+
+    def loss(self, target: Target, predictions: np.ndarray, decision: Decision | None = None) -> float:
+        """The metric with its sign set so that lower is better; infinite where it is undefined."""
+        score = self.metric.score(target, predictions, decision)
+        return np.inf if np.isnan(score) else -score if self.metric.greater_is_better else score
+
+    def best_member(self, rows: np.ndarray) -> int:
+        """The position of the member with the best score on these rows."""
+        target, members = self.target.take(rows), (self.inputs.member(t, rows) for t in range(self.n_members))
+        return int(np.argmin([self.loss(target, each, self.metric.fit_decision(target, each)) for each in members]))
 
     def column(self, index: int) -> "BlendData":
         return replace(self, inputs=self.inputs.column(index), target=self.target.column(index))
@@ -175,7 +187,7 @@ class WeightedSum(Rule):
 
 
 def as_valid(task: Task, supports: np.ndarray) -> np.ndarray:
-    """For classes, `(n_rows, n_outputs)` supports as probabilities."""
+    """Turn `(n_rows, n_outputs)` class supports into probabilities. Regression values stay as they are."""
     if task.is_regression:
         return supports
     if task.kind != "multiclass":
@@ -196,7 +208,7 @@ def of_classes(task: Task, supports: np.ndarray) -> np.ndarray:
 
 
 def split_subfolds(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:
-    """The covered rows in subfolds, by fold, and the subfolds that make up each blend pair's fit rows.
+    """The covered rows in subfolds, by fold, and the subfolds that make up each blend pair's train rows.
 
     A fit gets three subfolds or more where it has the rows, so that it can cross-validate inside itself.
     """
@@ -205,9 +217,9 @@ def split_subfolds(splits: Splits) -> tuple[list[np.ndarray], list[list[int]]]:
         labels[valid] = fold + 1
     covered = labels > 0
 
-    def refine(rows: np.ndarray, parts: np.ndarray | int) -> np.ndarray:
+    def refine(rows: np.ndarray, offsets: np.ndarray | int) -> np.ndarray:
         finer = labels * 4
-        finer[rows] += parts
+        finer[rows] += offsets
         return np.cumsum(np.bincount(finer) > 0)[finer]
 
     def inside(rows: np.ndarray) -> list[int]:

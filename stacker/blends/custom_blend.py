@@ -8,7 +8,7 @@ import numpy as np
 
 from stacker.blends.arrays import numbers
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds, as_valid
+from stacker.blends.blend_data import BlendData, BlendInputs, Rule, as_valid
 from stacker.core import StackerError, Task, as_public
 from stacker.core.user_types import BlendLike
 from stacker.features.cloning import params_of, seeded_clone
@@ -76,28 +76,23 @@ class CustomBlend(Blend):
     def identity(self) -> object:
         return self.blender
 
-    def prepare(self, data: BlendData) -> Fitter:
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
         seed, is_estimator = data.context.seed, _is_estimator(self.blender)
-
-        def fit(subfolds: SubfoldIds) -> Rule:
-            rows = data.rows(subfolds)
-            rows = rows[data.weight(rows) > 0]
-            blender = seeded_clone(self.blender, seed, data.context.threads) if is_estimator else deepcopy(self.blender)
-            P, target, weights = _member_array(data.inputs, rows, is_estimator), data.target.take(rows), {}
-            if target.weight is not None and takes_weights(blender):
-                weights = {f"{last_step(blender)[0]}sample_weight": target.weight}
-            elif target.weight is not None:
-                drawn = in_proportion(target.weight, seed)
-                P, target = P[drawn], target.take(drawn)
-            rule, y = _CustomRule(blender, data.task, is_estimator), target.y
-            if is_estimator and data.task.kind == "multiclass":
-                # Some libraries take only labels without gaps, and a fold may lack a class.
-                rule = replace(rule, classes=(classes := np.unique(y)))
-                y = classes.searchsorted(y)
-            fitted = blender.fit(P, y, **weights)
-            return replace(rule, blender=fitted) if hasattr(fitted, "predict") else rule
-
-        return fit
+        rows = rows[data.weight(rows) > 0]
+        blender = seeded_clone(self.blender, seed, data.context.threads) if is_estimator else deepcopy(self.blender)
+        P, target, weights = _member_array(data.inputs, rows, is_estimator), data.target.take(rows), {}
+        if target.weight is not None and takes_weights(blender):
+            weights = {f"{last_step(blender)[0]}sample_weight": target.weight}
+        elif target.weight is not None:
+            drawn = in_proportion(target.weight, seed)
+            P, target = P[drawn], target.take(drawn)
+        rule, y = _CustomRule(blender, data.task, is_estimator), target.y
+        if is_estimator and data.task.kind == "multiclass":
+            # Some libraries take only labels without gaps, and a fold may lack a class.
+            rule = replace(rule, classes=(classes := np.unique(y)))
+            y = classes.searchsorted(y)
+        fitted = blender.fit(P, y, **weights)
+        return replace(rule, blender=fitted) if hasattr(fitted, "predict") else rule
 
 
 def _is_estimator(blender: object) -> bool:

@@ -6,16 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from stacker.blends import arrays
-from stacker.blends.blend_data import BlendInputs, Rule
+from stacker.blends.blend_data import BlendInputs, Members, Rule
 from stacker.core import StackerError, Table, Task
 from stacker.metrics import Metric
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A fitted blend. It holds no training rows."""
+    """A fitted blend, as `Blend.fit` returns it. It holds no training rows.
+
+    Parameters
+    ----------
+    rule : Rule
+        How the members are combined.
+    task : Task
+        The kind of target.
+    names : tuple of str
+        The members' names.
+    space : Metric, optional
+        The metric in whose space the rule works, if that is not the target's own.
+    meta_names : list of str, optional
+        The meta-features that it was fitted with.
+    """
 
     rule: Rule
     task: Task
@@ -38,14 +53,39 @@ class Fitted:
         """What else was learnt, as JSON: an intercept, a penalty, a reject rate."""
         return self.rule.details
 
-    def apply(self, members: Any, meta: Table | None = None, table: Table | None = None) -> np.ndarray:
-        """`(n_rows, n_outputs)` from one such array for each member; those not in `used` may be `None`."""
+    def apply(self, members: Members, meta: Table | None = None, table: Table | None = None) -> np.ndarray:
+        """Blend predictions that are already checked. This is the engine's form of `predict`.
+
+        Parameters
+        ----------
+        members : list of arrays of shape (n_rows, n_outputs)
+            One for each member; those not in `used` may be `None`.
+        meta, table : Table, optional
+            The rows' meta-features, and their original columns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+        """
         inputs = BlendInputs(members, meta, table, self.space)
         blended = self.rule.predict_all(inputs, np.arange(inputs.shape[0]))
         return self.space.from_space(blended) if self.space else blended
 
-    def predict(self, P: Any, meta: Any = None) -> np.ndarray:
-        """Blend `(n_rows, n_members)` or `(n_rows, n_members, n_outputs)` predictions; 1-D for one output."""
+    def predict(self, P: ArrayLike, meta: ArrayLike | None = None) -> np.ndarray:
+        """Blend the members' predictions of new rows.
+
+        Parameters
+        ----------
+        P : array or DataFrame of shape (n_rows, n_members) or (n_rows, n_members, n_outputs)
+            The members in the order of fitting, or a frame with their names.
+        meta : array or DataFrame of shape (n_rows, n_features), optional
+            The meta-features, if it was fitted with any.
+
+        Returns
+        -------
+        ndarray
+            Shaped like one member's predictions.
+        """
         if isinstance(P, pd.DataFrame) and set(P.columns) == set(self.names):
             P = P[list(self.names)]
         stack = arrays.read_stack(P)
@@ -56,6 +96,16 @@ class Fitted:
 
 
 class CrossFit(NamedTuple):
+    """The result of `cross_fit`.
+
+    Parameters
+    ----------
+    oof : ndarray of shape (n_rows, n_outputs)
+        The blend's out-of-fold predictions; NaN for rows that no fold validates.
+    fitted : Fitted
+        The blend fitted on all rows.
+    """
+
     oof: np.ndarray
     fitted: Fitted
 

@@ -14,7 +14,7 @@ from stacker.blends.blend_data import BlendData, Fitter, Rule, SubfoldIds, Weigh
 from stacker.core import Target
 
 # The members are first ranked on at most this many predictions each.
-_GLANCE = 2**14
+_SAMPLE_SIZE = 2**14
 _CACHED_BYTES = 2**29
 # On fewer predictions, threads cost more than they save.
 _THREADED = 2**17
@@ -22,12 +22,26 @@ _THREADED = 2**17
 
 @dataclass(frozen=True)
 class Greedy(Blend):
-    """Each step adds the member that most improves the metric; the best step's blend is kept.
+    """Hill climbing: each step adds the member that most improves the metric, and the best step's blend is kept.
 
-    bags : with more than one, the mean of that many selections, each from a random half of the members
-    negative : whether a step may also subtract a member
-    shortlist : how many moves a step tries on the metric itself; by default 6 to 12, fewer on more rows. Half are
-        the best by a quadratic stand-in for the metric, half the best when last tried. Squared error needs none.
+    Parameters
+    ----------
+    steps : int, default 25
+        The number of steps. A member can be added many times.
+    bags : int, default 1
+        With more than one, the mean of that many selections, each from a random half of the members.
+    negative : bool, default False
+        Whether a step may also subtract a member.
+    shortlist : int, optional
+        How many moves a step tries on the metric itself; by default 6 to 12, fewer on more rows. Half are the best
+        by a quadratic stand-in for the metric, half the best when last tried. Squared error needs no shortlist.
+
+    Examples
+    --------
+    >>> y = np.arange(100.0)
+    >>> P = y[:, None] + np.random.default_rng(0).normal(size=(100, 2)) * [1, 20]
+    >>> blends.Greedy(steps=3).fit(P, y).weights["weight"].tolist()
+    [1.0, 0.0]
     """
 
     steps: int = 25
@@ -49,32 +63,33 @@ class Greedy(Blend):
 
         def fit(subfolds: SubfoldIds) -> Rule:
             gram, rng = sums(subfolds), np.random.default_rng(data.context.seed)
-            judge = None if is_squared else _GreedyScorer(data, data.rows(subfolds), likelihood, self.negative)
+            scorer = None if is_squared else _GreedyScorer(data, data.rows(subfolds), likelihood, self.negative)
             bags = [np.sort(rng.permutation(count)[: -(-count // min(self.bags, 2))]) for _ in range(self.bags)]
-            return WeightedSum(data.task, np.mean([self._climb(gram, judge, bag) for bag in bags], axis=0))
+            return WeightedSum(data.task, np.mean([self._select(gram, scorer, bag) for bag in bags], axis=0))
 
         return fit
 
-    def _climb(self, gram: np.ndarray, judge: "_GreedyScorer | None", bag: np.ndarray) -> np.ndarray:
+    def _select(self, gram: np.ndarray, scorer: "_GreedyScorer | None", bag: np.ndarray) -> np.ndarray:
+        """The weights from one forward selection among the members in `bag`."""
         members = np.tile(bag, 1 + self.negative)
         signs, squares = np.repeat([1, -1][: 1 + self.negative], len(bag)), gram.diagonal()[members]
-        counts, best, least = np.zeros(len(gram)), np.zeros(len(gram)), np.inf
-        climb = judge and _GreedySearch(
-            judge, members, signs, self.shortlist or int(np.clip(2**17 // judge.size, 6, 12))
+        counts, best, min_loss = np.zeros(len(gram)), np.zeros(len(gram)), np.inf
+        search = scorer and _GreedySearch(
+            scorer, members, signs, self.shortlist or int(np.clip(2**17 // scorer.size, 6, 12))
         )
         for _ in range(self.steps):
-            totals, pull = counts.sum() + signs, gram @ counts
-            squared = (counts @ pull + 2 * signs * pull[members] + squares) / np.maximum(totals, 1) ** 2
+            totals, gradient = counts.sum() + signs, gram @ counts
+            squared = (counts @ gradient + 2 * signs * gradient[members] + squares) / np.maximum(totals, 1) ** 2
             squared[totals < 1] = np.inf
-            move, loss = climb.step(squared, totals) if climb else (squared.argmin(), squared.min())
+            move, loss = search.step(squared, totals) if search else (squared.argmin(), squared.min())
             counts[members[move]] += signs[move]
-            if loss < least or not best.any():
-                best, least = counts / counts.sum(), loss - 1e-12 * abs(loss) if np.isfinite(loss) else loss
+            if loss < min_loss or not best.any():
+                best, min_loss = counts / counts.sum(), loss - 1e-12 * abs(loss) if np.isfinite(loss) else loss
         return best
 
 
 def _true_class_proba(block: np.ndarray, target: Target) -> np.ndarray:
-    """From `(..., n_outputs, n_rows)` probabilities, those given to what happened: all that log loss reads."""
+    """From `(..., n_outputs, n_rows)` probabilities, those of the true class: all that log loss reads."""
     if target.task.kind == "multiclass":
         return block[..., target.codes, np.arange(len(target))][..., None, :]
     proba = block + (target.values.T - 1).astype(block.dtype)
@@ -106,14 +121,15 @@ class _GreedyScorer:
             decision = data.metric.fit_decision(target, mean.predict_all(data.inputs, rows))
 
         def metric_loss(truth: Target, blended: np.ndarray) -> float:
-            score = data.metric.score(truth, as_valid(truth.task, blended) if clip else blended, decision)
-            return np.inf if np.isnan(score) else -score if data.metric.greater_is_better else score
+            return data.loss(truth, as_valid(truth.task, blended) if clip else blended, decision)
 
         loss = _log_loss if likelihood else metric_loss
         self.loss = partial(loss, target)
-        few = thin(rows, max(2000, _GLANCE * len(rows) // self.size))
-        sample = data.target.take(few)
-        self.alone = np.array([loss(sample, each) for each in _read(data.inputs.block(few), sample, likelihood)])
+        sampled = thin(rows, max(2000, _SAMPLE_SIZE * len(rows) // self.size))
+        sample = data.target.take(sampled)
+        self.member_losses = np.array(
+            [loss(sample, each) for each in _read(data.inputs.block(sampled), sample, likelihood)]
+        )
 
     def losses(self, blended: Callable[[int], np.ndarray], moves: list[int]) -> np.ndarray:
         if self.threads == 1:
@@ -136,22 +152,22 @@ def _log_loss(target: Target, proba: np.ndarray) -> float:
 class _GreedySearch:
     """One selection's running sum, and what each move cost when it was last tried."""
 
-    def __init__(self, judge: _GreedyScorer, members: np.ndarray, signs: np.ndarray, width: int) -> None:
-        self._judge, self._members, self._signs, self._width = judge, members.tolist(), signs, width
-        alone = np.nan_to_num(judge.alone[members], posinf=0)
-        self._costs = alone - alone.min()
+    def __init__(self, scorer: _GreedyScorer, members: np.ndarray, signs: np.ndarray, width: int) -> None:
+        self._scorer, self._members, self._signs, self._width = scorer, members.tolist(), signs, width
+        member_losses = np.nan_to_num(scorer.member_losses[members], posinf=0)
+        self._costs = member_losses - member_losses.min()
         self._sum: np.ndarray | float = 0.0
         self._loss: float | None = None
 
     def _after(self, move: int) -> np.ndarray:
-        return (np.add if self._signs[move] > 0 else np.subtract)(self._sum, self._judge.member(self._members[move]))
+        return (np.add if self._signs[move] > 0 else np.subtract)(self._sum, self._scorer.member(self._members[move]))
 
     def step(self, squared: np.ndarray, totals: np.ndarray) -> tuple[int, float]:
         """Make the best move on the shortlist. Ties go to the lower `squared`, the stand-in's loss."""
         order = np.argsort(squared, kind="stable")[: np.count_nonzero(totals > 0)]
         first, rest = order[: (self._width + 1) // 2], order[(self._width + 1) // 2 :]
         moves = [*first, *rest[np.sort(np.argsort(self._costs[rest], kind="stable")[: self._width // 2])]]
-        losses = self._judge.losses(lambda move: self._after(move) * float(1 / totals[move]), moves)
+        losses = self._scorer.losses(lambda move: self._after(move) * float(1 / totals[move]), moves)
         if self._loss is not None and np.isfinite(self._loss):
             self._costs[moves] = (losses - self._loss) * totals[moves]
         move = moves[losses.argmin()]

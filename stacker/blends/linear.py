@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.blends import meta_features
+from stacker.blends import meta_features, relative_error
 from stacker.blends._solvers import newton
 from stacker.blends._solvers.least_squares import SquaredLoss
-from stacker.blends._solvers.ridge import Design, Ridge
+from stacker.blends._solvers.ridge import Loss, Ridge
 from stacker.blends.blend import Blend
 from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds, WeightedSum
 from stacker.blends.meta_features import MetaTerms
@@ -34,12 +34,12 @@ class LinearRule(Rule):
     penalties: tuple[float, ...] = ()
 
     @property
-    def _weighed(self) -> list[int]:
+    def _weighted_members(self) -> list[int]:
         return np.flatnonzero(self.weights.any(axis=1)).tolist() or [0]
 
     @property
     def used(self) -> list[int] | None:
-        return None if self.factors.reads_members else self._weighed
+        return None if self.factors.reads_members else self._weighted_members
 
     @property
     def terms(self) -> dict[str, np.ndarray]:
@@ -51,7 +51,7 @@ class LinearRule(Rule):
         return {"intercepts": intercepts, **dict(zip(("penalty", "term_penalty"), self.penalties, strict=False))}
 
     def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
-        used = self._weighed
+        used = self._weighted_members
         margins = newton.margins(self.task, inputs.block(rows, used), self.floors[used], np.float64)
         by_term = np.tensordot(self.weights[used].T, margins, 1) + self.intercepts.T[:, :, None]
         return self.task.inverse_link((by_term * self.factors(inputs, rows)[:, None]).sum(axis=0).T)
@@ -59,10 +59,22 @@ class LinearRule(Rule):
 
 @dataclass(frozen=True)
 class Linear(Blend):
-    """A weighted sum, of logits for classes, that minimises the task's loss. The default blend.
+    """A weighted sum (of logits, for classes) that minimises the task's loss. The default blend.
 
-    constraint : "nonnegative" or "none", both with an intercept and a free sum, which calibrate; or "simplex"
-    penalty : how hard the weights are pulled towards each other; by default chosen by cross-validation
+    Parameters
+    ----------
+    constraint : {"nonnegative", "none", "simplex"}, default "nonnegative"
+        The first two fit an intercept and leave the weights' sum free, which calibrates. "simplex" has no intercept,
+        and non-negative weights that sum to one.
+    penalty : float, optional
+        How strongly the weights are shrunk towards each other; by default chosen by cross-validation.
+
+    Examples
+    --------
+    >>> y = np.arange(100.0)
+    >>> P = y[:, None] + np.random.default_rng(0).normal(size=(100, 2)) * [1, 20]
+    >>> blends.Linear("simplex").fit(P, y).weights["weight"].round(1).tolist()
+    [1.0, 0.0]
     """
 
     constraint: str = "nonnegative"
@@ -83,11 +95,24 @@ class Linear(Blend):
 class FWLS(Blend):
     """Feature-weighted linear stacking: each member's weight is linear in the standardised meta-features.
 
-    meta : columns, candidates or feature steps. By default each fit chooses its own; `[]` is the constant alone.
-    constraint : as for `Linear`, on the weights at the meta-features' means
+    Parameters
+    ----------
+    meta : list of column names, candidates and feature steps, optional
+        The meta-features. By default each fit chooses its own; `[]` gives a plain linear blend. On arrays, pass the
+        values to `fit`.
+    constraint : {"none", "nonnegative", "simplex"}, default "none"
+        As for `Linear`, on the weights at the meta-features' means.
+    penalty : float, optional
+        How strongly the weights are shrunk towards each other; by default chosen by cross-validation.
+
+    Examples
+    --------
+    >>> _ = comp.train_all({"linear": models.Linear(), "knn": models.KNN()})
+    >>> comp.blend(blends.FWLS(meta=["mean area"])).weights.columns.tolist()
+    ['constant', 'mean area']
     """
 
-    meta: Sequence[Any] | None = None
+    meta: Sequence[object] | None = None
     constraint: str = "none"
     penalty: float | None = None
 
@@ -132,11 +157,21 @@ class FWLS(Blend):
 
 @dataclass(frozen=True)
 class Gated(FWLS):
-    """Conditional blending: each member's weight is a non-negative, piecewise linear function of the meta-features."""
+    """Conditional blending: each member's weight is a non-negative, piecewise linear function of the meta-features.
+
+    Parameters
+    ----------
+    meta : list of column names, candidates and feature steps, optional
+        The meta-features. By default each fit chooses its own; `[]` gives a plain linear blend. On arrays, pass the
+        values to `fit`.
+    penalty : float, optional
+        How strongly the weights are shrunk towards each other; by default chosen by cross-validation.
+    """
 
     constraint: str = field(default="nonnegative", init=False, repr=False)
 
     gates: ClassVar[bool] = True
+    role: ClassVar[str] = "gated"
 
 
 def _as_ref(source: object) -> object:
@@ -145,7 +180,7 @@ def _as_ref(source: object) -> object:
 
 
 def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldIds, gates: bool = False) -> Fitter:
-    """Fits on any of the subfolds `within`."""
+    """Make the function that fits the weights on any of the subfolds `within`."""
     task, count, depth = data.task, data.n_members, len(terms.names)
     if (size := (count + task.n_outputs) * depth) > _MAX_VARIABLES:
         raise StackerError(
@@ -154,19 +189,21 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldId
         )
     if count > 1 and _are_identical(data):
         return lambda subfolds: WeightedSum(task, np.full(count, 1 / count))
-    floors = newton.floors(data)
-    design: Design
+    floors, is_relative = newton.floors(data), task.is_regression and data.metric.relative
+    weighted = relative_error.reweighted(data) if is_relative else data
+    loss: Loss
     if task.is_regression and not data.metric.absolute:
-        design = SquaredLoss(data, terms, within, keep=len(within) == len(data.subfolds))
+        loss = SquaredLoss(weighted, terms, within, keep=len(within) == len(data.subfolds))
     else:
-        design = newton.NewtonLoss(data, terms, within, floors)
+        loss = newton.NewtonLoss(weighted, terms, within, floors)
     ridge = Ridge(task, count, depth, linear.constraint, gates, linear.penalty)
 
     def fit(subfolds: SubfoldIds) -> Rule:
-        table, penalties = ridge.fit(design, subfolds, [len(data.subfolds[subfold]) for subfold in subfolds])
+        table, penalties = ridge.fit(loss, subfolds, [len(data.subfolds[subfold]) for subfold in subfolds])
         weights, shift = table[:count], np.eye(depth)[0] - table[:count].sum(axis=0)
-        intercepts = table[count:] * design.scale + shift * design.centre
-        return LinearRule(task, weights, intercepts, floors, terms, penalties[:depth])
+        intercepts = table[count:] * loss.scale + shift * loss.centre
+        rule = LinearRule(task, weights, intercepts, floors, terms, penalties[:depth])
+        return relative_error.best_on_metric(data, data.rows(subfolds), rule) if is_relative else rule
 
     return fit
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stacker.blends.blend_data import BlendData, BlendInputs, Rule, thin
-from stacker.core import StackerError, Table
+from stacker.core import Column, StackerError, Table
 from stacker.core.table import cell_limit
 
 # Gives a meta-feature's values for some rows; NaN where missing.
@@ -58,7 +58,7 @@ class MetaTerms:
 
 
 def fit_terms(readers: dict[str, Reader], inputs: BlendInputs, rows: np.ndarray, gates: bool) -> MetaTerms:
-    """Each meta-feature standardised, or as `gates`: up to four tents that sum to one. Constant ones are dropped."""
+    """Make the terms: each meta-feature standardised, or as `gates`: up to four hat functions that sum to one."""
     features = []
     for name, read in readers.items():
         values = read(inputs, rows)
@@ -78,31 +78,32 @@ def fit_terms(readers: dict[str, Reader], inputs: BlendInputs, rows: np.ndarray,
 
 
 def given(meta: Table) -> dict[str, Reader]:
+    """A reader for each meta-feature that the user gave."""
     return {name: _ColumnReader("meta", name) for name in meta.names}
 
 
 def choose(data: BlendData, rows: np.ndarray, plain: Rule) -> dict[str, Reader]:
-    """The members' disagreement, and the few candidates along which the weights of `plain` are clearly wrong.
+    """Choose the members' disagreement, and the few meta-features along which the weights of `plain` are clearly wrong.
 
-    A candidate's evidence is the largest score statistic of its products with a member's departure from `plain`.
+    An option's evidence is the largest score statistic of its products with a member's departure from `plain`.
     """
-    inputs, candidates = data.inputs, dict(_candidates(data.inputs.table, rows))
+    inputs, options = data.inputs, dict(_options(data.inputs.table, rows))
     rows = thin(rows, min(30_000, 2**24 // (data.n_members * data.task.n_outputs)))
     blended = plain.predict_all(inputs, rows).T
     errors = (blended - data.target.take(rows).matrix.T) * data.weight(rows)
     departures = data.task.link(inputs.block(rows).T).T - data.task.link(blended.T).T
     scores = np.vstack([np.einsum("tkn,kn->tn", departures, errors), errors])
     squares, evidence = np.square(scores), {}
-    for name, read in candidates.items():
+    for name, read in options.items():
         for feature in fit_terms({name: read}, inputs, rows, gates=False).features:
             values = feature(inputs, rows)[0]
             evidence[name] = (np.square(scores @ values) / (squares @ np.square(values) + 1e-300)).max()
-    by_luck = 2 * np.log(len(candidates) * len(scores)) + 2
+    noise_level = 2 * np.log(len(options) * len(scores)) + 2
     best = sorted(evidence, key=lambda name: -evidence[name])[:_MAX_CHOSEN]
-    return {"disagreement": _disagreement} | {name: candidates[name] for name in best if evidence[name] > by_luck}
+    return {"disagreement": _disagreement} | {name: options[name] for name in best if evidence[name] > noise_level}
 
 
-def _candidates(table: Table | None, rows: np.ndarray) -> Iterator[tuple[str, Reader]]:
+def _options(table: Table | None, rows: np.ndarray) -> Iterator[tuple[str, Reader]]:
     yield "consensus", _consensus
     if table is None:
         return
@@ -110,11 +111,22 @@ def _candidates(table: Table | None, rows: np.ndarray) -> Iterator[tuple[str, Re
     for column in table.columns:
         read = _ColumnReader("table", column.name)
         if column.levels <= 2:
-            yield column.name, read
+            if not _follows_time(table, column, rows):
+                yield column.name, read
         else:
             codes = table.values[rows, table.position(column.name)]
             counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=column.levels)
             yield f"support of {column.name}", _SupportReader(read, np.log1p(counts, dtype=np.float32))
+
+
+def _follows_time(table: Table, column: Column, rows: np.ndarray) -> bool:
+    """Whether, under time folds, a column is a date or moves one way with time, so that test lies beyond it."""
+    if table.times is None:
+        return False
+    rows = thin(rows, 5000)
+    values = table.values[rows[np.argsort(table.times[rows], kind="stable")], table.position(column.name)]
+    steps = np.diff(values[~np.isnan(values)])
+    return column.kind == "date" or bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _disagreement(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
@@ -158,7 +170,7 @@ class _MissingCountReader:
 
 @dataclass(frozen=True, eq=False)
 class _SupportReader:
-    """The log of how many fit rows share a row's category."""
+    """The log of how many train rows share a row's category."""
 
     codes: _ColumnReader
     logs: np.ndarray

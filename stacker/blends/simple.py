@@ -30,26 +30,30 @@ _MAX_KNOTS = 4096
 
 @dataclass(frozen=True)
 class Best(Blend):
-    """The member with the best score on the fit rows."""
+    """The member with the best score on the train rows."""
 
     by_column: ClassVar[bool] = False
 
-    def prepare(self, data: BlendData) -> Fitter:
-        metric = data.metric
-
-        def fit(subfolds: SubfoldIds) -> Rule:
-            target = data.target.take(rows := data.rows(subfolds))
-            members = (data.inputs.member(t, rows) for t in range(data.n_members))
-            scores = np.array([metric.score(target, each, metric.fit_decision(target, each)) for each in members])
-            best = np.nan_to_num(scores if metric.greater_is_better else -scores, nan=-np.inf).argmax()
-            return WeightedSum(data.task, np.eye(data.n_members)[best])
-
-        return fit
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
+        return WeightedSum(data.task, np.eye(data.n_members)[data.best_member(rows)])
 
 
 @dataclass(frozen=True)
 class Mean(Blend):
-    """The weighted mean of the members' predictions ("raw"), their logits, or their ranks among the fit rows."""
+    """The weighted mean of the members. Nothing is fitted to the target.
+
+    Parameters
+    ----------
+    weights : list of float, optional
+        One for each member, scaled to sum to one; equal by default.
+    space : {"raw", "logit", "rank"}, default "raw"
+        What is averaged: the predictions or, for classes, their logits or their ranks among the train rows.
+
+    Examples
+    --------
+    >>> blends.Mean([3, 1]).fit([[0.0, 4.0], [2.0, 6.0]], [1.0, 3.0]).predict([[4.0, 8.0]])
+    array([5.])
+    """
 
     weights: Sequence[float] | None = None
     space: str = "raw"
@@ -60,10 +64,9 @@ class Mean(Blend):
     def __post_init__(self) -> None:
         self._one_of("space", ("raw", "logit", "rank"))
 
-    def check(self, task: Task, n_members: int) -> None:
-        super().check(task, n_members)
-        if self.space != "raw":
-            self._needs_classes(task, f" in {self.space} space")
+    @property
+    def needs_classes(self) -> bool:
+        return self.space != "raw"
 
     def prepare(self, data: BlendData) -> Fitter:
         task, shares = data.task, read_shares(self.weights, data.n_members)
@@ -72,13 +75,12 @@ class Mean(Blend):
         if self.space == "logit":
             intercepts, floors = np.zeros((task.n_outputs, 1)), np.full(len(shares), TINY)
             return lambda subfolds: LinearRule(task, shares[:, None], intercepts, floors)
+        return super().prepare(data)
 
-        def fit(subfolds: SubfoldIds) -> Rule:
-            rows = thin(data.rows(subfolds), 2**18)
-            members = (data.inputs.member(t, rows) for t in np.flatnonzero(shares).tolist())
-            return _Ranks(task, shares, [[_distribution(values) for values in member.T] for member in members])
-
-        return fit
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
+        rows, task, shares = thin(rows, 2**18), data.task, read_shares(self.weights, data.n_members)
+        members = (data.inputs.member(t, rows) for t in np.flatnonzero(shares).tolist())
+        return _Ranks(task, shares, [[_distribution(values) for values in member.T] for member in members])
 
 
 def _distribution(values: np.ndarray) -> np.ndarray:
@@ -91,6 +93,8 @@ def _distribution(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Ranks(WeightedSum):
+    """A weighted sum of ranks, read off each member's training distribution."""
+
     distributions: list[list[np.ndarray]]
 
     def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
@@ -101,9 +105,12 @@ class _Ranks(WeightedSum):
 
 @dataclass(frozen=True)
 class Algebraic(Blend):
-    """The "min", "max", "median", "product" or "sum" of the members' supports for each class, renormalised.
+    """A fixed function of the members' values, or of their probabilities for each class, renormalised.
 
-    For regression it is taken of the values, the sum as a mean; the product is refused.
+    Parameters
+    ----------
+    rule : {"median", "min", "max", "sum", "product"}, default "median"
+        For regression, "sum" is the mean and "product" is refused.
     """
 
     rule: str = "median"
@@ -111,10 +118,9 @@ class Algebraic(Blend):
     def __post_init__(self) -> None:
         self._one_of("rule", ("min", "max", "median", "product", "sum"))
 
-    def check(self, task: Task, n_members: int) -> None:
-        super().check(task, n_members)
-        if self.rule == "product":
-            self._needs_classes(task, "'s product")
+    @property
+    def needs_classes(self) -> bool:
+        return self.rule == "product"
 
     def prepare(self, data: BlendData) -> Fitter:
         return lambda subfolds: _Reduced(data.task, self.rule)
@@ -122,6 +128,8 @@ class Algebraic(Blend):
 
 @dataclass(frozen=True)
 class _Reduced(Rule):
+    """An `Algebraic` rule."""
+
     task: Task
     rule: str
 
@@ -136,9 +144,12 @@ class _Reduced(Rule):
 
 @dataclass(frozen=True)
 class MinVariance(Blend):
-    """The weights, summing to one, with the least squared error: `C^-1 1 / (1' C^-1 1)` for the errors' products `C`.
+    """The weights, summing to one, with the least squared error: `C^-1 1 / (1' C^-1 1)` for the error covariance `C`.
 
-    shrinkage : from 0 to 1, how far `C` is moved towards its diagonal
+    Parameters
+    ----------
+    shrinkage : float, default 0
+        From 0 to 1, how far `C` is moved towards its diagonal.
     """
 
     shrinkage: float = 0.0
@@ -154,7 +165,7 @@ class MinVariance(Blend):
             sizes = np.sqrt(gram.diagonal())
             if not sizes.all():
                 return WeightedSum(data.task, (sizes == 0) / (sizes == 0).sum())
-            # The least shrinkage settles a singular matrix and leaves any other as it is.
+            # A tiny shrinkage settles a singular matrix and leaves any other as it is.
             shrinkage = max(self.shrinkage, 1e-10)
             shrunk = (1 - shrinkage) * gram / np.outer(sizes, sizes) + shrinkage * np.eye(len(gram))
             weights = np.linalg.solve(shrunk, 1 / sizes) / sizes

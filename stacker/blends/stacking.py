@@ -9,19 +9,33 @@ import numpy as np
 
 from stacker.blends.blend import Blend
 from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds
+from stacker.blends.relative_error import best_on_metric
 from stacker.core import FoldData, Predictor, StackerError, Table
+from stacker.core.user_types import ModelLike
 from stacker.models import as_model
+from stacker.models.wrappers.log_scale import for_metric
 from stacker.models.wrappers.wrapper import fit_model
 
 
 @dataclass(frozen=True)
 class AnyBlend(Blend):
-    """`model` is one of `stacker.models` or a scikit-learn estimator. Boosting rounds are chosen inside each fit.
+    """Stacking with any model, trained on the members' predictions. Boosting rounds are chosen inside each fit.
 
-    passthrough : the original columns that the model also gets: `True` for all, or their names
+    Parameters
+    ----------
+    model : model or scikit-learn estimator
+        As for `Competition.train`.
+    passthrough : bool or list of str, default False
+        The original columns that the model also gets: `True` for all, or their names.
+
+    Examples
+    --------
+    >>> _ = comp.train_all({"linear": models.Linear(), "knn": models.KNN()})
+    >>> comp.blend(blends.AnyBlend(models.KNN(), passthrough=["mean area"])).score > 0.95
+    True
     """
 
-    model: Any
+    model: ModelLike
     passthrough: bool | Sequence[str] = False
 
     by_column: ClassVar[bool] = False
@@ -35,24 +49,30 @@ class AnyBlend(Blend):
         named = [self.passthrough] if isinstance(self.passthrough, str) else self.passthrough
         columns = (None if named else ()) if isinstance(named, bool) else tuple(named)
         columns = tuple(table.names) if columns is None and table is not None else columns
+        trained, unit = for_metric(model, data.metric) if data.task.is_regression else model, None
+        if trained is not model:  # It is fitted to logarithms, so the members are given as logarithms too.
+            unit = float(np.quantile(np.abs(data.sample[data.sample != 0]), 0.01)) if data.sample.any() else 1.0
         seconds = context.seconds_left / data.n_fits
 
         def fit(subfolds: SubfoldIds) -> Rule:
             rows = data.rows(subfolds)
             deadline = None if context.deadline is None else time.time() + seconds
             granted = replace(context, deadline=deadline, absolute=data.metric.absolute)
-            done = fit_model(model, [FoldData(_features(data.inputs, rows, columns), data.target.take(rows))], granted)
+            fold = FoldData(_features(data.inputs, rows, columns, unit), data.target.take(rows))
+            done = fit_model(trained, [fold], granted)
             cut_short.append(done.cut_short)
-            return _Stacked(done.predictors[0], columns, done.rounds, any(cut_short))
+            rule = _Stacked(done.predictors[0], columns, done.rounds, any(cut_short), unit)
+            return rule if unit is None else best_on_metric(data, rows, rule)
 
         cut_short: list[bool] = []
         return fit
 
 
-def _features(inputs: BlendInputs, rows: np.ndarray, columns: tuple[str, ...] | None) -> Table:
+def _features(inputs: BlendInputs, rows: np.ndarray, columns: tuple[str, ...] | None, unit: float | None) -> Table:
     """The original columns, then each member's outputs; with the groups and times that inner folds respect."""
     _, count, outputs = inputs.shape
     values = inputs.block(rows).reshape(-1, len(rows)).T
+    values = values if unit is None else np.arcsinh(values / unit)
     names = [f"member {t}" + f" output {k}" * (outputs > 1) for t in range(count) for k in range(outputs)]
     if inputs.table is None:
         if columns != ():
@@ -69,14 +89,17 @@ def _features(inputs: BlendInputs, rows: np.ndarray, columns: tuple[str, ...] | 
 
 @dataclass(frozen=True, eq=False)
 class _Stacked(Rule):
+    """A fitted model. With a `unit`, it takes the members as `asinh(member / unit)`."""
+
     predictor: Predictor
     columns: tuple[str, ...] | None
     rounds: int | None
     cut_short: bool
+    unit: float | None = None
 
     @property
     def details(self) -> dict[str, Any]:
         return {"rounds": self.rounds, "cut_short": self.cut_short}
 
     def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
-        return self.predictor.predict(_features(inputs, rows, self.columns))
+        return self.predictor.predict(_features(inputs, rows, self.columns, self.unit))

@@ -11,21 +11,12 @@ from stacker.blends.blend import Blend
 from stacker.blends.blend_data import (
     BlendData,
     BlendInputs,
-    Fitter,
     Rule,
-    SubfoldIds,
     WeightedSum,
     by_class,
     of_classes,
 )
 from stacker.core import Task
-
-
-@dataclass(frozen=True)
-class _OfClasses(Blend):
-    def check(self, task: Task, n_members: int) -> None:
-        super().check(task, n_members)
-        self._needs_classes(task)
 
 
 def _votes(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
@@ -42,17 +33,24 @@ def _tally(task: Task, votes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Vote(_OfClasses):
-    """Predicts each class's share of the votes, so the likeliest class is the winner; a tie goes to the first class.
+class Vote(Blend):
+    """Predict each class's share of the members' votes. A tie goes to the first class.
 
-    rule : "plurality"; "majority", which rejects a row where no class has more than half; or "soft"
-    weights : one for each member, or "accuracy" for the log odds of each one's accuracy on the fit rows
-    fallback : what a rejected row gets: the "soft" vote, the "best" member's prediction, or the class shares ("prior")
+    Parameters
+    ----------
+    rule : {"plurality", "majority", "soft"}, default "plurality"
+        "majority" rejects a row where no class has more than half of the votes. "soft" averages probabilities.
+    weights : list of float or "accuracy", optional
+        One for each member, or the log odds of each one's accuracy on the train rows; equal by default.
+    fallback : {"soft", "best", "prior"}, default "soft"
+        What a rejected row gets: the soft vote, the most accurate member's prediction, or the class shares.
     """
 
     rule: str = "plurality"
     weights: Sequence[float] | str | None = None
     fallback: str = "soft"
+
+    needs_classes = True
 
     def __post_init__(self) -> None:
         self._one_of("rule", ("plurality", "majority", "soft"))
@@ -60,27 +58,21 @@ class Vote(_OfClasses):
         if isinstance(self.weights, str):
             self._one_of("weights", ("accuracy",))
 
-    def prepare(self, data: BlendData) -> Fitter:
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
         task, count = data.task, data.n_members
-
-        def fit(subfolds: SubfoldIds) -> Rule:
-            rows = data.rows(subfolds)
-            target, weight, votes = data.target.take(rows), data.weight(rows), _votes(data.inputs, rows)
-            accuracy = np.array([(said == target.codes) @ weight for said in votes]) / weight.sum()
-            shares = read_shares(
-                _log_odds(accuracy, len(rows), task) if isinstance(self.weights, str) else self.weights, count
-            )
-            if self.rule != "majority":
-                return (WeightedSum if self.rule == "soft" else _Plurality)(task, shares)
-            rejected = np.average(_tally(task, votes, shares).max(axis=0) <= 0.5, weights=weight)
-            backup = WeightedSum(task, shares if self.fallback == "soft" else np.eye(count)[accuracy.argmax()])
-            return _Majority(task, shares, target.mean if self.fallback == "prior" else backup, float(rejected))
-
-        return fit
+        target, weight, votes = data.target.take(rows), data.weight(rows), _votes(data.inputs, rows)
+        accuracy = np.array([(said == target.codes) @ weight for said in votes]) / weight.sum()
+        weights = _log_odds(accuracy, len(rows), task) if isinstance(self.weights, str) else self.weights
+        shares = read_shares(weights, count)
+        if self.rule != "majority":
+            return (WeightedSum if self.rule == "soft" else _Plurality)(task, shares)
+        rejected = np.average(_tally(task, votes, shares).max(axis=0) <= 0.5, weights=weight)
+        backup = WeightedSum(task, shares if self.fallback == "soft" else np.eye(count)[accuracy.argmax()])
+        return _Majority(task, shares, target.mean if self.fallback == "prior" else backup, float(rejected))
 
 
 def _log_odds(accuracy: np.ndarray, n_rows: int, task: Task) -> np.ndarray | None:
-    """The best weights for independent voters. One no better than chance gets none."""
+    """The best weights for independent voters. One no better than guessing gets none."""
     right = (accuracy * n_rows + 0.5) / (n_rows + 1)
     weights = np.maximum(np.log(right / (1 - right) * (len(task.classes) - 1)), 0)
     return weights if weights.any() else None
@@ -88,6 +80,8 @@ def _log_odds(accuracy: np.ndarray, n_rows: int, task: Task) -> np.ndarray | Non
 
 @dataclass(frozen=True, eq=False)
 class _Plurality(Rule):
+    """Each class's share of the weighted votes."""
+
     task: Task
     shares: np.ndarray
 
@@ -101,6 +95,8 @@ class _Plurality(Rule):
 
 @dataclass(frozen=True, eq=False)
 class _Majority(_Plurality):
+    """The vote where one class has more than half of it, and else the fallback."""
+
     fallback: Rule | np.ndarray
     reject_rate: float
 
@@ -115,29 +111,28 @@ class _Majority(_Plurality):
 
 
 @dataclass(frozen=True)
-class BKS(_OfClasses):
-    """Behaviour knowledge space: the class shares among the fit rows on which the members voted just so.
+class BKS(Blend):
+    """Behaviour knowledge space: the class shares among the train rows that have the same pattern of votes.
 
-    The plurality vote counts as one more row, and stands alone for a pattern seen fewer than `min_rows` times.
+    Parameters
+    ----------
+    min_rows : int, default 5
+        A pattern seen less often gets the plurality vote. For the others, that vote counts as one more row.
     """
 
     min_rows: int = 5
 
+    needs_classes = True
+
     def __post_init__(self) -> None:
         self._within("min_rows", 1)
 
-    def prepare(self, data: BlendData) -> Fitter:
-        def fit(subfolds: SubfoldIds) -> Rule:
-            rows = data.rows(subfolds)
-            rows = rows[data.weight(rows) > 0]
-            patterns, which, seen = np.unique(
-                _patterns(_votes(data.inputs, rows)), return_inverse=True, return_counts=True
-            )
-            counts, weight = np.zeros((len(patterns), len(data.task.classes))), data.weight(rows)
-            np.add.at(counts, (which, data.target.codes[rows]), weight / weight.mean())
-            return _VoteTable(data.task, patterns[seen >= self.min_rows], counts[seen >= self.min_rows])
-
-        return fit
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
+        rows = rows[data.weight(rows) > 0]
+        patterns, which, seen = np.unique(_patterns(_votes(data.inputs, rows)), return_inverse=True, return_counts=True)
+        counts, weight = np.zeros((len(patterns), len(data.task.classes))), data.weight(rows)
+        np.add.at(counts, (which, data.target.codes[rows]), weight / weight.mean())
+        return _VoteTable(data.task, patterns[seen >= self.min_rows], counts[seen >= self.min_rows])
 
 
 def _patterns(votes: np.ndarray) -> np.ndarray:
@@ -147,6 +142,8 @@ def _patterns(votes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _VoteTable(Rule):
+    """The class counts for each pattern of votes that was seen often enough. The patterns are sorted."""
+
     task: Task
     patterns: np.ndarray
     counts: np.ndarray
@@ -161,29 +158,27 @@ class _VoteTable(Rule):
 
 
 @dataclass(frozen=True)
-class DecisionTemplate(_OfClasses):
-    """Each class's template is its rows' mean members x classes profile.
+class DecisionTemplate(Blend):
+    """Score each class by how near a row's members x classes profile is to that class's mean profile.
 
-    A row's support for the class is one less its mean squared distance from the template: a ranking, not a chance.
+    The score is one less the mean squared distance, renormalised: a ranking, and not a calibrated probability.
     """
 
-    def prepare(self, data: BlendData) -> Fitter:
+    needs_classes = True
+
+    def _fit_rule(self, data: BlendData, rows: np.ndarray) -> Rule:
         classes = np.arange(len(data.task.classes))
-
-        def fit(subfolds: SubfoldIds) -> Rule:
-            sums, totals = np.zeros((data.n_members, len(classes), len(classes))), np.zeros(len(classes))
-            for rows in data.inputs.chunks(data.rows(subfolds)):
-                belongs = (data.target.codes[rows, None] == classes) * data.weight(rows)[:, None]
-                sums += by_class(data.inputs.block(rows)) @ belongs
-                totals += belongs.sum(axis=0)
-            return _Templates(data.task, sums.reshape(-1, len(classes)).T / np.where(totals, totals, 1)[:, None])
-
-        return fit
+        sums, totals = np.zeros((data.n_members, len(classes), len(classes))), np.zeros(len(classes))
+        for chunk in data.inputs.chunks(rows):
+            belongs = (data.target.codes[chunk, None] == classes) * data.weight(chunk)[:, None]
+            sums += by_class(data.inputs.block(chunk)) @ belongs
+            totals += belongs.sum(axis=0)
+        return _Templates(data.task, sums.reshape(-1, len(classes)).T / np.where(totals, totals, 1)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
 class _Templates(Rule):
-    """A class without fit rows has a template of zeros, and gets no support."""
+    """Each class's mean profile. A class without train rows has a template of zeros, and gets no support."""
 
     task: Task
     templates: np.ndarray

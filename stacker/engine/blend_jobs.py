@@ -48,6 +48,7 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
         spec.params | node.fitted.details,
         seconds=time.time() - began,
         members=members,
+        role=spec.role,
         reads=reads,
         needs=[*(keys[i] for i in sorted(used)), *node.needs],
         weights=Weights(members=list(members), terms=list(terms), values=values) if terms else None,
@@ -74,7 +75,7 @@ def _pin(session: Session, source: Any) -> Any:
 def _cross_fit(
     session: Session, spec: blends.Blend, members: dict[str, str], sources: list[Any]
 ) -> tuple[np.ndarray, BlendNode]:
-    """The members stay memory-mapped, and the blend reads them a block of rows at a time."""
+    """The OOF predictions and the fitted blend. The members stay memory-mapped, and are read in blocks of rows."""
     data, store = session.data, session.store
     pinned = [source for source in sources if isinstance(source, CandidateRef)]
     maker, meta = None, None
@@ -99,7 +100,7 @@ def _cross_fit(
 
 @contextmanager
 def _kept_sums(store: Store, family: str, sources: list[Any]) -> Iterator[dict[str, np.ndarray] | None]:
-    """What the last blend with these meta-features left. Without any, sums are as quick to make as to check."""
+    """Load and then save the least-squares sums for these meta-features. Without any, caching would not pay."""
     if not sources or not store.on_disk:
         yield None
         return

@@ -15,7 +15,7 @@ _MAX_LEVELS = 8
 
 @dataclass(frozen=True)
 class _MetaFromColumn:
-    """A number as it is; a category as indicators of its commonest levels."""
+    """A column as meta-features: a number as it is; a category as indicators of its commonest levels."""
 
     name: str
     levels: np.ndarray | None
@@ -27,7 +27,7 @@ class _MetaFromColumn:
 
 @dataclass(frozen=True)
 class _MetaFromStep:
-    """For new rows, the mean over these folds' fitted steps."""
+    """A feature step's columns for new rows: the mean over the folds' fitted steps."""
 
     transforms: list[Transform]
 
@@ -60,15 +60,15 @@ def _column(data: CompetitionData, name: str) -> tuple[_MetaFromColumn, np.ndarr
 
 
 def _step(data: CompetitionData, step: FeatureStep, seed: int) -> tuple[_MetaFromStep, np.ndarray, list[str]]:
-    """Each row's values come from the step as fitted without that row's fold, like an OOF prediction."""
+    """A step's maker, values and names. Like an OOF prediction, a row's values are made without its fold."""
     train, target, width = data.train, data.fit_target, len(data.train.columns)
 
     def fitted(rows: np.ndarray) -> Transform:
         return fit_steps([step], *weighted_rows(train.take(rows), target.take(rows)), seed, data.metric.absolute)[1]
 
     transforms, names, valid_values = [], None, {}
-    for fold, (fit, valid) in enumerate(data.splits.pairs):
-        transforms.append(fitted(fit))
+    for fold, (rows, valid) in enumerate(data.splits.pairs):
+        transforms.append(fitted(rows))
         table = transforms[-1](train.take(valid))
         names = names or table.names[width:]
         if not names or table.names[width:] != names:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from stacker import blends, metrics
 from stacker.blends._solvers.least_squares import SquaredLoss
 from stacker.blends._solvers.quadratic import Bounds, minimise
-from stacker.core import Splits, Table
+from stacker.core import Column, Splits, Table, Target, Task
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -184,3 +185,15 @@ def test_margins_past_the_memory_limit_are_sampled(make, monkeypatch):
     whole = blends.Linear().cross_validate(P, target.values).score
     monkeypatch.setattr("stacker.blends._solvers.newton._MAX_BYTES", P.size)
     assert whole < blends.Linear().cross_validate(P, target.values).score < 1.01 * whole
+
+
+@pytest.mark.parametrize("column", [Column("day", "date"), Column("year")])
+def test_under_time_folds_fwls_chooses_no_column_that_follows_time(column):
+    rng, times = np.random.default_rng(0), np.arange(2000)
+    y, late = rng.normal(size=2000), times / 2000
+    P = y[:, None, None] + rng.normal(size=(2000, 2, 1)) * np.column_stack([late, 1 - late])[..., None]
+    table, target = Table(times[:, None] // 100 * 1.0, (column,)), Target(Task("regression"), y[:, None])
+
+    shuffled, timed = (cross_fit(blends.FWLS(), P, target, table=replace(table, times=t)) for t in (None, times))
+
+    assert column.name in shuffled.fitted.weights and column.name not in timed.fitted.weights

@@ -24,15 +24,15 @@ def error_products(inputs: BlendInputs, target: Target, rows: np.ndarray, errors
     """The weighted `(n_members, n_members)` sums over these rows and all outputs."""
     sums = np.zeros((inputs.shape[1], inputs.shape[1]))
     for chunk in inputs.chunks(rows):
-        found = errors(inputs.block(chunk), part := target.take(chunk))
-        if part.weight is not None:
-            found *= np.sqrt(part.weight).astype(found.dtype)
+        found = errors(inputs.block(chunk), truth := target.take(chunk))
+        if truth.weight is not None:
+            found *= np.sqrt(truth.weight).astype(found.dtype)
         flat = found.reshape(len(sums), -1)
         sums += flat @ flat.T
     return sums
 
 
 def error_sums(data: BlendData, errors: Errors) -> Callable[[SubfoldIds], np.ndarray]:
-    """Gives the same sums over any subfolds, reading each subfold once."""
+    """A function that gives `error_products` over any subfolds, and reads each subfold once."""
     of_subfold = cache(lambda subfold: error_products(data.inputs, data.target, data.subfolds[subfold], errors))
     return lambda subfolds: np.sum([of_subfold(subfold) for subfold in subfolds], axis=0)

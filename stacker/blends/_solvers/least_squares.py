@@ -13,7 +13,7 @@ from stacker.blends.blend_data import BlendData, SubfoldIds
 from stacker.blends.meta_features import MetaTerms
 
 
-def typical(data: BlendData) -> tuple[float, float]:
+def centre_and_scale(data: BlendData) -> tuple[float, float]:
     """The centre and spread of a typical member."""
     sample = data.sample[:, 0].astype(np.float64)
     return float(np.median(sample.mean(axis=1))), float(np.median(sample.std(axis=1))) or 1.0
@@ -28,7 +28,7 @@ class SquaredLoss:
 
     def __init__(self, data: BlendData, terms: MetaTerms, subfolds: SubfoldIds, keep: bool) -> None:
         self._data, self._terms = data, terms
-        self.centre, self.scale = typical(data)
+        self.centre, self.scale = centre_and_scale(data)
         if keep and data.sums is not None:
             grams = self._update()
         else:
@@ -39,20 +39,20 @@ class SquaredLoss:
         self._losses = dict(zip(subfolds, map(_loss, grams), strict=True))
 
     def unit(self, subfolds: SubfoldIds) -> float:
-        least = np.sum([self._errors[subfold] for subfold in subfolds], axis=0).min()
-        return max(least / sum(len(self._data.subfolds[subfold]) for subfold in subfolds), 1e-12)
+        best = np.sum([self._errors[subfold] for subfold in subfolds], axis=0).min()
+        return max(best / sum(len(self._data.subfolds[subfold]) for subfold in subfolds), 1e-12)
 
     def expand(self, subfold: int, point: np.ndarray) -> Quadratic:
         return self._losses[subfold]
 
     def _gram(self, subfold: np.ndarray, new: list[int] | None) -> np.ndarray:
-        """`(columns, terms, columns, terms)`, or its part for the `new` members."""
+        """`(columns, terms, columns, terms)`, or its rows for the `new` members."""
         data, width, depth = self._data, self._data.n_members + 2, len(self._terms.names)
         if new is None and (depth < 8 or width < 32):
             flats = (
                 (columns[:, None] * factors).reshape(width * depth, -1) for columns, factors in self._read(subfold)
             )
-            return _add_up(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
+            return _sum_in_float64(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
         # The sums are symmetric in the columns and, apart from that, in the terms: a quarter of them is enough.
         left, right = np.triu_indices(depth)
         shifts, at = np.arange(width // 2 + 1), np.arange(width)
@@ -63,10 +63,10 @@ class SquaredLoss:
             return np.array([(columns * partner) @ pairs for partner in partners])
 
         def of_rows(rows: np.ndarray) -> np.ndarray:
-            return _add_up(starmap(of_block, self._read(rows)))
+            return _sum_in_float64(starmap(of_block, self._read(rows)))
 
         with threadpool_limits(1), ThreadPoolExecutor(data.context.threads) as pool:
-            sums = _add_up(pool.map(of_rows, np.array_split(subfold, 2 * (len(subfold) // 2**14) or 1)))
+            sums = _sum_in_float64(pool.map(of_rows, np.array_split(subfold, 2 * (len(subfold) // 2**14) or 1)))
         if new is None:
             shifted, sums, partner = sums, np.empty((width, *sums.shape[1:])), (shifts[:, None] + at) % width
             sums[at, partner] = sums[partner, at] = shifted
@@ -111,10 +111,10 @@ class SquaredLoss:
         return list(grams)
 
 
-def _add_up(parts: Iterator[np.ndarray]) -> np.ndarray:
-    total = next(parts).astype(np.float64)
-    for part in parts:
-        total += part
+def _sum_in_float64(blocks: Iterator[np.ndarray]) -> np.ndarray:
+    total = next(blocks).astype(np.float64)
+    for block in blocks:
+        total += block
     return total
 
 

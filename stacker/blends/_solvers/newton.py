@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stacker.blends._solvers.least_squares import typical
+from stacker.blends._solvers.least_squares import centre_and_scale
 from stacker.blends._solvers.quadratic import Quadratic
 from stacker.blends.blend_data import BlendData, SubfoldIds, thin
 from stacker.blends.meta_features import MetaTerms
@@ -16,7 +16,7 @@ _MAX_BYTES = 10**9
 
 
 def floors(data: BlendData) -> np.ndarray:
-    """The least chance that each member is taken to mean.
+    """The smallest probability that each member is taken to mean.
 
     A forest's or a neighbour count's exact zero only says "less than my finest step", and taken at its word it would
     swamp the member's other logits.
@@ -28,14 +28,14 @@ def floors(data: BlendData) -> np.ndarray:
     return np.where((proba <= 0).any(axis=(1, 2)), np.clip(steps / 2, TINY, 0.01), TINY)
 
 
-def margins(task: Task, block: np.ndarray, least: np.ndarray, dtype: type) -> np.ndarray:
+def margins(task: Task, block: np.ndarray, min_proba: np.ndarray, dtype: type) -> np.ndarray:
     """A block as C-ordered margins, given its members' floors."""
     values: np.ndarray = np.array(block, dtype, order="C")
     if task.is_regression:
         return values
-    least = least.astype(dtype)[:, None, None]
-    rest = None if task.kind == "multiclass" else np.maximum(1 - values, least)
-    np.maximum(values, least, out=values)
+    min_proba = min_proba.astype(dtype)[:, None, None]
+    rest = None if task.kind == "multiclass" else np.maximum(1 - values, min_proba)
+    np.maximum(values, min_proba, out=values)
     return np.log(values if rest is None else np.divide(values, rest, out=values), out=values)
 
 
@@ -49,42 +49,43 @@ class _Block(NamedTuple):
 class NewtonLoss:
     """Log loss for classes; for regression, absolute loss with its corner rounded."""
 
-    def __init__(self, data: BlendData, terms: MetaTerms, subfolds: SubfoldIds, least: np.ndarray) -> None:
+    def __init__(self, data: BlendData, terms: MetaTerms, subfolds: SubfoldIds, min_proba: np.ndarray) -> None:
         self._task = data.task
         self._dtype = np.float64 if self._task.is_regression else np.float32
-        self.centre, self.scale = typical(data) if self._task.is_regression else (0.0, 1.0)
+        self.centre, self.scale = centre_and_scale(data) if self._task.is_regression else (0.0, 1.0)
         size = sum(len(data.subfolds[subfold]) for subfold in subfolds) * data.n_members * self._task.n_outputs
         share = _MAX_BYTES / (size * np.dtype(self._dtype).itemsize)
         kept = {
             subfold: thin(data.subfolds[subfold], int(len(data.subfolds[subfold]) * share) + 1) for subfold in subfolds
         }
         self._blocks = {
-            subfold: [self._read(data, terms, chunk, least) for chunk in data.inputs.chunks(rows)]
+            subfold: [self._read(data, terms, chunk, min_proba) for chunk in data.inputs.chunks(rows)]
             for subfold, rows in kept.items()
         }
         self._sizes = {subfold: len(rows) for subfold, rows in kept.items()}
-        self._units = {subfold: np.sum([*map(self._own, blocks)], axis=0) for subfold, blocks in self._blocks.items()}
-        self._corners = {subfold: self._corner(subfold) for subfold in subfolds}
+        self._units = {
+            subfold: np.sum([*map(self._unit_sums, blocks)], axis=0) for subfold, blocks in self._blocks.items()
+        }
+        self._smoothings = {subfold: self._smoothing(subfold) for subfold in subfolds}
         self._first: dict[int, tuple[np.ndarray, Quadratic]] = {}
 
-    def _read(self, data: BlendData, terms: MetaTerms, rows: np.ndarray, least: np.ndarray) -> _Block:
-        values = margins(self._task, data.inputs.block(rows), least, self._dtype)
+    def _read(self, data: BlendData, terms: MetaTerms, rows: np.ndarray, min_proba: np.ndarray) -> _Block:
+        values = margins(self._task, data.inputs.block(rows), min_proba, self._dtype)
         truth, weight = data.target.take(rows).matrix.T, data.weight(rows)
         if self._task.is_regression:
-            weight = weight / np.abs(truth[0]) if data.metric.name == "mape" and truth.all() else weight
             values, truth = (values - self.centre) / self.scale, (truth - self.centre) / self.scale
-            truth = _within_reach(truth, values[:, 0])
+            truth = _clip_outliers(truth, values[:, 0])
         rest = (terms(data.inputs, rows)[:, None], truth, weight)
         return _Block(values, *(np.ascontiguousarray(array, self._dtype) for array in rest))
 
-    def _own(self, block: _Block) -> np.ndarray:
+    def _unit_sums(self, block: _Block) -> np.ndarray:
         """The summed weight; for regression, each member's summed absolute error."""
         if self._task.is_regression:
             return np.abs(block.margins[:, 0] - block.truth) @ block.weight
         return block.weight.sum(keepdims=True, dtype=np.float64)
 
-    def _corner(self, subfold: int) -> float:
-        """A tenth of the best member's usual error."""
+    def _smoothing(self, subfold: int) -> float:
+        """The width over which absolute loss is rounded: a tenth of the best member's usual error."""
         if not self._task.is_regression:
             return 0.0
         block = self._blocks[subfold][0]
@@ -92,45 +93,45 @@ class NewtonLoss:
         return max(0.1 * float(np.median(errors)), 0.01 * errors.mean(), 1e-9)
 
     def unit(self, subfolds: SubfoldIds) -> float:
-        least = np.sum([self._units[subfold] for subfold in subfolds], axis=0).min()
-        return max(least / sum(self._sizes[subfold] for subfold in subfolds), 1e-12)
+        best = np.sum([self._units[subfold] for subfold in subfolds], axis=0).min()
+        return max(best / sum(self._sizes[subfold] for subfold in subfolds), 1e-12)
 
-    def probe(self, subfolds: SubfoldIds, point: np.ndarray) -> tuple[float, np.ndarray]:
-        found = [self._visit(subfold, block, point) for subfold in subfolds for block in self._blocks[subfold]]
+    def value_and_gradient(self, subfolds: SubfoldIds, point: np.ndarray) -> tuple[float, np.ndarray]:
+        found = [self._evaluate(subfold, block, point) for subfold in subfolds for block in self._blocks[subfold]]
         return sum(each[0] for each in found), np.array([each[1] for each in found], np.float64).sum(axis=0)
 
     def expand(self, subfold: int, point: np.ndarray) -> Quadratic:
-        """Every fold starts from the same point, so a subfold's first expansion is kept."""
+        """A subfold's loss to second order. Every fold starts from the same point, so the first one is cached."""
         if subfold in self._first and np.array_equal(self._first[subfold][0], point):
             return self._first[subfold][1]
-        value, gradient, curve = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
+        value, gradient, hessian = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
         for block in self._blocks[subfold]:
-            loss, slope, bend = self._visit(subfold, block, point)
-            value, gradient = value + loss, gradient + slope
-            _add_hessian(curve, block, bend)
+            loss, block_gradient, curvature = self._evaluate(subfold, block, point)
+            value, gradient = value + loss, gradient + block_gradient
+            _add_hessian(hessian, block, curvature)
         # Outweighs rounding, so the Hessian stays positive definite. It slows a step but does not move the minimum.
-        np.einsum("ii->i", curve)[...] *= 1 + 20 * float(np.finfo(self._dtype).eps)
-        expansion = Quadratic.around(point, value, gradient, curve)
+        np.einsum("ii->i", hessian)[...] *= 1 + 20 * float(np.finfo(self._dtype).eps)
+        expansion = Quadratic.around(point, value, gradient, hessian)
         self._first.setdefault(subfold, (point, expansion))
         return expansion
 
-    def _visit(self, subfold: int, block: _Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def _evaluate(self, subfold: int, block: _Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The block's loss, its gradient, and each row's curvature (for multiclass, its probabilities)."""
         count, depth = len(block.margins), len(block.factors)
         table, flat = point.reshape(-1, depth).astype(self._dtype), block.margins.reshape(count, -1)
         by_term = (table[:count].T @ flat).reshape(depth, *block.truth.shape) + table[count:].T[:, :, None]
         blended = by_term[0] if depth == 1 else (by_term * block.factors).sum(axis=0)
         if self._task.is_regression:
-            losses, slopes, bend = _absolute(blended - block.truth, self._corners[subfold])
+            losses, row_gradients, curvature = _absolute(blended - block.truth, self._smoothings[subfold])
         else:
-            losses, slopes, bend = (_logistic if len(blended) == 1 else _softmax)(blended, block.truth)
-        pulls = block.factors * (slopes * block.weight)
-        gradient = np.concatenate([flat @ pulls.reshape(depth, -1).T, pulls.sum(axis=2).T]).ravel()
-        return float((losses * block.weight).sum(dtype=np.float64)), gradient, bend
+            losses, row_gradients, curvature = (_logistic if len(blended) == 1 else _softmax)(blended, block.truth)
+        term_gradients = block.factors * (row_gradients * block.weight)
+        gradient = np.concatenate([flat @ term_gradients.reshape(depth, -1).T, term_gradients.sum(axis=2).T]).ravel()
+        return float((losses * block.weight).sum(dtype=np.float64)), gradient, curvature
 
 
-def _within_reach(truth: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Wild targets, pulled in towards the best member's predictions.
+def _clip_outliers(truth: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Clip wild targets towards the best member's predictions.
 
     Under absolute loss only their side counts, so the minimum stays. Their size would set the unit of the penalty.
     """
@@ -142,9 +143,9 @@ def _within_reach(truth: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 def _logistic(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     odds = np.exp(np.maximum(-np.abs(logits), -40))
-    lesser = odds / (1 + odds)
+    min_proba = odds / (1 + odds)
     losses = np.log(1 + odds) + (np.maximum(logits, 0) - logits * truth)
-    return losses, np.copysign(0.5 - lesser, logits) + (0.5 - truth), lesser * (1 - lesser)
+    return losses, np.copysign(0.5 - min_proba, logits) + (0.5 - truth), min_proba * (1 - min_proba)
 
 
 def _softmax(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -155,29 +156,33 @@ def _softmax(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _absolute(errors: np.ndarray, corner: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The curvature is overstated far from the corner, where the true one would give no sense of distance."""
+    """Smoothed absolute loss, its gradient and its curvature, which is overstated far from zero to limit a step."""
     sizes = np.sqrt(np.square(errors) + corner**2)
     return sizes, errors / sizes, (np.square(corner / sizes) + 0.05) / sizes
 
 
-def _add_hessian(curve: np.ndarray, block: _Block, bend: np.ndarray) -> None:
+def _add_hessian(hessian: np.ndarray, block: _Block, curvature: np.ndarray) -> None:
+    """Add a block's part of the Hessian, in place."""
     (count, outputs, n_rows), depth = block.margins.shape, len(block.factors)
     values, split = block.margins, count * depth
     if outputs > 1:
-        values = values - np.einsum("tkn,kn->tn", values, bend)[:, None]
-    roots = block.factors * np.sqrt(bend * block.weight)
+        values = values - np.einsum("tkn,kn->tn", values, curvature)[:, None]
+    roots = block.factors * np.sqrt(curvature * block.weight)
     products = (values[:, None] * roots).reshape(split, outputs, n_rows)
     flat, by_output = products.reshape(split, -1), roots.transpose(1, 0, 2)
     cross = (by_output @ products.transpose(1, 2, 0)).reshape(-1, split)
-    curve[:split, :split] += flat @ flat.T
-    curve[split:, :split] += cross
-    curve[:split, split:] += cross.T
+    hessian[:split, :split] += flat @ flat.T
+    hessian[split:, :split] += cross
+    hessian[:split, split:] += cross.T
     if outputs == 1:
-        curve[split:, split:] += roots[:, 0] @ roots[:, 0].T
+        hessian[split:, split:] += roots[:, 0] @ roots[:, 0].T
         return
     # In float64, since a confident row's two parts all but cancel.
-    factors, proba = block.factors * np.sqrt(block.weight, dtype=np.float64), bend / bend.sum(0, dtype=np.float64)
+    factors, proba = (
+        block.factors * np.sqrt(block.weight, dtype=np.float64),
+        curvature / curvature.sum(0, dtype=np.float64),
+    )
     shared = (factors * proba).transpose(1, 0, 2)
     corner = -shared.reshape(-1, n_rows) @ shared.reshape(-1, n_rows).T
     np.einsum("kikj->kij", corner.reshape(outputs, depth, outputs, depth))[...] += shared @ factors[:, 0].T
-    curve[split:, split:] += corner
+    hessian[split:, split:] += corner

@@ -1,4 +1,4 @@
-"""Penalised weights for the linear blends, with the penalty cross-validated on the fit rows' own subfolds.
+"""Penalised weights for the linear blends, with the penalty cross-validated on the train rows' own subfolds.
 
 The variables are an `(n_members + n_outputs, n_terms)` table, flattened: the members' weights and then the
 intercepts, under the constant term and then each meta-feature's. Losses are measured in nats, so a penalty is a
@@ -19,17 +19,17 @@ from stacker.core import Task
 # Powers of ten to try: for the members' weights, and for the meta-features' terms.
 _POWERS = np.linspace(-1, 3.5, 10)
 _TERM_POWERS = np.linspace(0.5, 5.5, 6)
-_PILOT = (10.0, 1000.0)
+_FIRST_PENALTIES = (10.0, 1000.0)
 
 
 # A loss as a function of the variables. Each reads the members as `(margin - centre) / scale`, expands a subfold's loss
 # to second order (`expand`), and says how much of the summed loss makes one nat (`unit`).
-Design = SquaredLoss | NewtonLoss
+Loss = SquaredLoss | NewtonLoss
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """`positive_terms` keeps the weights under every term from being negative, not only under the constant."""
+    """Fits the penalised weights. `positive_terms` forbids negative ones under every term, not only the constant."""
 
     task: Task
     n_members: int
@@ -38,17 +38,21 @@ class Ridge:
     positive_terms: bool
     penalty: float | None
 
-    def fit(self, design: Design, subfolds: SubfoldIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
+    def fit(self, objective: Loss, subfolds: SubfoldIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
         """The table of variables and the two penalties. `sizes` are the subfolds' numbers of rows."""
-        unit, point = design.unit(subfolds), self._mask(np.s_[: self.n_members, 0]) / self.n_members
-        parts = [design.expand(subfold, point) for subfold in subfolds]
-        penalties = _PILOT if self.penalty is None else (self.penalty, self.penalty)
+        unit, point = objective.unit(subfolds), self._mask(np.s_[: self.n_members, 0]) / self.n_members
+        expansions = [objective.expand(subfold, point) for subfold in subfolds]
+        penalties = _FIRST_PENALTIES if self.penalty is None else (self.penalty, self.penalty)
         if self.penalty is None and len(subfolds) > 1:
-            if isinstance(design, NewtonLoss):
-                point = self._descend(design, subfolds, total(parts), self._prior(unit, *penalties), point, 0.5 * unit)
-                parts = [design.expand(subfold, point) for subfold in subfolds]
-            penalties = self._choose(parts, sizes, unit, point)
-        point = self._descend(design, subfolds, total(parts), self._prior(unit, *penalties), point, 0.005 * unit)
+            if isinstance(objective, NewtonLoss):
+                point = self._descend(
+                    objective, subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.5 * unit
+                )
+                expansions = [objective.expand(subfold, point) for subfold in subfolds]
+            penalties = self._choose(expansions, sizes, unit, point)
+        point = self._descend(
+            objective, subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.005 * unit
+        )
         return point.reshape(-1, self.n_terms), penalties
 
     def _mask(self, where: tuple[slice, slice | int], condition: bool = True) -> np.ndarray:
@@ -65,79 +69,86 @@ class Ridge:
             zero=self._mask(np.s_[self.n_members :, 0], simplex),
         )
 
-    def _prior(self, unit: float, penalty: float, term_penalty: float) -> Quadratic:
-        """Pulls the weights together and the terms to zero; and gently, the sum to one and intercepts to zero."""
+    def _penalty(self, unit: float, penalty: float, term_penalty: float) -> Quadratic:
+        """The ridge penalty: weights towards each other and terms to zero; weakly, the sum to one, intercepts to 0."""
         count, step, on_sum = self.n_members, self.n_terms, min(penalty, 1.0)
         on_intercept = 0 if self.task.is_regression else min(penalty * 10, 4) * self.task.n_outputs
         diagonal = np.full((count + self.task.n_outputs, step), float(term_penalty))
         diagonal[:count, 0], diagonal[count:, 0] = penalty, on_intercept
-        curve = np.diag(unit * (diagonal.ravel() + 1e-9))
-        curve[: count * step : step, : count * step : step] += unit * (on_sum - penalty / count)
-        return Quadratic(0.0, -unit * on_sum * self._mask(np.s_[:count, 0]), curve)
+        hessian = np.diag(unit * (diagonal.ravel() + 1e-9))
+        hessian[: count * step : step, : count * step : step] += unit * (on_sum - penalty / count)
+        return Quadratic(0.0, -unit * on_sum * self._mask(np.s_[:count, 0]), hessian)
 
     def _descend(
         self,
-        design: Design,
+        objective: Loss,
         subfolds: SubfoldIds,
         loss: Quadratic,
-        prior: Quadratic,
+        penalty_term: Quadratic,
         point: np.ndarray,
         tolerance: float,
     ) -> np.ndarray:
         """Newton's method from `point`, where `loss` was expanded. A Hessian is kept while it predicts well."""
         bounds = self._bounds
         for _ in range(100):
-            model = total([loss, prior])
-            goal = minimise(model.curve[None], model.slope[None], bounds, point)[0]
-            if isinstance(design, SquaredLoss) or (expected := (before := model(point)) - model(goal)) < tolerance:
+            model = total([loss, penalty_term])
+            goal = minimise(model.hessian[None], model.gradient[None], bounds, point)[0]
+            if isinstance(objective, SquaredLoss) or (expected := (before := model(point)) - model(goal)) < tolerance:
                 return goal
             for halvings in range(40):
                 trial = point + (goal - point) / 2**halvings
-                found = design.probe(subfolds, trial)
-                if (gained := before - found[0] - prior(trial)) > 0:
+                found = objective.value_and_gradient(subfolds, trial)
+                if (gained := before - found[0] - penalty_term(trial)) > 0:
                     break
             else:
                 break
             point = trial
             if halvings or abs(gained / expected - 1) > 0.25:
-                loss = total(design.expand(subfold, point) for subfold in subfolds)
+                loss = total(objective.expand(subfold, point) for subfold in subfolds)
             else:
-                loss = Quadratic.around(point, *found, loss.curve)
+                loss = Quadratic.around(point, *found, loss.hessian)
         return point
 
-    def _choose(self, parts: list[Quadratic], sizes: list[int], unit: float, guess: np.ndarray) -> tuple[float, float]:
-        """The members' penalty is chosen without the terms, so that useless terms leave the plain linear blend."""
+    def _choose(
+        self, expansions: list[Quadratic], sizes: list[int], unit: float, guess: np.ndarray
+    ) -> tuple[float, float]:
+        """Cross-validate the two penalties. The members' comes first, so that useless terms leave the plain blend."""
         step, bounds = self.n_terms, self._bounds
         plain = Ridge(self.task, self.n_members, 1, self.constraint, False, None)
-        search = _PenaltySearch([part.every(step) for part in parts], sizes, bounds.every(step), guess[::step])
-        penalty = search.best(lambda value: plain._prior(unit, value, 0), _POWERS, unit, self.task)
+        search = _PenaltySearch(
+            [expansion.every(step) for expansion in expansions], sizes, bounds.every(step), guess[::step]
+        )
+        penalty = search.best(lambda value: plain._penalty(unit, value, 0), _POWERS, unit, self.task)
         if step == 1:
             return penalty, 0.0
-        search = _PenaltySearch(parts, sizes, bounds, guess)
-        return penalty, search.best(lambda value: self._prior(unit, penalty, value), _TERM_POWERS, unit, self.task)
+        search = _PenaltySearch(expansions, sizes, bounds, guess)
+        return penalty, search.best(lambda value: self._penalty(unit, penalty, value), _TERM_POWERS, unit, self.task)
 
 
 @dataclass(frozen=True)
 class _PenaltySearch:
-    """Cross-validation over quarters of the subfolds, on their expansions alone. A wide problem holds out fewer."""
+    """Cross-validation over quarters of the subfolds, on their expansions alone. Fewer if they are wide."""
 
-    parts: list[Quadratic]
+    expansions: list[Quadratic]
     sizes: list[int]
     bounds: Bounds
     guess: np.ndarray
 
-    def best(self, prior: Callable[[float], Quadratic], powers: np.ndarray, unit: float, task: Task) -> float:
-        """The powers are averaged by their held-out likelihood, which is steadier than taking the best."""
-        size, count = len(self.guess), len(self.parts)
+    def best(self, penalty_term: Callable[[float], Quadratic], powers: np.ndarray, unit: float, task: Task) -> float:
+        """A penalty: the powers averaged by their validation likelihood, which is steadier than taking the best."""
+        size, count = len(self.guess), len(self.expansions)
         groups = [group.tolist() for group in np.array_split(range(count), min(4, count))][-max(1, 256 // size) :]
-        valid = [total(self.parts[i] for i in group) for group in groups]
-        rests = [total(part for i, part in enumerate(self.parts) if i not in group) for group in groups]
-        curves, slopes = np.array([rest.curve for rest in rests]), np.array([rest.slope for rest in rests])
+        valid = [total(self.expansions[i] for i in group) for group in groups]
+        trains = [total(expansion for i, expansion in enumerate(self.expansions) if i not in group) for group in groups]
+        hessians, gradients = (
+            np.array([train.hessian for train in trains]),
+            np.array([train.gradient for train in trains]),
+        )
         losses, guess = np.full(len(powers), np.inf), self.guess
-        # From the strongest penalty down, each solution starting the next, until the held-out loss is clearly worse.
+        # From the strongest penalty down, each solution starting the next, until the validation loss is clearly worse.
         for i in reversed(range(len(powers))):
-            pull = prior(10 ** powers[i])
-            guess = minimise(curves + pull.curve, slopes + pull.slope, self.bounds, guess)
+            penalty = penalty_term(10 ** powers[i])
+            guess = minimise(hessians + penalty.hessian, gradients + penalty.gradient, self.bounds, guess)
             losses[i] = sum(loss(point) for loss, point in zip(valid, guess, strict=True)) / unit
             if losses[i] > losses.min() + 7:
                 break
