@@ -19,10 +19,12 @@ from stacker.core import CandidateRef, Splits, log
 from stacker.core.user_types import BlendLike, ModelLike, StepsLike
 from stacker.data import Dataset, find_files
 from stacker.data.raw_table import Source
+from stacker.diagnostics import drift
 from stacker.engine import blend_jobs, seed_averaging
 from stacker.external import exporting, importing
 from stacker.folds.splitting import FoldsLike
-from stacker.leaderboard import comparison, naming, ranking
+from stacker.leaderboard import naming, ranking
+from stacker.leaderboard.gaps import Comparison
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
 from stacker.tracking import Tracker
@@ -519,7 +521,7 @@ class Competition:
         """
         self._relabel(self.resolve(candidate), public_score=float(score))
 
-    def compare(self, first: Candidate | str, second: Candidate | str) -> comparison.Comparison:
+    def compare(self, first: Candidate | str, second: Candidate | str) -> Comparison:
         """Judge whether the gap between two candidates' scores is real.
 
         Parameters
@@ -533,10 +535,9 @@ class Competition:
             The `difference` of their scores, its paired standard `error`, who is `ahead`, and whether that `is_clear`.
         """
         a, b = self.resolve(first), self.resolve(second)
-        oofs = [self.opened.predictions(each.ref, "oof") for each in (a, b)]
-        return comparison.compare(self.opened.data, (a.name, b.name), oofs)
+        return ranking.gap_test(self.store).compare((a.name, b.name), a.record, b.record)
 
-    def adversarial(self) -> comparison.Drift:
+    def adversarial(self) -> drift.Drift:
         """Run adversarial validation: how well can a model tell test rows from training rows?
 
         Returns
@@ -544,7 +545,7 @@ class Competition:
         Drift
             That model's `auc` (0.5: not at all), and each column's `importance` to it.
         """
-        return comparison.adversarial(self.opened.data, self.opened.session.cores)
+        return drift.adversarial(self.opened.data.train, self.opened.data.test, self.opened.session.cores)
 
     def audit(self, *candidates: Candidate | str) -> pd.DataFrame:
         """Score candidates on the rows that `with_holdout` withheld.

@@ -3,10 +3,11 @@
 For classes the error is that of the probabilities. With several outputs it is the mean over them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from stacker.blends import arrays
 from stacker.blends._solvers.error_products import error_products, exact_differences
@@ -14,9 +15,14 @@ from stacker.blends.blend_data import BlendInputs
 
 
 class ErrorCovariance(NamedTuple):
-    """Uncentred, so that weights `w` summing to one have the error `w @ covariance @ w`.
+    """The result of `error_covariance`.
 
-    effective_members : how many members with independent errors would cut the error as much as the mean of these
+    Parameters
+    ----------
+    covariance, correlation : DataFrame of shape (n_members, n_members)
+        Uncentred, so that weights `w` summing to one have the squared error `w @ covariance @ w`.
+    effective_members : float
+        How many members with independent errors would cut the error as much as the mean of these does.
     """
 
     covariance: pd.DataFrame
@@ -25,7 +31,15 @@ class ErrorCovariance(NamedTuple):
 
 
 class Ambiguity(NamedTuple):
-    """`blend_error = member_error - ambiguity`. `members` has each one's own `weight`, `error` and `ambiguity`."""
+    """The result of `ambiguity`: `blend_error = member_error - ambiguity`.
+
+    Parameters
+    ----------
+    member_error, ambiguity, blend_error : float
+        The members' mean squared error, their mean squared distance from their weighted mean, and that mean's error.
+    members : DataFrame
+        Each member's own `weight`, `error` and `ambiguity`.
+    """
 
     member_error: float
     ambiguity: float
@@ -34,14 +48,40 @@ class Ambiguity(NamedTuple):
 
 
 class BiasVariance(NamedTuple):
-    """`error = bias + variance`: the consensus's squared error, noise included, and the spread about it."""
+    """The result of `bias_variance`: `error = bias + variance`.
+
+    Parameters
+    ----------
+    error, bias, variance : float
+        The members' mean squared error, that of their mean (noise included), and their spread about it.
+    """
 
     error: float
     bias: float
     variance: float
 
 
-def error_covariance(P: Any, y: Any, sample_weight: Any = None) -> ErrorCovariance:
+def error_covariance(P: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> ErrorCovariance:
+    """Measure how alike the members' errors are.
+
+    Parameters
+    ----------
+    P : array or DataFrame of shape (n_rows, n_members) or (n_rows, n_members, n_outputs)
+        The members' out-of-fold predictions: values, or probabilities in sorted class order.
+    y : array of shape (n_rows,) or (n_rows, n_targets)
+        The true values or labels.
+    sample_weight : array of shape (n_rows,), optional
+        The rows' weights.
+
+    Returns
+    -------
+    ErrorCovariance
+
+    Examples
+    --------
+    >>> stacker.diagnostics.error_covariance([[1.5, 1.5], [3.5, 1.5]], [0.5, 2.5]).effective_members
+    2.0
+    """
     given = arrays.read(P, y, None, sample_weight)
     target, names = given.target, list(given.names)
     products = error_products(BlendInputs(given.members), target, np.arange(len(target)), exact_differences)
@@ -55,8 +95,26 @@ def error_covariance(P: Any, y: Any, sample_weight: Any = None) -> ErrorCovarian
     )
 
 
-def ambiguity(P: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> Ambiguity:
-    """What the weighted mean gains over its average member: their spread about it (Krogh and Vedelsby, 1995)."""
+def ambiguity(
+    P: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+) -> Ambiguity:
+    """Measure what a weighted mean gains over its average member: their spread about it (Krogh and Vedelsby, 1995).
+
+    Parameters
+    ----------
+    P : array or DataFrame of shape (n_rows, n_members) or (n_rows, n_members, n_outputs)
+        The members' out-of-fold predictions: values, or probabilities in sorted class order.
+    y : array of shape (n_rows,) or (n_rows, n_targets)
+        The true values or labels.
+    weights : array of shape (n_members,), optional
+        The members' weights; equal by default.
+    sample_weight : array of shape (n_rows,), optional
+        The rows' weights.
+
+    Returns
+    -------
+    Ambiguity
+    """
     covariance = error_covariance(P, y, sample_weight).covariance
     products, shares = covariance.to_numpy(), arrays.read_shares(weights, len(covariance))
     errors, blend_error = products.diagonal(), float(shares @ products @ shares)
@@ -65,7 +123,21 @@ def ambiguity(P: Any, y: Any, weights: Any = None, sample_weight: Any = None) ->
     return Ambiguity(float(shares @ errors), float(shares @ spreads), blend_error, members)
 
 
-def bias_variance(P: Any, y: Any, sample_weight: Any = None) -> BiasVariance:
-    """Here the members are one learner, trained on different resamples and asked about the same held-out rows."""
-    parts = ambiguity(P, y, None, sample_weight)
-    return BiasVariance(parts.member_error, parts.blend_error, parts.ambiguity)
+def bias_variance(P: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> BiasVariance:
+    """Split a learner's squared error into bias and variance. The members are its fits on different resamples.
+
+    Parameters
+    ----------
+    P : array or DataFrame of shape (n_rows, n_members) or (n_rows, n_members, n_outputs)
+        The members' out-of-fold predictions: values, or probabilities in sorted class order.
+    y : array of shape (n_rows,) or (n_rows, n_targets)
+        The true values or labels.
+    sample_weight : array of shape (n_rows,), optional
+        The rows' weights.
+
+    Returns
+    -------
+    BiasVariance
+    """
+    found = ambiguity(P, y, None, sample_weight)
+    return BiasVariance(found.member_error, found.blend_error, found.ambiguity)

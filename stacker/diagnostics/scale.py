@@ -9,7 +9,7 @@ _MIN_ROWS, _MAX_VALUES = 20, 100_000
 
 
 def scale_mismatch(oof: np.ndarray, test: np.ndarray, target: Target) -> str | None:
-    """If the test predictions' mean or spread is far from the OOF predictions', a phrase that says so."""
+    """A phrase saying how the test predictions' mean or spread is far from the OOF predictions'; else `None`."""
     if len(test) < _MIN_ROWS:
         return None
     floor = 0.05 * target.matrix.std(axis=0).mean()
@@ -26,7 +26,7 @@ def off_scale(oof: np.ndarray, test: np.ndarray, target: Target, splits: Splits,
     """As `scale_mismatch`, for a stored candidate. Under time folds, test may also resemble just the latest fold."""
     max_rows = max(1000, _MAX_VALUES // oof.shape[1])
     mismatch, test = None, metric.to_space(test[:: 1 + len(test) // max_rows].astype(np.float64))
-    for rows in (splits.covered, *([splits.blend_pairs[-1][1]] if splits.ordered else [])):
+    for rows in (splits.scored, *([splits.blend_pairs[-1][1]] if splits.ordered else [])):
         rows = rows[:: 1 + len(rows) // max_rows]
         mismatch = scale_mismatch(
             metric.to_space(oof[rows].astype(np.float64)), test, metric.target_in_space(target.take(rows))

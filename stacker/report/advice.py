@@ -1,6 +1,6 @@
 """What to try next, as sentences. Each rests on a figure in the report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -13,9 +13,9 @@ from stacker.report.snippets import number
 _FAMILIES = ("LightGBM", "Network", "Kernel", "ExtraTrees", "Linear", "CatBoost", "XGBoost")
 
 
-def _listed(names: Iterable[str], most: int = 3) -> str:
+def _listed(names: Iterable[str], max_names: int = 3) -> str:
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return ", ".join(names[:max_names]) + (f" and {len(names) - max_names} more" if len(names) > max_names else "")
 
 
 def _blend(evidence: Evidence) -> str | None:
@@ -63,7 +63,7 @@ def _trouble(evidence: Evidence) -> str | None:
 
 
 def _drift(evidence: Evidence) -> str | None:
-    drifted = evidence.drift.query("distance > chance + 0.1").index
+    drifted = evidence.drift.query("distance > noise + 0.1").index
     if drifted.empty:
         return None
     return f"Check the drift in {_listed(drifted)}. Test differs from train there, so CV may not carry over."
@@ -79,10 +79,9 @@ def _public(evidence: Evidence) -> str | None:
 
 
 def next_steps(evidence: Evidence) -> list[str]:
-    """Most pressing first."""
-    rules: list[Callable[[Evidence], str | None]]
-    rules, steps = [_blend, _public, _drift, _trouble, _unfinished, _strongest, _families, _alike], []
-    for rule in rules:
+    """The advice that applies, most pressing first."""
+    steps = []
+    for rule in (_blend, _public, _drift, _trouble, _unfinished, _strongest, _families, _alike):
         with suppress(StackerError):
             steps.append(rule(evidence))
     return list(filter(None, steps))

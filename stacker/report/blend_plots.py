@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from stacker.core import StackerError
+from stacker.leaderboard.entries import role_of
 from stacker.report.drawing import BLUE, COLOURS, GREY, ORANGE, PALE, Plot, canvas, label, signed_bars
 from stacker.report.evidence import MAX_MEMBERS, Evidence
 from stacker.report.snippets import number
-from stacker.report.weights import parts
+from stacker.report.weights import weights_by_target
 from stacker.store import Record
 
 _MAX_NODES, _MAX_BARS, _MAX_PANELS, _MAX_LINES = 24, 20, 6, 6
@@ -19,6 +20,7 @@ Edge = tuple[str, str, float | None]
 
 
 def _first(evidence: Evidence, suits: Callable[[Record], object], lacking: str) -> tuple[str, Record]:
+    """The first blend that suits a plot, with its name."""
     if not (blends := {name: record for name, record in evidence.blends.items() if suits(record)}):
         named = evidence.candidate and evidence.record.members
         raise StackerError(f"{evidence.name!r} is no {lacking}." if named else f"There is no {lacking} yet.")
@@ -33,7 +35,12 @@ def _graph(evidence: Evidence, name: str, root: Record) -> tuple[dict[str, str],
         rest = []
         for rank, (member, weight) in enumerate(evidence.members(record).items()):
             key, queued = record.members[member], {each.key for _, each in waiting}
-            if key not in queued and rank < MAX_MEMBERS and len(waiting) < _MAX_NODES and (found := evidence.find(key)):
+            if (
+                key not in queued
+                and rank < MAX_MEMBERS
+                and len(waiting) < _MAX_NODES
+                and (found := evidence.store.record(key))
+            ):
                 waiting.append((member, found))
             elif key not in queued:
                 rest.append(weight)
@@ -55,9 +62,8 @@ def stack(evidence: Evidence) -> Plot:
     columns = defaultdict(list)
     for key in sorted(texts, key=lambda key: key.endswith(" rest")):
         columns[levels[key]].append(key)
-    figure = canvas(height=0.5 + 0.3 * max(3, *map(len, columns.values())))
+    (figure, axes), boxes = canvas(height=0.5 + 0.3 * max(3, *map(len, columns.values()))), {}
     figure.set_figwidth(max(7.2, 2.7 * len(columns)))
-    axes, boxes = figure.subplots(), {}
     axes.set(xlim=(-0.4, len(columns) - 0.6), ylim=(1, 0))
     axes.set_axis_off()
     for level, keys in columns.items():
@@ -90,7 +96,7 @@ def weights(evidence: Evidence) -> Plot:
 
 
 def _varies(blend: Record) -> bool:
-    return bool(blend.weights) and any(part.profiles for part in parts(blend).values())
+    return bool(blend.weights) and any(own.profiles for own in weights_by_target(blend).values())
 
 
 def meta_weights(evidence: Evidence) -> Plot:
@@ -98,19 +104,19 @@ def meta_weights(evidence: Evidence) -> Plot:
     assert blend.weights
     members = blend.weights["members"]
     panels = [
-        (f"{target}: {feature}" if target else feature, points, part.typical[:, None] + added - added.mean(1)[:, None])
-        for target, part in parts(blend).items()
-        for feature, (points, added) in part.profiles.items()
+        (f"{target}: {feature}" if target else feature, points, own.typical[:, None] + added - added.mean(1)[:, None])
+        for target, own in weights_by_target(blend).items()
+        for feature, (points, added) in own.profiles.items()
     ]
     panels = sorted(panels, key=lambda panel: -np.ptp(panel[2], axis=1).sum())[:_MAX_PANELS]
     lines = np.argsort(-np.abs(np.hstack([values for _, _, values in panels])).max(axis=1))[:_MAX_LINES]
     width = 2 if len(panels) == 4 else min(3, len(panels))
-    figure = canvas(height=1.2 + 1.9 * (height := -(-len(panels) // width)))
-    grid = figure.subplots(height, width, sharey=True, squeeze=False)
+    height = -(-len(panels) // width)
+    figure, grid = canvas(height=1.2 + 1.9 * height, nrows=height, ncols=width, sharey=True, squeeze=False)
     for axes, (feature, points, values) in zip(grid.flat, panels, strict=False):
         drawn = [axes.plot(points, values[t], color=colour)[0] for t, colour in zip(lines, COLOURS, strict=False)]
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.set_xlabel(label(feature, 24) + ("" if blend.family == "Gated" else "\n(deviations from its mean)"))
+        axes.set_xlabel(label(feature, 24) + ("" if role_of(blend) == "gated" else "\n(deviations from its mean)"))
         axes.grid()
     for axes in grid.flat[len(panels) :]:
         axes.remove()

@@ -14,6 +14,8 @@ from stacker.store import Store
 
 
 class PlotEntry(NamedTuple):
+    """A plot's function, its title, and a sentence on how to read it."""
+
     draw: Callable[[Evidence], Plot]
     title: str
     reading: str
@@ -23,7 +25,7 @@ PLOTS = {
     "leaderboard": PlotEntry(
         score_plots.leaderboard,
         "Which gaps are real",
-        "Gaps with two paired standard errors. A bar that crosses the line is a tie.",
+        "Gaps, each with the margin that luck could explain. A bar that crosses the line is a tie.",
     ),
     "time": PlotEntry(score_plots.time, "Score against time", "Candidates on the line are beaten by nothing cheaper."),
     "stack": PlotEntry(
@@ -59,7 +61,7 @@ PLOTS = {
     "calibration": PlotEntry(
         prediction_plots.calibration,
         "Calibration",
-        "Out-of-fold rows in equal groups, with two standard errors. On the dashed line, chances mean what they say.",
+        "Out-of-fold rows in equal bins, with two standard errors. Calibrated probabilities lie on the dashed line.",
     ),
     "residuals": PlotEntry(
         prediction_plots.residuals,
@@ -69,7 +71,7 @@ PLOTS = {
     "drift": PlotEntry(
         prediction_plots.drift,
         "Train-to-test drift",
-        "A bar past its mark differs by more than chance. Test predictions often spread a little less than OOF ones.",
+        "A bar past its mark differs by more than noise. Test predictions often spread a little less than OOF ones.",
     ),
     "public": PlotEntry(
         score_plots.public,
@@ -85,6 +87,5 @@ def plot(
     """One of `PLOTS` as a matplotlib figure, about the candidate named or else the recommended one."""
     if name not in PLOTS:
         raise StackerError(f"There is no plot {name!r}. {suggest(name, PLOTS)}")
-    evidence = Evidence(data, store, rows, candidate)
     with matplotlib.rc_context(STYLE):
-        return PLOTS[name].draw(evidence.checked())
+        return PLOTS[name].draw(Evidence(data, store, rows, candidate))

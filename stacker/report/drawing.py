@@ -40,16 +40,17 @@ class Plot(Figure):
         return buffer.getvalue()
 
 
-def canvas(rows: int | None = None, height: float = 3.8) -> Plot:
-    """So many inches high, or high enough for `rows` lines of text."""
-    return Plot((7.2, height if rows is None else 1.1 + 0.22 * rows), layout="constrained")
+def canvas(rows: int | None = None, height: float = 3.8, **grid: Any) -> tuple[Plot, Any]:
+    """A figure and its axes: `height` inches high, or enough for `rows` lines of text. `grid` goes to `subplots`."""
+    figure = Plot((7.2, height if rows is None else 1.1 + 0.22 * rows), layout="constrained")
+    return figure, figure.subplots(**grid)
 
 
-def label(text: object, most: int = 30) -> str:
+def label(text: object, max_length: int = 30) -> str:
     """One line of plain text. Matplotlib reads `$` as mathematics and hides legend entries that start with `_`."""
     line = "".join(character if character.isprintable() else " " for character in str(text))
-    if len(line) > most:
-        line = f"{line[: most * 2 // 3]}…{line[-(most // 3) :]}"
+    if len(line) > max_length:
+        line = f"{line[: max_length * 2 // 3]}…{line[-(max_length // 3) :]}"
     return " " * line.startswith("_") + line.replace("$", r"\$")
 
 
@@ -66,8 +67,7 @@ def name_rows(axes: Axes, names: Iterable[str]) -> np.ndarray:
 
 def signed_bars(values: Mapping[str, float]) -> tuple[Plot, Axes]:
     """Bars labelled with their values, all to three digits of the largest."""
-    figure = canvas(len(values))
-    axes = figure.subplots()
+    figure, axes = canvas(len(values))
     colours = [BLUE if value >= 0 else ORANGE for value in values.values()]
     bars = axes.barh(name_rows(axes, values), list(values.values()), 0.7, color=colours)
     decimals = max(0, 2 - int(np.floor(np.log10(max(map(abs, values.values()), default=0) or 1))))

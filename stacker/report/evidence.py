@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stacker import diagnostics, metrics
 from stacker.blends.blend_data import thin
-from stacker.core import StackerError, Target, suggest
+from stacker.core import Splits, StackerError, Target, suggest
+from stacker.diagnostics.drift import column_drift
 from stacker.engine.competition_data import CompetitionData
-from stacker.report.drift import column_drift
-from stacker.report.uncertainty import StandardErrors, standard_errors
+from stacker.leaderboard.entries import best_first, current
+from stacker.leaderboard.gaps import Comparison, GapTest, standard_error
 from stacker.report.weights import typical_weights
 from stacker.store import Record, Store
 
@@ -22,7 +23,10 @@ _MAX_PREDICTIONS = 30_000
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """About `candidate`, or else the recommended one. What cannot be had raises `StackerError` with the reason."""
+    """The report's figures about its subject: `candidate`, or else the recommended one.
+
+    A figure that does not apply raises `StackerError` with the reason.
+    """
 
     data: CompetitionData
     store: Store
@@ -32,15 +36,14 @@ class Evidence:
     @cached_property
     def records(self) -> dict[str, Record]:
         """The candidates that have a score, best first."""
-        found = {row["name"]: self.store.record(row["key"]) for row in self.rows if row["score"] is not None}
-        return {name: record for name, record in found.items() if record}
+        ranked = best_first(current(self.store), self.store)
+        return {name: record for name, record in ranked.items() if record.score is not None}
 
-    def checked(self) -> Self:
+    def __post_init__(self) -> None:
         if not self.records:
             raise StackerError("There is no finished candidate to report on. Train or add one first.")
         if self.name not in self.records:
             raise StackerError(f"There is no finished candidate {self.name!r}. {suggest(self.name, self.records)}")
-        return self
 
     @cached_property
     def name(self) -> str:
@@ -61,23 +64,24 @@ class Evidence:
         assert score is not None
         return score
 
-    def gap(self, name: str) -> float:
-        """A candidate's score less that of the one in question."""
-        return self.score(name) - self.score(self.name)
+    @property
+    def error(self) -> float:
+        """The standard error of the subject's own score."""
+        return standard_error(self.record.block_scores or self.record.fold_scores)
 
     @cached_property
-    def errors(self) -> StandardErrors:
-        return standard_errors(self.data, self.store, self.records, self.name)
+    def gaps(self) -> dict[str, Comparison]:
+        """Each candidate compared with the subject."""
+        test = GapTest(self.records, self.data.metric.greater_is_better)
+        return {name: test.compare((name, self.name), record, self.record) for name, record in self.records.items()}
 
     def verdict(self, name: str) -> str:
-        """One of "better", "worse", and "level" within two standard errors; empty if the error is unknown."""
-        if np.isnan(error := self.errors.gaps[name]):
-            return ""
-        return "level" if abs(self.gap(name)) <= 2 * error else "better" if self.sign * self.gap(name) > 0 else "worse"
+        """How a candidate stands to the subject: "better", "worse", or "level" if the gap is not clear."""
+        return "level" if not (gap := self.gaps[name]).is_clear else "better" if gap.ahead == name else "worse"
 
     @cached_property
     def blends(self) -> dict[str, Record]:
-        """The candidate in question first if it is one, then the best."""
+        """The blends: the subject first if it is one, then best first."""
         names = [self.name] if self.candidate and self.record.members else [self.name, *self.records]
         return {name: self.records[name] for name in names if self.records[name].members}
 
@@ -92,17 +96,10 @@ class Evidence:
         """Seconds to make it from nothing: for a blend, with every member under it."""
         seen, waiting = {record.key: record.seconds}, list(record.members.values())
         while waiting:
-            if (key := waiting.pop()) not in seen and (member := self.find(key)):
+            if (key := waiting.pop()) not in seen and (member := self.store.record(key)):
                 seen[key] = member.seconds
                 waiting += member.members.values()
         return sum(seen.values())
-
-    @cached_property
-    def _by_key(self) -> dict[str, Record]:
-        return {record.key: record for record in self.records.values()}
-
-    def find(self, key: str) -> Record | None:
-        return self._by_key.get(key) or self.store.record(key)
 
     @cached_property
     def team(self) -> dict[str, str]:
@@ -121,19 +118,14 @@ class Evidence:
             raise StackerError("It takes two models to compare members. Train another.")
         return dict(list(team.items())[:MAX_MEMBERS])
 
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """The rows that members are analysed on."""
-        return thin(self.data.splits.scored, max(3000, _MAX_PREDICTIONS // self.data.target.task.n_outputs))
-
-    @cached_property
-    def _arrays(self) -> tuple[np.ndarray, Target]:
-        """The team's `(n_rows, n_members, n_outputs)` predictions and their target, in the target's units."""
-        stack = np.stack([self.store.predictions(key, "oof")[self.sample] for key in self.team.values()], axis=1)
-        return stack, self.data.target.take(self.sample)
+    def _sample(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Target]:
+        """Some of these rows, the team's `(n_rows, n_members, n_outputs)` predictions of them, and their target."""
+        rows = thin(rows, max(3000, _MAX_PREDICTIONS // self.data.target.task.n_outputs))
+        stack = np.stack([self.store.predictions(key, "oof")[rows] for key in self.team.values()], axis=1)
+        return rows, stack, self.data.target.take(rows)
 
     def _in_space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        stack, target = self._arrays
+        _, stack, target = self._sample(self.data.splits.scored)
         return self.data.metric.to_space(stack), self.data.metric.to_space(target.matrix), target.weight
 
     @cached_property
@@ -155,12 +147,14 @@ class Evidence:
 
     @cached_property
     def contributions(self) -> pd.Series:
-        """Largest first."""
-        (stack, target), folds = self._arrays, np.zeros(self.data.splits.n_rows, dtype=int)
-        for fold, (_, valid) in enumerate(self.data.splits.blend_pairs):
-            folds[valid] = fold
-        options = {"folds": folds[self.sample], "sample_weight": target.weight}
-        found = diagnostics.contributions(stack, target.values, None, self.smooth_metric, **options)
+        """What each member adds to a linear blend of the team, largest first."""
+        rows, stack, target = self._sample((splits := self.data.splits).covered)
+        pairs = [(np.flatnonzero(np.isin(rows, a)), np.flatnonzero(np.isin(rows, b))) for a, b in splits.blend_pairs]
+        everything = (rows[:0], np.arange(len(rows)))
+        folds = Splits(len(rows), (everything,), tuple(pair for pair in pairs if len(pair[1])), splits.ordered)
+        found = diagnostics.contributions(
+            stack, target.values, metric=self.smooth_metric, folds=folds, sample_weight=target.weight
+        )
         return found.set_axis(list(self.team)).sort_values(ascending=False)
 
     @cached_property

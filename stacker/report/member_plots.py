@@ -8,8 +8,7 @@ from stacker.report.evidence import Evidence
 
 def correlation(evidence: Evidence) -> Plot:
     values, names = evidence.covariance.correlation.to_numpy(), list(evidence.team)
-    figure = canvas(height=1.6 + 0.25 * len(names))
-    axes = figure.subplots()
+    figure, axes = canvas(height=1.6 + 0.25 * len(names))
     positions = name_rows(axes, names)
     axes.pcolormesh(positions, positions, values, cmap="Blues", vmax=1, edgecolors="white", linewidth=0.5)
     for (i, j), value in np.ndenumerate(values):
@@ -24,8 +23,7 @@ def correlation(evidence: Evidence) -> Plot:
 
 def ambiguity(evidence: Evidence) -> Plot:
     found = evidence.ambiguity
-    figure = canvas(len(found.members) + 2)
-    axes = figure.subplots()
+    figure, axes = canvas(len(found.members) + 2)
     positions = name_rows(axes, evidence.team)
     axes.barh(positions, found.members["error"], 0.75, color=PALE, label="own error")
     axes.barh(positions, found.members["ambiguity"], 0.4, color=BLUE, label="ambiguity")

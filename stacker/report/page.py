@@ -22,21 +22,22 @@ from stacker.store import Store
 
 
 def write_report(data: CompetitionData, store: Store, rows: list[dict[str, Any]], path: str | PathLike[str]) -> Path:
-    """`rows` are the leaderboard's. A plot that does not apply is listed with the reason."""
+    """Write the report, given the leaderboard's `rows`. A plot that does not apply is listed with the reason."""
     check_writable(path := Path(path).expanduser())
-    evidence = Evidence(data, store, rows).checked()
+    evidence = Evidence(data, store, rows)
     drawn, skipped = _draw(evidence)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["number"] = number
     template = environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
     sound = [name for name, record in evidence.records.items() if not record.flags and name != evidence.name]
+    level = [name for name in sound if evidence.verdict(name) == "level"]
     page = template.render(
         about=store.about,
         summary=describe(store.about),
         evidence=evidence,
         single=next((name for name in sound if not evidence.records[name].members), None),
-        rivals=sum(evidence.verdict(name) == "level" for name in sound),
-        leader=next((name for name in sound if evidence.sign * evidence.gap(name) > 0), None),
+        rivals=len(level),
+        leader=next((name for name in level if evidence.sign * evidence.gaps[name].difference > 0), None),
         steps=next_steps(evidence),
         plots=PLOTS,
         drawn=drawn,

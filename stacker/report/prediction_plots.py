@@ -12,22 +12,25 @@ from stacker.report.evidence import Evidence
 _MAX_POINTS, _MAX_COLUMNS = 1200, 12
 
 
-def _validated(evidence: Evidence) -> tuple[np.ndarray, Target]:
+def _scored_rows(evidence: Evidence) -> tuple[np.ndarray, Target]:
     """Predictions and target in the metric's space."""
     rows, metric = evidence.data.splits.scored, evidence.data.metric
     oof = evidence.store.predictions(evidence.record.key, "oof")[rows]
     return metric.to_space(oof), metric.target_in_space(evidence.data.target.take(rows))
 
 
-def _headline(evidence: Evidence, predictions: np.ndarray) -> tuple[np.ndarray, str]:
-    """The one or more numbers a row that stand for its predictions, and what they are."""
+def _plotted(evidence: Evidence, predictions: np.ndarray) -> tuple[np.ndarray, str]:
+    """The numbers that are plotted for each row's predictions, and their axis label."""
     task = evidence.data.target.task
     if task.kind == "multiclass":
-        return predictions.max(axis=1, keepdims=True), "chance of the likeliest class"
+        return predictions.max(axis=1, keepdims=True), "probability of the likeliest class"
     if task.is_regression:
         name = label(task.names[0], 20)
         return predictions[:, :1], f"log1p of {name}" if evidence.data.metric.space == "log1p" else name
-    return predictions, "chance of a label" if task.kind == "multilabel" else f"chance of {label(task.classes[1], 20)}"
+    return (
+        predictions,
+        "probability of a label" if task.kind == "multilabel" else f"probability of {label(task.classes[1], 20)}",
+    )
 
 
 def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
@@ -46,11 +49,10 @@ def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None)
 def calibration(evidence: Evidence) -> Plot:
     if evidence.data.target.task.is_regression:
         raise StackerError("Calibration is for classes, and this task is regression. Plot 'residuals'.")
-    oof, target = _validated(evidence)
-    proba, meaning = _headline(evidence, oof)
+    oof, target = _scored_rows(evidence)
+    proba, meaning = _plotted(evidence, oof)
     happened = oof.argmax(axis=1) == target.codes if target.task.kind == "multiclass" else target.values
-    figure = canvas()
-    axes = figure.subplots()
+    figure, axes = canvas()
     axes.axline((0.5, 0.5), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     _binned(axes, proba, happened, target.weight)
     axes.set(title=label(evidence.name), xlabel=f"predicted {meaning}", ylabel="how often it came true")
@@ -61,14 +63,13 @@ def calibration(evidence: Evidence) -> Plot:
 def residuals(evidence: Evidence) -> Plot:
     if not evidence.data.target.task.is_regression:
         raise StackerError("Residuals are for regression, and this task has classes. Plot 'calibration'.")
-    oof, target = _validated(evidence)
-    predicted, meaning = _headline(evidence, oof)
-    misses, some = target.values[:, :1] - predicted, thin(np.arange(len(oof)), _MAX_POINTS)
-    figure = canvas()
-    axes = figure.subplots()
-    axes.plot(predicted[some], misses[some], ".", ms=3, color=GREY, alpha=0.4)
+    oof, target = _scored_rows(evidence)
+    predicted, meaning = _plotted(evidence, oof)
+    errors, some = target.values[:, :1] - predicted, thin(np.arange(len(oof)), _MAX_POINTS)
+    figure, axes = canvas()
+    axes.plot(predicted[some], errors[some], ".", ms=3, color=GREY, alpha=0.4)
     axes.axhline(0, color=INK, linestyle="--", linewidth=0.8)
-    _binned(axes, predicted, misses, target.weight)
+    _binned(axes, predicted, errors, target.weight)
     axes.set(title=label(evidence.name), xlabel=f"predicted {meaning}", ylabel="actual less predicted")
     axes.grid()
     return figure
@@ -80,16 +81,15 @@ def _percent(share: float, _position: int) -> str:
 
 def drift(evidence: Evidence) -> Plot:
     columns = evidence.drift.head(_MAX_COLUMNS).sort_values("distance", ascending=False)
-    figure = canvas(max(len(columns), 7) + 2)
-    left, right = figure.subplots(1, 2)
-    positions, beyond = name_rows(left, columns.index), columns["distance"] > columns["chance"]
+    figure, (left, right) = canvas(max(len(columns), 7) + 2, ncols=2)
+    positions, beyond = name_rows(left, columns.index), columns["distance"] > columns["noise"]
     left.barh(positions, columns["distance"], 0.7, color=[ORANGE if far else PALE for far in beyond])
-    left.plot(columns["chance"], positions, "|", ms=11, color=INK, label="the most that chance explains")
+    left.plot(columns["noise"], positions, "|", ms=11, color=INK, label="the most that noise explains")
     left.xaxis.set_major_formatter(_percent)
     left.set(title="Columns", xlabel="share of test rows that differ")
 
     test = evidence.data.metric.to_space(evidence.store.predictions(evidence.record.key, "test"))
-    (on_train, meaning), (on_test, _) = _headline(evidence, _validated(evidence)[0]), _headline(evidence, test)
+    (on_train, meaning), (on_test, _) = _plotted(evidence, _scored_rows(evidence)[0]), _plotted(evidence, test)
     edges = np.histogram_bin_edges(np.concatenate([on_train, on_test]).astype(float), 20)
     for values, name, look in (
         (on_train, "train (OOF)", {"fill": True, "color": PALE}),

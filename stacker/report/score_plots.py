@@ -7,6 +7,11 @@ from stacker.report.drawing import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, Plot
 from stacker.report.evidence import Evidence
 
 _MAX_RANKED = 20
+_VERDICTS = {
+    "better": ("clearly better", GREEN),
+    "level": ("too close to call", BLUE),
+    "worse": ("clearly worse", GREY),
+}
 
 
 def _fence(shortfalls: np.ndarray) -> float:
@@ -16,15 +21,13 @@ def _fence(shortfalls: np.ndarray) -> float:
 
 def leaderboard(evidence: Evidence) -> Plot:
     names = [name for rank, name in enumerate(evidence.records) if rank < _MAX_RANKED or name == evidence.name]
-    gaps = np.array([evidence.gap(name) for name in names])
-    margins = 2 * np.nan_to_num([evidence.errors.gaps[name] for name in names])
-    figure = canvas(len(names) + 1)
-    axes = figure.subplots()
+    gaps = np.array([evidence.gaps[name].difference for name in names])
+    margins = np.nan_to_num([evidence.gaps[name].margin for name in names], posinf=0)
+    figure, axes = canvas(len(names) + 1)
     positions, reach = name_rows(axes, names), _fence(np.abs(gaps) + margins)
     verdicts = np.array([evidence.verdict(name) if name != evidence.name else "itself" for name in names])
     inside = np.abs(gaps) <= reach
-    styles = {"better": ("clearly better", GREEN), "level": ("too close to call", BLUE)}
-    for verdict, (text, colour) in (styles | {"worse": ("clearly worse", GREY), "": ("error unknown", INK)}).items():
+    for verdict, (text, colour) in _VERDICTS.items():
         if (chosen := inside & (verdicts == verdict)).any():
             axes.errorbar(
                 gaps[chosen], positions[chosen], xerr=margins[chosen], fmt="o", ms=4, color=colour, label=text
@@ -50,8 +53,7 @@ def time(evidence: Evidence) -> Plot:
     best = next(iter(points.values()))[1]
     worst = best - evidence.sign * _fence(np.abs([score - best for _, score in points.values()]))
     inside = {name: point for name, point in points.items() if evidence.sign * (point[1] - worst) >= -1e-12}
-    figure = canvas()
-    axes = figure.subplots()
+    figure, axes = canvas()
     for group, colour in (*zip(common, COLOURS, strict=False), ("others", GREY)):
         if some := [point for name, point in inside.items() if groups[name] == group]:
             marker = "D" if group == "blends" else "o"
@@ -82,8 +84,7 @@ def time(evidence: Evidence) -> Plot:
 
 def public(evidence: Evidence) -> Plot:
     known, metric = evidence.public, label(evidence.data.metric.name)
-    figure = canvas()
-    axes = figure.subplots()
+    figure, axes = canvas()
     axes.plot(known["score"], known["public_score"], "o", color=BLUE)
     axes.margins(0.15)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=f"CV {metric}", ylabel=f"public {metric}")

@@ -28,8 +28,8 @@ def describe(about: dict[str, Any]) -> str:
 def competition_html(store: Store, rows: list[dict[str, Any]]) -> str:
     """The competition in a line, and the top of its leaderboard."""
     shown = [row for rank, row in enumerate(rows) if rank < _MAX_ROWS or row["recommended"]]
-    cells = [(row["name"], row["family"], number(row["score"]), f"{row['seconds']:.1f}", _notes(row)) for row in shown]
-    board = _table(["Candidate", "Family", store.about["metric"], "Seconds", ""], cells)
+    values = [(row["name"], row["family"], number(row["score"]), f"{row['seconds']:.1f}", _notes(row)) for row in shown]
+    board = _table(["Candidate", "Family", store.about["metric"], "Seconds", ""], values)
     if len(shown) < len(rows):
         board += f"<p>and {len(rows) - len(shown)} more in <code>leaderboard()</code></p>"
     return _block(store.about["name"], describe(store.about), board if rows else "<p>No candidates yet.</p>")
@@ -69,8 +69,8 @@ def _block(title: str, subtitle: str, body: str) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag} style='text-align:left'>{escape(str(c))}</{tag}>" for c in cells) + "</tr>"
+    def line(tag: str, values: Sequence[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag} style='text-align:left'>{escape(str(c))}</{tag}>" for c in values) + "</tr>"
 
     return (
         f"<table><thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stacker.leaderboard.entries import role_of
 from stacker.store import Record
 
 # A standardised meta-feature is followed this many deviations either side of its mean.
@@ -18,7 +19,7 @@ class Profile(NamedTuple):
     added: np.ndarray
 
 
-class WeightPart(NamedTuple):
+class TargetWeights(NamedTuple):
     """The weights for one target column: `constant` is `(n_members,)`."""
 
     constant: np.ndarray
@@ -30,33 +31,35 @@ class WeightPart(NamedTuple):
         return self.constant + sum(profile.added.mean(axis=1) for profile in self.profiles.values())
 
 
-def parts(record: Record) -> dict[str, WeightPart]:
-    """By target column; by "" if all share their weights. A column's terms are "NAME: term", its constant first."""
+def weights_by_target(record: Record) -> dict[str, TargetWeights]:
+    """A blend's weights by target column, or by "" if all share them. A column's terms are "NAME: term"."""
     assert record.weights
     table = dict(zip(record.weights["terms"], np.array(record.weights["values"], dtype=float).T, strict=True))
     if "constant" in table:
-        return {"": _part(table, record.family)}
+        return {"": _target_weights(table, role_of(record))}
     found, targets = {}, [term.removesuffix(": constant") for term in table if term.endswith(": constant")]
     for target in targets:
         own = [term for term in table if term.startswith(f"{target}: ")]
-        found[target] = _part({term[len(target) + 2 :]: table.pop(term) for term in own}, record.family)
-    return found | {term: WeightPart(weights, {}) for term, weights in table.items()}
+        found[target] = _target_weights({term[len(target) + 2 :]: table.pop(term) for term in own}, role_of(record))
+    return found | {term: TargetWeights(weights, {}) for term, weights in table.items()}
 
 
-def _part(table: dict[str, np.ndarray], family: str) -> WeightPart:
+def _target_weights(table: dict[str, np.ndarray], role: str) -> TargetWeights:
     constant = table.pop("constant")
-    if family != "Gated":
-        return WeightPart(constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()})
+    if role != "gated":
+        return TargetWeights(
+            constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()}
+        )
     gates: dict[str, dict[float, np.ndarray]] = defaultdict(dict)
     for term, heights in table.items():
         name, _, knot = term.rpartition(" at ")
         gates[name][float(knot)] = heights
-    return WeightPart(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
+    return TargetWeights(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
 
 
 def typical_weights(record: Record) -> dict[str, float]:
     """One weight for each member, averaged over target columns, largest first; equal if the blend has none."""
     if not record.weights:
         return dict.fromkeys(record.members, 1 / max(len(record.members), 1))
-    weights = np.mean([part.typical for part in parts(record).values()], axis=0).tolist()
+    weights = np.mean([own.typical for own in weights_by_target(record).values()], axis=0).tolist()
     return dict(sorted(zip(record.weights["members"], weights, strict=True), key=lambda item: -abs(item[1])))

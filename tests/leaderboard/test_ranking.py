@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stacker import StackerError
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup, ranking
 from stacker.store import Outcome, Record, Store
 
 FOLDS = np.array([0.80, 0.84, 0.78, 0.82, 0.81])
@@ -49,10 +49,10 @@ def test_a_flag_reaches_every_blend_above_it(store):
     add(store, "leak", FOLDS + 0.15, kind="import", flags=["implausible lead"])
     add(store, "first", FOLDS + 0.15, ["honest", "leak"])
     add(store, "second", FOLDS + 0.16, ["first"])
-    ranking.relabel(store, ["leak"], archived=True)
+    lookup.relabel(store, ["leak"], archived=True)
 
     assert ranking.recommended(store) == "honest"
-    assert list(ranking.members(store, ["*"])) == ranking.select(store) == ["honest"]
+    assert list(lookup.members(store, ["*"])) == lookup.select(store) == ["honest"]
 
 
 def test_members_default_to_level_one_and_a_glob_spares_the_blend_being_made(store):
@@ -60,16 +60,16 @@ def test_members_default_to_level_one_and_a_glob_spares_the_blend_being_made(sto
     add(store, "m2", None, error="no")
     add(store, "mix", FOLDS, ["m1"])
 
-    assert list(ranking.members(store)) == list(ranking.members(store, ["m*"], without="mix")) == ["m1"]
+    assert list(lookup.members(store)) == list(lookup.members(store, ["m*"], without="mix")) == ["m1"]
     with pytest.raises(StackerError, match="'m2' failed"):
-        ranking.members(store, ["m2"])
+        lookup.members(store, ["m2"])
 
 
 def test_selection_applies_every_condition_before_it_counts(store):
     for place, name in enumerate(["lgb_1", "lgb_2", "lgb_3", "xgb"]):
         add(store, name, FOLDS + 0.01 * place)
-    ranking.relabel(store, ["lgb_[12]", "xgb"], ["v2"])
+    lookup.relabel(store, ["lgb_[12]", "xgb"], ["v2"])
 
-    assert ranking.select(store, ["lgb*"], tag="v2", kind="model", top=1) == ["lgb_2"]
+    assert lookup.select(store, ["lgb*"], tag="v2", kind="model", top=1) == ["lgb_2"]
     with pytest.raises(StackerError, match="Did you mean 'model'"):
-        ranking.select(store, kind="models")
+        lookup.select(store, kind="models")

@@ -5,7 +5,7 @@ import pytest
 
 from stacker.engine.blend_jobs import blend
 from stacker.engine.session import Session
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup, ranking
 from stacker.parallel.processes import local_workers
 from stacker.store import Outcome, Record, Workspace
 from tests.samples import data
@@ -33,7 +33,7 @@ class Scene:
         self.store.name(name, record.key)
 
     def blend(self, name, spec, members=None):
-        return blend(self.session, spec, ranking.members(self.store, members), name)
+        return blend(self.session, spec, lookup.members(self.store, members), name)
 
     def publish(self, scores):
         with self.store.relabel() as labels:
