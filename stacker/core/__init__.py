@@ -6,7 +6,6 @@ from stacker.core.errors import StackerError, log, require, suggest
 from stacker.core.memo import Memo
 from stacker.core.protocols import (
     ALL_ROWS,
-    CompetitionView,
     Context,
     FeatureStep,
     FitResult,
@@ -23,7 +22,6 @@ __all__ = [
     "ALL_ROWS",
     "CandidateRef",
     "Column",
-    "CompetitionView",
     "Context",
     "FeatureStep",
     "FitResult",

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import numpy as np
 
 from stacker.core.memo import Memo
-from stacker.core.splits import Splits
 from stacker.core.table import Table
 from stacker.core.task import Target
 
@@ -63,36 +62,6 @@ class LazyFolds(Sequence[FoldData]):
 
     def __getitem__(self, index: Any) -> Any:
         return self.build(range(self.size)[index])
-
-
-class CompetitionView(Protocol):
-    """The competition around a fit, for wrappers that bring in other rows or other candidates."""
-
-    @property
-    def train(self) -> Table: ...
-
-    @property
-    def test(self) -> Table: ...
-
-    @property
-    def target(self) -> Target: ...
-
-    @property
-    def splits(self) -> Splits: ...
-
-    @property
-    def metric(self) -> Any: ...
-
-    @property
-    def schema(self) -> Any: ...
-
-    @property
-    def columns(self) -> dict[str, list[str]]:
-        """Each original column's digests."""
-
-    @property
-    def identity(self) -> str:
-        """A digest of the folds and of the target that models are fitted to."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,21 +11,14 @@ from typing import Any
 from stacker.core import StackerError, log
 from stacker.core.atomic_files import check_writable
 from stacker.store import Store, Workspace
+from stacker.store.reads import state_of
 
 _MAX_REMEMBERED = 2000
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        crc = 0
-        while chunk := file.read(1 << 22):
-            crc = zlib.crc32(chunk, crc)
-        return f"{crc:08x}{file.tell():x}"
-
-
-def _stamp(path: Path) -> list[int]:
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+def _state(path: Path, known: list[str] | None = None) -> list[str]:
+    """A digest of a file's content, and a stamp that spares reading it again."""
+    return state_of(f"file:{path}", Path(), known)
 
 
 def describe_inputs(sources: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -34,9 +26,7 @@ def describe_inputs(sources: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     places = {role: getattr(source, "path", source) for role, source in sources.items() if not hasattr(source, "shape")}
     paths = {role: Path(place).expanduser() for role, place in places.items() if isinstance(place, str | os.PathLike)}
     return {
-        role: {"path": str(path.resolve()), "stamp": _stamp(path), "checksum": _checksum(path)}
-        for role, path in paths.items()
-        if path.is_file() and os.access(path, os.R_OK)
+        role: {"path": str(path.resolve()), "state": _state(path)} for role, path in paths.items() if path.is_file()
     }
 
 
@@ -60,16 +50,13 @@ def check_inputs(store: Store, is_named: bool) -> None:
 
     A candidate that the user names may come from an older train file, since its predictions are still for this test.
     """
+    files = {role: file for role, file in inputs_of(store).items() if Path(file["path"]).is_file()}
     changed = {
-        role: path
-        for role, file in inputs_of(store).items()
-        if (path := Path(file["path"])).is_file()
-        and _stamp(path) != file["stamp"]
-        and _checksum(path) != file["checksum"]
+        r: file["path"] for r, file in files.items() if _state(file["path"], file["state"])[0] != file["state"][0]
     }
     if not changed:
         return
-    cause = f"{' and '.join(dict.fromkeys(map(str, changed.values())))} changed after the candidates were made."
+    cause = f"{' and '.join(dict.fromkeys(changed.values()))} changed after the candidates were made."
     if is_named and changed.keys() == {"train"}:
         log.warning("%s This submission comes from the earlier file.", cause)
     else:
@@ -90,13 +77,13 @@ def replacing(path: Path, store: Store) -> Iterator[None]:
     check_output(path, store)
     if path.is_file() and path.stat().st_size:
         stores = Workspace(store.workspace).stores() if store.on_disk else [store]
-        if (checksum := _checksum(path)) not in {known for each in stores for known in each.note("outputs") or ()}:
+        if (checksum := _state(path)[0]) not in {known for each in stores for known in each.note("outputs") or ()}:
             shutil.copy2(path, backup := path.with_name(f"{path.name}.{checksum[:8]}.bak"))
             log.warning("%s was not written from this workspace, so it is kept as %s.", path, backup.name)
     yield
     # A read-only workspace cannot remember, which costs only a needless copy next time.
     with suppress(StackerError):
-        store.keep_note("outputs", [*(store.note("outputs") or ())[-_MAX_REMEMBERED:], _checksum(path)])
+        store.keep_note("outputs", [*(store.note("outputs") or ())[-_MAX_REMEMBERED:], _state(path)[0]])
 
 
 @contextmanager
