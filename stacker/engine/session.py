@@ -254,7 +254,8 @@ class Session:
         except (Exception, SystemExit) as error:
             job.exception, cause = error, describe(error)
             outcome = Outcome(replace(record, key=keys.failure_key(record.key, cause), error=cause))
-            log.warning("%s failed. %s", job.name or record.family, cause.splitlines()[0])
+            where = " (its record.error has the traceback)" if job.name and "\nTraceback" in cause else ""
+            log.warning("%s failed. %s%s", job.name or record.family, cause.splitlines()[0], where)
         job.futures = []
         job.record = self._put(job.name, outcome) if job.name else outcome.record
         self._name(job)

@@ -80,13 +80,13 @@ class Alias:
 class Outcome:
     """A record with its predictions, `(n_rows, n_outputs)` in the target's units, and its pickled predictor.
 
-    The predictor may come in chunks. `spec` is what to train, pickled, to get pruned models back.
+    The predictor is a list of byte chunks. `spec` is what to train, pickled, to get pruned models back.
     """
 
     record: Record
     oof: "np.ndarray | None" = None
     test: "np.ndarray | None" = None
-    predictor: bytes | list[bytes] | None = None
+    predictor: list[bytes] | None = None
     spec: bytes | None = None
 
 

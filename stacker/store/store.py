@@ -79,14 +79,13 @@ class Store:
         """Keep an outcome and return its record, or the earlier one if another process has done the same work."""
         key = outcome.record.key
         arrays = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
-        files = {**arrays, _PREDICTOR: outcome.predictor, _SPEC: outcome.spec}
+        files = {**arrays, _PREDICTOR: outcome.predictor, _SPEC: [outcome.spec] if outcome.spec else None}
         with self._backend.locked():
             if (earlier := self.finished(key)) and not self.is_pruned(key):
                 return earlier
             checksums = {}
-            for file, content in files.items():
-                if content is not None:
-                    chunks = content if isinstance(content, list) else [content]
+            for file, chunks in files.items():
+                if chunks is not None:
                     self._backend.write(_path(key, file), *chunks)
                     checksums[file] = reduce(lambda so_far, chunk: zlib.crc32(chunk, so_far), chunks, 0)
             document = {"record": vars(outcome.record), "checksums": checksums, "name": name}
@@ -338,11 +337,11 @@ def _checksums(path: Path) -> dict[str, int]:
     return {name: zlib.crc32(folder.read(name) or b"") for name in folder.listing("") if not name.startswith(".")}
 
 
-def _as_npy(array: np.ndarray | None) -> bytes | None:
+def _as_npy(array: np.ndarray | None) -> list[bytes] | None:
     if array is None:
         return None
     np.lib.format.write_array(stream := io.BytesIO(), np.ascontiguousarray(array), (1, 0), allow_pickle=False)
-    return stream.getvalue()
+    return [stream.getvalue()]
 
 
 def _from_npy(content: Content) -> np.ndarray:

@@ -17,7 +17,7 @@ from stacker.parallel.threads import ThreadWorkers
 from stacker.store import Store, Workspace
 from tests.samples import cross_fit, data
 
-PROBLEM = data("regression", folds=Folds(5))
+DATA = data("regression", folds=Folds(5))
 
 
 def line(frame, y, slope=1.0):
@@ -39,7 +39,7 @@ class Counting(ThreadWorkers):
 
 @pytest.fixture
 def session(tmp_path):
-    return Session(PROBLEM, Workspace(tmp_path).store("one", {"name": "one"}), Counting(2))
+    return Session(DATA, Workspace(tmp_path).store("one", {"name": "one"}), Counting(2))
 
 
 @pytest.mark.parametrize("alone", [False, True])
@@ -60,10 +60,10 @@ def test_the_fifth_fold_gets_both_cores():
 @pytest.mark.parametrize("size", [1, 2, 4])
 def test_any_number_of_workers_gives_the_plain_loops_predictions_without_a_file(tmp_path, monkeypatch, size, refit):
     monkeypatch.chdir(tmp_path)
-    session = Session(PROBLEM, Store.in_memory(), ThreadWorkers(size))
+    session = Session(DATA, Store.in_memory(), ThreadWorkers(size))
     learners = {"line": models.Function(line), "lgb": models.LightGBM(n_estimators=5), "last": models.Linear()}
     for job in session.train_all({name: Spec.of(model, refit=refit) for name, model in learners.items()}):
-        plain = cross_fit(PROBLEM, learners[job.name], refit=refit)
+        plain = cross_fit(DATA, learners[job.name], refit=refit)
         assert_allclose(session.store.predictions(job.record.key, "oof"), plain.oof, rtol=1e-6)
         assert_allclose(session.store.predictions(job.record.key, "test"), plain.test, rtol=1e-6)
     assert not any(tmp_path.iterdir())
@@ -130,7 +130,7 @@ def test_pruned_models_come_back_when_needed_and_not_before(session, capsys, dea
         replace(session).restore(record.key)
     assert (session.workers.count, store.record(record.key).created) == (count + 1, record.created)
     assert_array_equal(store.predictions(record.key, "test"), test)
-    assert_allclose(Stack.load(store, record.key, PROBLEM.metric).predict(PROBLEM.test.frame), test, rtol=1e-6)
+    assert_allclose(Stack.load(store, record.key, DATA.metric).predict(DATA.test.frame), test, rtol=1e-6)
     assert "differ" not in capsys.readouterr().err
 
 
@@ -144,7 +144,7 @@ def test_restoring_says_if_the_models_differ_and_refuses_other_data(session, cap
 
 
 def test_what_cannot_fit_is_refused_before_training(session, monkeypatch):
-    for free, message in [(100, "fewer rows"), (4 * PROBLEM.train.values.nbytes, "--jobs 1")]:
+    for free, message in [(100, "fewer rows"), (4 * DATA.train.values.nbytes, "--jobs 1")]:
         monkeypatch.setattr(capacity, "free_memory", lambda free=free: free)
         with pytest.raises(StackerError, match=message):
             session.train(spec_of(), "a")
@@ -153,3 +153,12 @@ def test_what_cannot_fit_is_refused_before_training(session, monkeypatch):
     with pytest.raises(StackerError, match="on the disk"):
         session.train(spec_of(), "a")
     assert session.workers.count == 0
+
+
+def test_a_users_failure_keeps_its_traceback_and_the_warning_says_where(session, capsys):
+    def broken(frame, y):
+        return frame["nope"]
+
+    error = session.train(spec_of(broken), "broken").error
+    assert f'test_session.py", line {broken.__code__.co_firstlineno + 1}, in broken' in error
+    assert "broken failed. KeyError: 'nope' (its record.error has the traceback)" in capsys.readouterr().err

@@ -25,7 +25,7 @@ from tests.samples import cross_fit, data, write_folder
 
 distributed = pytest.importorskip("distributed")
 
-PROBLEM = data("regression")
+DATA = data("regression")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 AHEAD = "import time\nreal = time.time\ntime.time = lambda: real() + 86400\n"
 
@@ -82,7 +82,7 @@ def workers(address):
 
 @pytest.fixture
 def session(workers):
-    return Session(PROBLEM, Store.in_memory(), workers)
+    return Session(DATA, Store.in_memory(), workers)
 
 
 def line(frame, y, slope=1.0):
@@ -91,7 +91,7 @@ def line(frame, y, slope=1.0):
 
 
 def assert_as_here(session, record, model):
-    here = cross_fit(PROBLEM, model)
+    here = cross_fit(DATA, model)
     assert record.error is None
     assert_allclose(session.store.predictions(record.key, "oof"), here.oof, rtol=1e-6)
     assert_allclose(session.store.predictions(record.key, "test"), here.test, rtol=1e-6)
@@ -127,7 +127,7 @@ def test_deadlines_hold_whatever_a_workers_clock_says(workers, tmp_path):
 
     context = Context(deadline=time.time() + 1000)
     left, clocks = zip(
-        *[f.result() for f in [workers.submit(look, PROBLEM, context, threads=1) for _ in "ab"]], strict=True
+        *[f.result() for f in [workers.submit(look, DATA, context, threads=1) for _ in "ab"]], strict=True
     )
     assert max(clocks) - min(clocks) > 80_000
     assert all(800 < seconds < 1010 for seconds in left)
@@ -150,7 +150,7 @@ def test_a_job_that_fails_on_the_gpu_runs_on_the_cpu_and_the_client_is_told(work
         assert context.device == "cpu", "no kernel image"
         return "done"
 
-    assert workers.submit(fragile, PROBLEM, Context(device="cuda"), threads=1).result() == "done"
+    assert workers.submit(fragile, DATA, Context(device="cuda"), threads=1).result() == "done"
     assert "failed on the GPU (AssertionError: no kernel image" in capsys.readouterr().err
 
 

@@ -21,7 +21,7 @@ from stacker.parallel.threads import ThreadWorkers
 from stacker.store import Store
 from tests.samples import cross_fit, data
 
-PROBLEM = data("regression")
+DATA = data("regression")
 without_gpu = pytest.mark.skipif(devices.gpu_works(), reason="needs a machine where the GPU fails")
 
 
@@ -90,8 +90,8 @@ def test_the_real_probes_fail_without_a_gpu(library):
 
 @without_gpu
 def test_xgboosts_silent_move_to_the_cpu_is_noticed(workers, capsys):
-    session, model = Session(PROBLEM, Store.in_memory(), workers, device="cuda"), models.XGBoost(n_estimators=3)
-    assert session.train(Spec.of(model), "a").score == cross_fit(PROBLEM, model).record.score
+    session, model = Session(DATA, Store.in_memory(), workers, device="cuda"), models.XGBoost(n_estimators=3)
+    assert session.train(Spec.of(model), "a").score == cross_fit(DATA, model).record.score
     assert "xgboost failed on the GPU (RuntimeError: XGBoost trained on the CPU instead)" in capsys.readouterr().err
 
 
@@ -100,7 +100,7 @@ def test_a_failed_gpu_job_runs_on_the_cpu_in_a_fresh_worker_and_later_ones_go_th
     workers, tmp_path, capsys, crashes
 ):
     session, model = (
-        Session(PROBLEM, Store.in_memory(), workers, device="cuda"),
+        Session(DATA, Store.in_memory(), workers, device="cuda"),
         Fragile(tmp_path / "log", crashes=crashes),
     )
     assert [session.train(Spec.of(model, seed=seed), f"m{seed}").error for seed in (0, 1)] == [None, None]
@@ -111,7 +111,7 @@ def test_a_failed_gpu_job_runs_on_the_cpu_in_a_fresh_worker_and_later_ones_go_th
 
 def test_a_job_that_fails_on_the_cpu_too_does_not_cost_the_gpu(workers, tmp_path, monkeypatch):
     monkeypatch.setattr("stacker.parallel.threads.local_workers", lambda size: workers)
-    session, log = Session(PROBLEM, Store.in_memory(), ThreadWorkers(1), device="cuda"), tmp_path / "log"
+    session, log = Session(DATA, Store.in_memory(), ThreadWorkers(1), device="cuda"), tmp_path / "log"
     assert "no kernel image" in session.train(Spec.of(Fragile(log, ("cuda", "cpu"))), "broken").error
     assert session.train(Spec.of(Fragile(log, ())), "sound").error is None
     assert [device for device, _ in Fragile(log).attempts()] == ["cuda", "cpu", "cuda"]
@@ -133,5 +133,5 @@ def test_each_learner_is_known_by_the_library_that_it_takes_to_the_gpu(model, li
 
 
 def test_a_learners_library_is_imported_before_its_job_starts(workers):
-    loaded = workers.submit(lambda *_: "sklearn.neighbors" in sys.modules, PROBLEM, Spec.of(models.KNN()), threads=1)
+    loaded = workers.submit(lambda *_: "sklearn.neighbors" in sys.modules, DATA, Spec.of(models.KNN()), threads=1)
     assert loaded.result()

@@ -227,3 +227,26 @@ def test_start_up_puts_off_a_deadline_as_far_as_its_grace_allows(processes, grac
     context = Context(deadline=1000.0, grace=grace)
     deadline = processes.submit(lambda _, slow, given: given.deadline, SHARED, SlowToLoad(), context, threads=1)
     assert 1000 + least <= deadline.result() <= 1000 + most
+
+
+def test_a_worker_killed_while_it_sends_its_result_costs_one_job(processes):
+    class KillsItsWorkerOnArrival:
+        def __reduce__(self):
+            return os.kill, (os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(WorkerLost, match="killed"):
+        processes.submit(lambda _: (KillsItsWorkerOnArrival(), bytes(20_000_000)), SHARED, threads=1).result()
+    assert processes.submit(lambda _: "next", SHARED, threads=1).result() == "next"
+
+
+def test_a_daemonic_process_can_have_workers_and_its_kill_is_silent():
+    program = """if True:
+        import multiprocessing, os, psutil
+        from stacker.parallel.processes import local_workers
+        multiprocessing.current_process().daemon = True
+        worker = local_workers(1).submit(lambda _: os.getpid(), None, threads=1).result()
+        print([child.pid for child in psutil.Process().children()] == [worker], flush=True)
+        psutil.Process().kill()
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True\n", "")

@@ -18,7 +18,7 @@ from stacker.store.documents import seal
 
 def outcome(key, n=5, **fields):
     oof = np.arange(2.0 * n, dtype=np.float32).reshape(n, 2)
-    return Outcome(replace(Record(key, "model", "Any", score=0.5), **fields), oof, oof[:2] + 1, b"models", b"spec")
+    return Outcome(replace(Record(key, "model", "Any", score=0.5), **fields), oof, oof[:2] + 1, [b"models"], b"spec")
 
 
 def add(store, name, key, **fields):
@@ -196,7 +196,7 @@ def test_processes_sharing_a_new_workspace_lose_no_name(tmp_path):
         print(flush=True), sys.stdin.read()
         store = Workspace(sys.argv[1]).store("one", {"name": "shop"})
         for i in range(40):
-            store.put(Outcome(Record(f"k{i}", "model", "Any"), predictor=sys.argv[2].encode() * 999))
+            store.put(Outcome(Record(f"k{i}", "model", "Any"), predictor=[sys.argv[2].encode() * 999]))
             store.name(f"{sys.argv[2]}{i}", f"k{i}")
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

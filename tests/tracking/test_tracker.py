@@ -4,12 +4,14 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from importlib import metadata
 
 import psutil
 import pytest
 
 from stacker.core import StackerError
-from stacker.tracking import Tracker, serve_ui, sync
+from stacker.tracking import Tracker, export_model, serve_ui, sync
+from stacker.tracking.destination import mlflow_version
 
 OPEN = "import sys; from stacker import store, tracking; current = store.Workspace(sys.argv[1]).current()\n"
 
@@ -127,3 +129,14 @@ def test_a_real_server_that_comes_back_catches_up(shop, mlflow_command, port, tm
     tracker.notify()
     tracker.close()
     assert "was not updated" in capsys.readouterr().err
+
+
+def test_without_mlflow_each_use_says_how_to_install_it(shop, tmp_path, monkeypatch, capsys):
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: version(name.replace("mlflow", "no-such-package")))
+    mlflow_version.cache_clear()
+    Tracker(shop.store).close()
+    assert "pip install mlflow" in capsys.readouterr().err
+    for use in (lambda: serve_ui(shop.workspace), lambda: export_model(None, None, tmp_path / "model")):
+        with pytest.raises(StackerError, match="pip install mlflow"):
+            use()
