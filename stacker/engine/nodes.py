@@ -122,7 +122,7 @@ def _predict_in_worker(libraries: frozenset[str], node: ModelNode | BlendNode, *
     from stacker.parallel.calls import JobCall
     from stacker.parallel.processes import local_workers
 
-    call = replace(JobCall.of(_predict, node, *inputs), imports=(), openmp=libraries)
+    call = replace(JobCall.of(_predict, node, *inputs), openmp=libraries)
     return np.asarray(local_workers(1).submit_call(call).result())
 
 

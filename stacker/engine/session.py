@@ -269,8 +269,7 @@ class Session:
         results = [future.result()[0] for future in job.futures]
         reads = inputs_of(filter(None, (future.result()[1] for future in job.futures)))
         # What learns from a stored teacher rests on the teacher's files too.
-        inherited = [getattr(getattr(layer, "teacher", None), "reads", {}) for layer in job.spec.layers]
-        record = replace(record, reads=merge_reads([reads, *inherited]))
+        record = replace(record, reads=merge_reads([reads, *job.spec.model.inherited_reads]))
         seconds = [result.seconds for result in results]
         record = replace(record, seconds=max(seconds[: job.threads]) + max(seconds[job.threads :], default=0))
         if job.name is None:

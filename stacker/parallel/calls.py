@@ -11,19 +11,8 @@ from typing import Any, Self
 from stacker.core import Context
 from stacker.core.openmp import openmp_libraries, safe_threads
 from stacker.parallel import devices
+from stacker.parallel.thread_limits import limit_threads
 from stacker.store.code import dumps
-
-# By the module of a built-in learner: what it imports when it is first fitted, and its library for the GPU.
-_LEARNERS = {
-    "stacker.models.lightgbm": ("lightgbm", None),
-    "stacker.models.xgboost": ("xgboost", "xgboost"),
-    "stacker.models.catboost": ("catboost", "catboost"),
-    "stacker.models.network": ("torch", "torch"),
-    "stacker.models.kernel": ("scipy.linalg", "torch"),
-    "stacker.models.linear": ("scipy.optimize", None),
-    "stacker.models.forests": ("sklearn.ensemble", None),
-    "stacker.models.knn": ("sklearn.neighbors", None),
-}
 
 
 @dataclass(frozen=True)
@@ -47,19 +36,24 @@ class JobCall:
 
     @classmethod
     def of(cls, function: Callable[..., Any], *arguments: Any, threads: int = 1) -> Self:
+        """Pickle a job. What it needs is read from the declarations of any spec among its arguments."""
         pickled = dumps((function, arguments))
-        learners = [needs for module, needs in _LEARNERS.items() if module.encode() in pickled]
-        imports, libraries = tuple(module for module, _ in learners), {name for _, name in learners if name}
-        gpu_users = (libraries or _own_models(arguments)) if on_gpu(arguments) else set()
-        return cls(pickled, threads, imports, openmp_libraries(pickled), frozenset(gpu_users))
+        specs = [each for each in arguments if hasattr(each, "model") and hasattr(each, "features")]
+        # A model's first library is its main one. Any others are for special cases, and load when those arise.
+        layers = [layer for spec in specs for layer in spec.model.layers]
+        imports = tuple(main.module for layer in layers for main in getattr(layer, "libraries", ())[:1])
+        libraries = {library.name for spec in specs for library in spec.model.libraries}
+        if any(spec.features for spec in specs):
+            libraries.add("lightgbm")  # Some steps rank columns with it.
+        gpu_users = {name for spec in specs for name in spec.model.gpu_users} if specs else {"A job"}
+        openmp = openmp_libraries(pickled, libraries)
+        return cls(pickled, threads, imports, openmp, frozenset(gpu_users if on_gpu(arguments) else ()))
 
     def load(self, sent: float) -> Callable[[Any], Any]:
         """In the worker: unpickle, import and probe the GPU, and return the job as a function of the shared data.
 
         The time from `sent` until that function is called is start-up, and puts off the job's deadline.
         """
-        from stacker.parallel.threads import limit_threads
-
         function, arguments = pickle.loads(self.pickled)
         # Only libraries that are loaded can be given threads.
         for module in (*self.imports, *(["scipy.linalg"] if self.threads > 1 else [])):
@@ -70,7 +64,7 @@ class JobCall:
             devices.probe(library)
         threads = safe_threads(self.threads, self.openmp)
 
-        def here(context: Context) -> Context:
+        def adjusted(context: Context) -> Context:
             delay = self.clock_ahead + min(context.grace, self.waited + time.time() - sent)
             deadline = context.deadline and context.deadline + delay
             device = context.device if self.gpu_users else "cpu"
@@ -78,7 +72,8 @@ class JobCall:
 
         def run(shared: Any) -> Any:
             with limit_threads(threads) if threads > 1 else nullcontext():
-                return function(shared, *(here(each) if isinstance(each, Context) else each for each in arguments))
+                given = [adjusted(each) if isinstance(each, Context) else each for each in arguments]
+                return function(shared, *given)
 
         return run
 
@@ -86,10 +81,3 @@ class JobCall:
 def on_gpu(arguments: tuple[Any, ...]) -> bool:
     """Whether a job with these arguments is granted the GPU."""
     return any(isinstance(argument, Context) and argument.device != "cpu" for argument in arguments)
-
-
-def _own_models(arguments: tuple[Any, ...]) -> set[str]:
-    """The user's models in a spec, which may do anything with the device. A job without a spec may too."""
-    if not (layers := [layer for argument in arguments for layer in getattr(argument, "layers", ())]):
-        return {"A job"}
-    return {type(layer).__name__ for layer in layers if not type(layer).__module__.startswith("stacker.")}

@@ -1,16 +1,13 @@
 """Workers in this process. They start at once and write nothing, but a job cannot be killed or survive a crash."""
 
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 from stacker.core.openmp import can_clash, needs_own_process
 from stacker.parallel.calls import JobCall, on_gpu
 from stacker.parallel.processes import local_workers
+from stacker.parallel.thread_limits import limit_threads
 from stacker.parallel.workers import JobQueue, QueuedJob, abandon, cores_for, settle
 
 
@@ -48,35 +45,3 @@ class ThreadWorkers(JobQueue):
 
     def stop(self, future: Future[Any]) -> None:
         abandon(future)
-
-
-_LOCK = threading.Lock()
-_JOBS: list[Any] = []
-
-
-@lru_cache(maxsize=1)
-def _libraries(n_modules: int) -> Any:
-    """The loaded thread pools. Finding them is slow, so it is done again only after an import."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def limit_threads(threads: int) -> Iterator[None]:
-    """Limit OpenMP and BLAS for a block. The BLAS limit is the whole process's, so the last job to end restores it."""
-    with _LOCK:
-        libraries = _libraries(len(sys.modules))
-        # threadpoolctl heeds only the thread that first limited BLAS, so one thread does it for all jobs.
-        keeper, limits = _JOBS[0] if _JOBS else (ThreadPoolExecutor(1), ExitStack())
-        keeper.submit(lambda: limits.enter_context(libraries.select(user_api="blas").limit(limits=threads))).result()
-        _JOBS.append((keeper, limits))
-    try:
-        with libraries.select(user_api="openmp").limit(limits=threads):
-            yield
-    finally:
-        with _LOCK:
-            _JOBS.pop()
-            if not _JOBS:
-                with keeper:
-                    keeper.submit(limits.close).result()
