@@ -33,6 +33,8 @@ def serve(module: str, parent: int, background: bool) -> None:
     _ignore_stop_signals()
     if background:
         keep_alive()
+        # Its garbage is small objects only, so collections can be rarer still than in a worker.
+        gc.set_threshold(1_000_000)
     if background or sys.platform != "linux":
         threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
     else:

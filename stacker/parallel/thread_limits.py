@@ -8,8 +8,6 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 _LOCK = threading.Lock()
 _JOBS: list[Any] = []
 
@@ -17,6 +15,8 @@ _JOBS: list[Any] = []
 @lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> Any:
     """The loaded thread pools. Finding them is slow, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
