@@ -23,7 +23,7 @@ from stacker.diagnostics import drift
 from stacker.engine import blend_jobs, seed_averaging
 from stacker.external import exporting, importing
 from stacker.folds.splitting import FoldsLike
-from stacker.leaderboard import naming, ranking
+from stacker.leaderboard import lookup, naming, ranking
 from stacker.leaderboard.gaps import Comparison
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
@@ -323,7 +323,7 @@ class Competition:
         wanted = None if members is None else _refs(members)
         spec = as_blend(blend)
         name = naming.name_for(name, spec.family, (spec.identity, repr(members)))
-        chosen = ranking.members(self.store, wanted, without=name)
+        chosen = lookup.members(self.store, wanted, without=name)
         return self._made(name, blend_jobs.blend(self.opened.session, spec, chosen, name))
 
     def tune(
@@ -449,7 +449,7 @@ class Competition:
             The folder.
         """
         wanted = None if candidates is None else _refs(candidates)
-        chosen = ranking.members(self.store, wanted) if wanted is not None or self.select() else {}
+        chosen = lookup.members(self.store, wanted) if wanted is not None or self.select() else {}
         with user_files.writing_into(path := Path(folder).expanduser(), self.store) as scratch:
             exporting.export(self.store, self.dataset, self.splits, chosen, scratch)
         return path
@@ -479,10 +479,10 @@ class Competition:
         list of Candidate
             Best first.
         """
-        return [self[name] for name in ranking.select(self.store, names, tag, kind, top)]
+        return [self[name] for name in lookup.select(self.store, names, tag, kind, top)]
 
     def _relabel(self, candidates: Candidates, tags: Sequence[str] = (), **changes: object) -> None:
-        ranking.relabel(self.store, _refs(candidates), tags, **changes)
+        lookup.relabel(self.store, _refs(candidates), tags, **changes)
         self.opened.notify()
 
     def tag(self, candidates: Candidates, *tags: str) -> None:
@@ -586,7 +586,7 @@ class Competition:
         return self[ranking.recommended(self.store)]
 
     def __getitem__(self, name: str) -> Candidate:
-        return Candidate(name, ranking.find(self.store, name), self.opened)
+        return Candidate(name, lookup.find(self.store, name), self.opened)
 
     def __contains__(self, name: str) -> bool:
         return name in self.store.labels()
@@ -676,7 +676,7 @@ class Competition:
             The bytes freed.
         """
         kept = [self.recommended, *self.select(kind="blend")] if keep is None else keep
-        return self.store.prune(ranking.members(self.store, _refs(kept)).values())
+        return self.store.prune(lookup.members(self.store, _refs(kept)).values())
 
     def restore(self, candidate: Candidate | str | None = None) -> None:
         """Train again the pruned models under a candidate. Predicting new rows does this too.

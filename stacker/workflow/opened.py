@@ -12,7 +12,7 @@ from stacker.data import Dataset
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.session import Session
 from stacker.engine.stack import Stack
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup
 from stacker.parallel.selection import choose_device, choose_workers
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store
@@ -78,7 +78,7 @@ class OpenCompetition:
 
     def record(self, ref: CandidateRef) -> Record:
         """The record of a candidate that has predictions."""
-        if (record := ranking.record_of(self.store, ref)).error:
+        if (record := lookup.record_of(self.store, ref)).error:
             raise StackerError(f"{ref.name!r} failed, so it has no predictions. {record.error}")
         return record
 
@@ -86,7 +86,7 @@ class OpenCompetition:
         """Read-only `(n_rows, n_outputs)`. Test predictions are refused once the test data has changed."""
         record = self.record(ref)
         if part == "test":
-            ranking.fresh(self.store, ref.name, record)
+            lookup.fresh(self.store, ref.name, record)
         return self.store.predictions(ref.key, part)
 
     def restore(self, ref: CandidateRef) -> None:
