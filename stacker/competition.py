@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 PathName = str | PathLike[str]
 # Names, globs and candidates, alone or in a list.
 Candidates = str | Candidate | Iterable[str | Candidate]
+IncludedModel = ModelLike | tuple[ModelLike, StepsLike]
 
 
 class ImportHints(TypedDict, total=False):
@@ -365,13 +366,30 @@ class Competition:
         session = self.opened.session
         return self[tuning.tune(session, session.spec(model, features), Limits(trials, budget), space, name)]
 
-    def auto(self, budget: str | float = "60s", *, since: float | None = None) -> Candidate:
-        """Train and blend the built-in zoo within a time budget.
+    def auto(
+        self,
+        budget: str | float = "60s",
+        *,
+        include: IncludedModel | Sequence[IncludedModel] | Mapping[str, IncludedModel] = (),
+        exclude: str | Iterable[str] = (),
+        features: StepsLike = (),
+        since: float | None = None,
+    ) -> Candidate:
+        """Train a zoo of models within a time budget, and blend them with the other models on the leaderboard.
+
+        A rerun trains only the zoo entries that are new or changed, unless its budget is larger.
 
         Parameters
         ----------
         budget : str or float, default "60s"
             Wall time, in seconds or such as "90s", "10m" or "1h30m".
+        include : list or dict, optional
+            Your own zoo entries: models as for `train`, or `(model, steps)` pairs. A dict gives them names. Each is
+            timed on one fold, and then trained on all rows, on a sample, or with a warning not at all.
+        exclude : str or list of str, optional
+            Globs of the built-in entries not to train, such as "kernel*"; "*" leaves only the included ones.
+        features : step or list of steps, optional
+            Feature steps to put in front of every entry's own.
         since : float, optional
             The `time.time()` from which the budget runs; by default now.
 
@@ -379,8 +397,16 @@ class Competition:
         -------
         Candidate
             The recommended one.
+
+        Examples
+        --------
+        >>> best = comp.auto("1m", include={"ridge": models.Linear(), "knn": models.KNN()}, exclude="*")
+        >>> sorted(candidate.name for candidate in comp.select(kind="model"))
+        ['auto_knn_1', 'auto_ridge_1']
         """
-        scheduler.auto(self.opened.session, seconds_in(budget), since)
+        session = self.opened.session
+        began = since or session.clock.now()
+        scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features).run()
         return self.recommended
 
     def _importer(self, hints: ImportHints) -> importing.Importer:

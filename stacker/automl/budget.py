@@ -1,4 +1,4 @@
-"""Limits on a search."""
+"""Time budgets, and the limits of a tuning study."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _TERM = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
 
 
 def seconds_in(budget: str | float) -> float:
-    """A number of seconds, or text such as "90s", "10m" or "1h30m"."""
+    """Read a budget as seconds. It is a number, or text such as "90s", "10m" or "1h30m"."""
     text = str(budget).lower()
     terms = re.findall(_TERM, text)
     if not re.sub(_TERM, "", text) and all(unit in _UNITS for _, unit in terms):
@@ -22,7 +22,7 @@ def seconds_in(budget: str | float) -> float:
 
 @dataclass(frozen=True)
 class Limits:
-    """With neither limit, a study runs 20 trials."""
+    """A study's maximum trials and wall time. With neither limit, it runs 20 trials."""
 
     trials: int | None = None
     budget: str | float | None = None

@@ -1,16 +1,23 @@
 """What the planner knows about the data before it trains anything."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from stacker.core import Table
+from stacker.core import FeatureStep, Table
 from stacker.engine.competition_data import CompetitionData
+from stacker.features import fit_steps
 from stacker.features.importance import discrete, numeric
 
 
+def _sample_rows(table: Table) -> np.ndarray:
+    return np.arange(0, len(table), 1 + len(table) // 1000)
+
+
 def _words(table: Table, name: str) -> float:
-    texts = table.take(np.arange(0, len(table), 1 + len(table) // 1000)).frame[name]
+    texts = table.take(_sample_rows(table)).frame[name]
     return 1 + sum(text.count(" ") for text in texts.dropna()) / len(texts)
 
 
@@ -18,13 +25,14 @@ def _words(table: Table, name: str) -> float:
 class DatasetStats:
     """Sizes, and counts of columns by type.
 
-    rows : the fit rows of one fold
+    rows : the mean number of training rows in a fold
     repeating : numeric columns whose values repeat enough to serve as categories
     levels : each category's number of levels
     large : the categories with too many levels for one-hot columns
     words : how many a row holds, in all its free text
-    trees : how many trees a booster grows in a round
+    outputs : the numbers predicted for a row, and so the trees that a booster grows in a round
     skewed : whether the target is positive with a long right tail
+    first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     """
 
     rows: float
@@ -36,26 +44,35 @@ class DatasetStats:
     levels: tuple[int, ...]
     large: tuple[str, ...]
     words: float
-    trees: int
+    outputs: int
     skewed: bool
+    is_sparse: bool = False
+    first_fold: float = 1.0
 
     @classmethod
-    def of(cls, data: CompetitionData) -> "DatasetStats":
-        table, target, pairs = data.train, data.fit_target, data.splits.pairs
-        numbers, y = numeric(table), target.values
+    def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":
+        """Describe the data as it is after `steps`, which are tried on at most 1,000 rows to see their columns."""
+        table, target, sizes = data.train, data.fit_target, [len(train) for train, _ in data.splits.pairs]
+        if steps:
+            # A step may need more rows. If it is broken, the jobs record its traceback.
+            with suppress(Exception):
+                table = fit_steps(steps, table.take(rows := _sample_rows(table)), target.take(rows), 0)[0]
+        y, numbers = target.values, {table.columns[i].name for i in numeric(table)}
         skew = (((y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)) ** 3).mean()
         return cls(
-            rows=float(np.mean([len(fit) for fit, _ in pairs])),
+            rows=float(np.mean(sizes)),
             test_rows=len(data.test),
-            folds=len(pairs),
+            folds=len(sizes),
             columns=len(table.columns),
             numeric=len(numbers),
-            repeating=len(set(numbers) & set(discrete(table))),
+            repeating=sum(data.train.columns[i].name in numbers for i in discrete(data.train)),
             levels=tuple(column.levels for column in table.columns if column.is_coded),
             large=tuple(column.name for column in table.columns if column.levels > 24),
             words=sum(_words(table, column.name) for column in table.columns if column.kind == "text"),
-            trees=target.task.n_outputs,
+            outputs=target.task.n_outputs,
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
+            is_sparse=table.sparse is not None,
+            first_fold=sizes[0] / float(np.mean(sizes)),
         )
 
     @property

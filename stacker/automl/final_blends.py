@@ -1,7 +1,5 @@
 """The blends that an automatic run makes of its zoo."""
 
-import time
-
 import numpy as np
 import pandas as pd
 
@@ -16,33 +14,33 @@ from stacker.leaderboard.ranking import members
 from stacker.store import Record
 
 _MIN_SIGNAL_Z = 4.0
-# The mean of these is steadier than any of them.
-_AVERAGED = ("blend_free", "blend_greedy", "blend_fwls")
 
 
-def _stacks(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
-    """Each with its expected seconds, in the order they are made."""
+def _blends(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
+    """The blends by name, each with its expected seconds, in the order they are made."""
     outputs, linear = data.target.task.n_outputs, linear_seconds(data, n_members)
-    size, ordered = len(data.train) * outputs * 1e-6, data.splits.ordered
-    # Over time, a member's scale and bias in the past say little about those to come.
-    constraint = "simplex" if ordered else "nonnegative"
+    size = len(data.train) * outputs * 1e-6
+    greedy = blends.Greedy(steps=40), linear + 4 * size
+    if data.splits.ordered:
+        # A member's scale and bias in past periods say little about those to come, so weights must sum to one.
+        return {"blend_linear": (blends.Linear("simplex"), linear), "blend_greedy": greedy}
     booster = models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)
     return {
-        "blend_linear": (blends.Linear(constraint), linear),
-        **({} if ordered else {"blend_free": (blends.Linear("none"), linear)}),
-        "blend_greedy": (blends.Greedy(steps=40), linear + 4 * size),
-        "blend_fwls": (blends.FWLS(constraint=constraint), linear * (3 + n_members / 8)),
+        "blend_linear": (blends.Linear("nonnegative"), linear),
+        "blend_free": (blends.Linear("none"), linear),
+        "blend_greedy": greedy,
+        "blend_fwls": (blends.FWLS(constraint="nonnegative"), linear * (3 + n_members / 8)),
         "blend_any": (blends.AnyBlend(booster), 0.05 * outputs + (size + 0.003 * outputs) * (10 + n_members * outputs)),
     }
 
 
 def blending_seconds(data: CompetitionData, n_members: int) -> float:
-    """About what the blends that are averaged take, with the linear one."""
-    return sum(cost for name, (_, cost) in _stacks(data, n_members).items() if name != "blend_any")
+    """The expected seconds of the linear blend and of those that are averaged."""
+    return sum(cost for name, (_, cost) in _blends(data, n_members).items() if name != "blend_any")
 
 
 def linear_seconds(data: CompetitionData, n_members: int) -> float:
-    """About what cross-fitting and storing the linear blend takes."""
+    """The expected seconds to cross-fit and store the linear blend."""
     task = data.target.task
     each = 4e-8 if task.is_regression and not data.metric.absolute else 1.5e-7
     return 0.05 + len(data.train) * task.n_outputs * (n_members + 4) * each
@@ -97,7 +95,7 @@ def has_signal(session: Session, keys: list[str]) -> bool:
     """Whether the members' mean follows the target clearly.
 
     If it does not, fitted weights can only pick out lucky members. Cross-fitting hides little of that, because the
-    other folds' predictions come from models that saw the held-out fold, so the blend's score would flatter.
+    other folds' predictions come from models that trained on the validation rows, so the blend's score would flatter.
     """
     data, rows = session.data, session.data.splits.covered[:: 1 + len(session.data.train) // 200_000]
     # An absolute error is blind to a few wild values, which would hide any correlation.
@@ -117,8 +115,13 @@ def has_signal(session: Session, keys: list[str]) -> bool:
     return z_score(total) > _MIN_SIGNAL_Z or best > _MIN_SIGNAL_Z + 1.5
 
 
-def make_final_blends(session: Session, end: float, wanted: list[str] | None = None) -> dict[str, Record]:
-    """The linear blend, then the `wanted` others; by default those that can be done by `end`."""
+def make_final_blends(
+    session: Session, end: float, wanted: list[str] | None = None, saw_signal: bool = False
+) -> dict[str, Record]:
+    """Make the linear blend, then the `wanted` others; by default those that can be done by `end`.
+
+    `saw_signal` says that `has_signal` already held for some of the members, so it is not judged again.
+    """
     made: dict[str, Record] = {}
 
     def attempt(name: str, spec: blends.Blend, chosen: dict[str, str]) -> None:
@@ -129,12 +132,14 @@ def make_final_blends(session: Session, end: float, wanted: list[str] | None = N
             log.warning("%s failed. %s", name, error)
 
     zoo = _on_scale(session, _not_wild(session, members(session.store)))
-    if len(zoo) > 1 and not has_signal(session, list(zoo.values())):
+    if len(zoo) > 1 and not (saw_signal or has_signal(session, list(zoo.values()))):
         log.info("The models do no better than luck could, so the blend weighs them equally.")
         attempt("blend_linear", blends.Linear(penalty=1e6), zoo)
         return made
-    for name, (spec, seconds) in _stacks(session.data, len(zoo)).items():
-        if not made or (time.time() + seconds < end if wanted is None else name in wanted):
+    for name, (spec, seconds) in _blends(session.data, len(zoo)).items():
+        if not made or (session.clock.now() + seconds < end if wanted is None else name in wanted):
             attempt(name, spec, zoo)
-    attempt("blend_mean", blends.Mean(), {name: made[name].key for name in _AVERAGED if name in made})
+    # The mean of these is steadier than any of them.
+    averaged = ("blend_linear" if session.data.splits.ordered else "blend_free", "blend_greedy", "blend_fwls")
+    attempt("blend_mean", blends.Mean(), {name: made[name].key for name in averaged if name in made})
     return made

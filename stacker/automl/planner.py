@@ -1,167 +1,152 @@
-"""Choosing the next member, and how much to spend on it, by expected gain to the blend per second."""
+"""Choosing the next job, and how much to spend on it, by its expected gain to the blend per second."""
 
 from dataclasses import dataclass, field, replace
-from statistics import median
 
 import numpy as np
 
 from stacker import models
+from stacker.automl.cost_model import expected_costs
 from stacker.automl.dataset_stats import DatasetStats
-from stacker.automl.zoo import ParamSampler, Recipe, ZooEntry, boost_seconds, built_in_zoo
+from stacker.automl.probing import plan_included
+from stacker.automl.zoo_entry import JobHistory, ParamSampler, PlannedJob, Recipe, ZooEntry
 
 # A budget is split into at most about this many candidates, since each one more makes the blend slower and noisier.
 _MAX_CANDIDATES = 40
-_MAX_SEEDS = 12
+_MAX_SEEDS, _MAX_INCLUDED_SEEDS = 12, 5
 _MIN_ROWS = 2000
 _TORCH_IMPORT = 1.5
 
 
-@dataclass(frozen=True)
-class PlannedJob:
-    """`seconds` is the expected cost on one core."""
-
-    member: ZooEntry
-    version: int
-    effort: float
-    seconds: float
-    threads: int
-
-
-@dataclass
-class JobHistory:
-    """An order that was placed. Once it is done, `seconds` is what it cost on one core.
-
-    is_starved : whether the clock cut it short before it had done real work
-    """
-
-    member: str
-    effort: float
-    name: str
-    key: str | None = None
-    seconds: float | None = None
-    failed: bool = False
-    rounds: int | None = None
-    is_starved: bool = False
-
-
 @dataclass
 class Planner:
-    """First a version of each member that is worth its cost, then more of those that hold weight in the blend.
+    """Plans a baseline, the included models, a version of each entry that is worth its cost, then further versions.
 
     capacity : the core-seconds of the whole budget
-    weights : each member's share of the latest blend
+    runs : the jobs so far, with those of earlier calls and of entries that are not in this zoo
+    weights : each entry's share of the latest blend, by key
     memory : the bytes that a job's encoded rows may take
+    finished : the keys of the entries that an earlier call has finished with
     """
 
-    shape: DatasetStats
+    zoo: list[ZooEntry]
+    stats: DatasetStats
     capacity: float
     runs: list[JobHistory]
     seed: int = 0
     weights: dict[str, float] = field(default_factory=dict)
     memory: float = 1e9
+    finished: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        self.members = {member.name: member for member in built_in_zoo(self.shape)}
+        self.entries = {entry.name: entry for entry in self.zoo if entry.key not in self.finished}
+        self.probes: dict[str, list[JobHistory]] = {name: [] for name in self.entries}
         self.n_earlier = len(self.runs)
 
-    def _versions(self, member: ZooEntry) -> list[JobHistory]:
-        return [run for run in self.runs if run.member == member.name]
+    def versions(self, entry: ZooEntry) -> list[JobHistory]:
+        return [run for run in self.runs if run.member == entry.key]
 
-    def _measured(self, member: ZooEntry) -> float | None:
-        costs = [run.seconds / run.effort for run in self._versions(member) if run.seconds and not run.failed]
-        return median(costs) if costs else None
+    @property
+    def costs(self) -> dict[str, float]:
+        """Each entry's seconds at effort 1, by name."""
+        return expected_costs(self.zoo, self.runs, self.stats)
 
-    def cost(self, member: ZooEntry) -> float:
-        """Seconds at effort 1: as measured, or else from the data's shape and from what others have cost."""
-        if measured := self._measured(member):
-            return measured
-        others = [(self._measured(m), m.seconds) for m in self.members.values() if not m.boosts]
-        slowness = (2 + sum(took for took, _ in others if took)) / (2 + sum(guess for took, guess in others if took))
-        boost = self._measured(self.members["lgb"]) or boost_seconds(self.shape) * slowness
-        return member.seconds * slowness + member.boosts * boost
+    @property
+    def waiting(self) -> list[ZooEntry]:
+        """The included entries that this call has not started, unless an earlier one trained them on all rows."""
+        started = {run.member for i, run in enumerate(self.runs) if i >= self.n_earlier or run.effort > 0.9}
+        return [entry for entry in self.entries.values() if entry.is_included and entry.key not in started]
 
-    def _gain(self, member: ZooEntry) -> float:
-        versions = self._versions(member)
+    def _gain(self, entry: ZooEntry) -> float:
+        versions, weight = self.versions(entry), self.weights.get(entry.key, 0.0)
         if not versions:
-            return member.gain
-        hopeless = self.weights.get(member.name, 1.0) < 0.002
-        # A member that takes no effort has no randomness either, so two versions are all it has.
-        used_up = len(versions) >= 2 and (member.efforts == (1, 1) or hopeless)
+            return 0.0 if entry.is_included else entry.gain
+        if entry.is_included:
+            used_up = len(versions) >= _MAX_INCLUDED_SEEDS or weight < 0.05 or versions[-1].seconds is None
+        else:
+            # An entry that takes no effort has no randomness either, so two versions are all it has.
+            used_up = len(versions) >= 2 and (entry.efforts == (1, 1) or self.weights.get(entry.key, 1.0) < 0.002)
         if used_up or any(run.failed for run in versions) or versions[0].seconds is None:
             return 0.0
-        # A member without weight keeps a little hope, as other settings may suit the data.
-        promise = self.weights.get(member.name, 0.0) + 0.03 * min(member.gain, 1) / len(versions)
-        return promise / len(versions) ** 1.3
+        # An entry without weight keeps a little hope, as other parameters may suit the data.
+        return (weight + 0.03 * min(entry.gain, 1) / len(versions)) / len(versions) ** 1.3
 
     def next(self, seconds: float, spare: float, free: int) -> PlannedJob | None:
-        """For `free` idle cores, with `seconds` to go and `spare` core-seconds not yet promised to a job."""
+        """The best job for `free` idle cores, with `seconds` to go and `spare` core-seconds not promised to a job."""
+        gains = {name: gain for name, entry in self.entries.items() if (gain := self._gain(entry))}
+        if gains and not self.runs:
+            # The baseline must be quick, which rules out what is slow to predict with.
+            quick = [name for name in gains if self.entries[name].per_row * self.stats.n_predicted < 0.1 * spare]
+            gains = {name: gains[name] for name in quick or list(gains)[:1]}
+        else:
+            for number, entry in enumerate(waiting := self.waiting):
+                # Each gets an equal share of the time, and so do the other entries together.
+                if job := self._included(entry, seconds, spare / (len(waiting) - number + bool(gains)), free):
+                    return job
         if len(self.runs) - self.n_earlier >= 2 * _MAX_CANDIDATES:
             return None
-        gains = {name: gain for name, member in self.members.items() if (gain := self._gain(member))}
-        if not self.runs:
-            # The baseline must be quick, which rules out what is slow to predict with.
-            quick = {n: g for n, g in gains.items() if self.members[n].per_row * self.shape.n_predicted < 0.1 * spare}
-            gains = quick or {"lgb": gains["lgb"]}
-        costs = {name: self.cost(self.members[name]) for name in gains}
-        untried = [name for name in gains if not self._versions(self.members[name])]
+        costs, untried = self.costs, [name for name in gains if not self.versions(self.entries[name])]
         efforts = self._efforts(gains, costs, untried, spare)
         for name in sorted(gains, key=lambda name: -gains[name] * (1 + (name in untried)) / costs[name] ** 0.6):
-            order = self._fitted(self.members[name], efforts[name], costs[name], seconds, free)
-            if order.effort >= self._least(order.member) or not self.runs:
-                return order
+            if (entry := self.entries[name]).is_included:
+                job = self._included(entry, seconds, spare / 2, free)
+            else:
+                job = self._sized(entry, efforts[name], costs[name], seconds, free)
+            if job and (job.is_probe or job.effort >= self._min_effort(entry) or not self.runs):
+                return job
         return None
+
+    def _included(self, entry: ZooEntry, seconds: float, share: float, free: int) -> PlannedJob | None:
+        job = plan_included(entry, self.probes[entry.name], self.stats, seconds, share, free)
+        return job and replace(job, version=len(self.versions(entry)))
 
     def _efforts(
         self, gains: dict[str, float], costs: dict[str, float], untried: list[str], spare: float
     ) -> dict[str, float]:
-        """Each member's fair effort. Past its first version, more weight or more cost earns more of the time."""
+        """Each entry's fair effort. Past its first version, more weight or more cost earns more of the time."""
         claims, efforts = {name: gains[name] * np.sqrt(costs[name]) for name in gains}, {}
-        for name, cost in costs.items():
-            most = self.members[name].efforts[1]
+        for name in gains:
+            cost, high = costs[name], self.entries[name].efforts[1]
             if name in untried:
                 even = float(np.clip(0.35 * spare / sum(costs[other] for other in untried), 1, 3))
-                efforts[name] = min(even, (0.45 if self.runs else 0.2) * spare / cost, most)
+                efforts[name] = min(even, (0.45 if self.runs else 0.2) * spare / cost, high)
             else:
                 allowance = max(0.5 * spare * claims[name] / sum(claims.values()), self.capacity / _MAX_CANDIDATES)
-                efforts[name] = float(np.clip(allowance / cost, 1, most * (_MAX_SEEDS if most > 1 else 1)))
+                efforts[name] = float(np.clip(allowance / cost, 1, high * (_MAX_SEEDS if high > 1 else 1)))
         return efforts
 
-    def _fitted(self, member: ZooEntry, effort: float, cost: float, seconds: float, free: int) -> PlannedJob:
-        """An order with the threads to finish within `seconds`, and with less effort if the free cores cannot."""
-        threads = (
-            min(free, 8) if self.shape.is_large else int(np.clip(np.ceil(effort * cost / (0.6 * seconds)), 1, free))
-        )
+    def _sized(self, entry: ZooEntry, effort: float, cost: float, seconds: float, free: int) -> PlannedJob:
+        """A job with the threads to finish within `seconds`, and with less effort if the free cores cannot."""
+        threads = min(free, 8 if self.stats.is_large else max(1, int(np.ceil(effort * cost / (0.6 * seconds)))))
         # The cost at effort 1 covers predicting, but less effort does not shrink that part.
-        predicting = member.per_row * self.shape.n_predicted * max(0.0, 1 - effort) / threads
-        load = _TORCH_IMPORT * (member.extra == "nn") + 2 * predicting
+        predicting = entry.per_row * self.stats.n_predicted * max(0.0, 1 - effort) / threads
+        load = _TORCH_IMPORT * any(library.name == "torch" for library in entry.learner.libraries) + 2 * predicting
         effort = min(effort, 0.85 * (seconds - load - 0.2) * threads**0.85 / cost)
-        effort = effort if self.runs else max(effort, member.efforts[0] * min(1, 5000 / self.shape.rows))
-        return PlannedJob(member, len(self._versions(member)), effort, effort * cost + load, threads)
+        effort = effort if self.runs else max(effort, entry.efforts[0] * min(1, 5000 / self.stats.rows))
+        return PlannedJob(entry, len(self.versions(entry)), effort, effort * cost + load, threads)
 
-    def _least(self, member: ZooEntry) -> float:
+    def _min_effort(self, entry: ZooEntry) -> float:
         """A first version may sample rows if there are plenty; a later one must be not much weaker than the others."""
-        versions = self._versions(member)
-        if versions:
+        if versions := self.versions(entry):
             return 0.7 * min(1, *(run.effort for run in versions))
-        return member.efforts[0] * min(1, max(0.3, 30_000 / self.shape.rows))
+        return entry.efforts[0] * min(1, max(0.3, 30_000 / self.stats.rows))
 
-    def recipe(self, order: PlannedJob) -> Recipe:
-        """The model and its feature steps."""
-        (least, most), effort = order.member.efforts, order.effort
-        n_seeds = max(1, round(effort / most))
-        rounds = [run.rounds for run in self._versions(order.member) if run.rounds]
-        pick = ParamSampler(order.version, self.seed + len(order.member.name), rounds[0] if rounds else None)
-        n_rows = max(_MIN_ROWS, self.shape.rows * effort / least)
-        if order.member.row_bytes:
-            n_rows = min(n_rows, self.memory / order.member.row_bytes / self.shape.folds)
-        shape = replace(self.shape, rows=n_rows) if n_rows < self.shape.rows * 0.9 else self.shape
-        model, steps = order.member.build(shape, float(np.clip(effort / n_seeds, least, most)), pick)
+    def recipe(self, job: PlannedJob) -> Recipe:
+        """The job's model and feature steps."""
+        entry, (low, high) = job.entry, job.entry.efforts
+        n_seeds = max(1, round(job.effort / high))
+        rounds = next((run.rounds for run in self.versions(entry) if run.rounds), None)
+        n_rows = max(1 if entry.is_included else _MIN_ROWS, self.stats.rows * job.effort / low)
+        if entry.row_bytes:
+            n_rows = min(n_rows, self.memory / entry.row_bytes / self.stats.folds)
+        stats = replace(self.stats, rows=n_rows) if n_rows < self.stats.rows * 0.9 else self.stats
+        pick = ParamSampler(job.version, self.seed + len(entry.name), rounds)
+        model, steps = entry.build(stats, float(np.clip(job.effort / n_seeds, low, high)), pick)
         if n_seeds > 1:
             model = models.Seeds(model, n_seeds)
-        if shape is not self.shape:
+        if stats is not self.stats:
             model = models.Sample(model, int(n_rows))
         return model, steps
 
-    def seed_of(self, order: PlannedJob) -> int:
-        """Versions leave room for each other's averaged seeds."""
-        return self.seed + _MAX_SEEDS * order.version
+    def seed_of(self, job: PlannedJob) -> int:
+        """The job's seed. Versions leave room for each other's averaged seeds."""
+        return self.seed + _MAX_SEEDS * job.version

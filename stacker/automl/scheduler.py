@@ -1,71 +1,97 @@
-"""The automatic run: keep every core busy with the plan's orders, then blend, all within the budget."""
+"""The automatic run: keep every core busy with the planner's jobs, then blend, all within the budget."""
 
 import math
-import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import count
+from typing import Any
 
+import numpy as np
+
+from stacker import models
+from stacker.automl import final_blends
 from stacker.automl.budget import Limits
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.fallback import MIN_ROUNDS, fallback
-from stacker.automl.final_blends import blending_seconds, has_signal, linear_seconds, make_final_blends, weights_of
-from stacker.automl.planner import JobHistory, PlannedJob, Planner
+from stacker.automl.planner import Planner
 from stacker.automl.progress import Progress
-from stacker.automl.zoo import missing_extras
+from stacker.automl.user_zoo import zoo_for
+from stacker.automl.zoo_entry import JobHistory, PlannedJob, Recipe, ZooEntry
 from stacker.core import StackerError, log
-from stacker.core.clock import Pauses
 from stacker.core.resources import free_memory
 from stacker.core.signals import stopping_as_interrupt
 from stacker.engine.session import Job, Session
-from stacker.leaderboard.ranking import current
+from stacker.engine.spec import Spec
+from stacker.leaderboard.ranking import current, relabel
 from stacker.parallel.threads import thread_workers
 from stacker.parallel.workers import WorkerLost
-from stacker.store.fingerprint import fingerprint, versions
+from stacker.store import Outcome, Record, keys
+from stacker.store.origins import versions
 
-# With this many seconds, a quarter of them go to tuning the member that holds most weight.
+# With this many seconds, a quarter of them go to tuning the entry that holds most weight.
 _TUNING_FROM = 300
-_WHAT_EXTRAS_ADD = {"catboost": "CatBoost (extra `catboost`)", "nn": "neural networks (extra `nn`)"}
 
 
 @dataclass(frozen=True)
 class _RunningJob:
     """What is known of a running job. `paused` is how long the whole run had been paused when it began."""
 
-    order: PlannedJob
+    planned: PlannedJob
     run: JobHistory
     deadline: float
     paused: float
 
 
 class Scheduler:
-    """The store keeps its runs, so a later call goes on from them if its budget is larger or this one was spoilt."""
+    """One call of `auto`, which spends `seconds` on the session's clock, counted from `began`.
 
-    def __init__(self, session: Session, seconds: float, began: float) -> None:
-        self.session, self.seconds, self.end = session, seconds, began + seconds
-        data, store = session.data, session.store
-        self.topic = f"auto-{fingerprint(data.columns, session.seed)}"
-        self.saved = store.note(self.topic) or {"seconds": 0, "runs": [], "stacks": None}
-        runs = [JobHistory(**run) for run in self.saved["runs"]]
-        whole = [run for run in runs if run.key and self._is_reproducible(run.key)]
-        self.plan = Planner(DatasetStats.of(data), seconds * session.workers.size, whole, session.seed)
+    A note in the store keeps the finished jobs, and the largest budget that each entry has had in a complete run. So
+    a later call trains only the entries that are new, or for which its budget is larger.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        seconds: float,
+        began: float,
+        include: Any = (),
+        exclude: str | Iterable[str] = (),
+        features: Any = (),
+    ) -> None:
+        self.session, self.clock = replace(session, claims_names=True), session.clock
+        self.seconds, self.end, self.steps = seconds, began + seconds, Spec.of(models.Linear(), features).features
+        stats = DatasetStats.of(session.data, self.steps)
+        zoo = zoo_for(stats, include, exclude, self.steps)
+        self.topic = keys.auto_key(session.data.columns, session.seed)
+        runs, self.budgets = self._load(zoo)
+        finished = frozenset(key for key, budget in self.budgets.items() if budget >= seconds)
         # A gigabyte for each five minutes of the budget, as far as the machine has it.
-        self.plan.memory = max(1e9, min(1e9 * seconds / 300, free_memory() / 2 / session.cores))
-        if len(whole) < len(runs) or self.saved.get("versions") != versions():
-            self.saved["seconds"] = 0
+        memory = max(1e9, min(1e9 * seconds / 300, free_memory() / 2 / session.cores))
+        self.planner = Planner(zoo, stats, seconds * session.workers.size, runs, session.seed, {}, memory, finished)
         self.running: dict[Job, _RunningJob] = {}
-        self.progress, self.pauses = Progress(data.metric.name, began, seconds), Pauses()
-        self.weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
+        self.last_probes: dict[str, Record] = {}
+        self.progress, self.pauses = Progress(session.data.metric.name, self.clock, began, seconds), self.clock.pauses()
+        self.n_weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
         # Why the run did not get the work that its budget should have bought.
         self.spoilt: str | None = None
 
-    def _is_reproducible(self, key: str) -> bool:
-        """Whether a stored model is intact, and was made with the libraries that are installed now."""
-        record = self.session.store.finished(key)
-        return record is not None and record.versions.items() <= versions().items()
+    def _load(self, zoo: list[ZooEntry]) -> tuple[list[JobHistory], dict[str, float]]:
+        """The earlier jobs that today's files and libraries would reproduce, and the budgets that still count."""
+        store, installed = self.session.store, versions()
+        self.saved = store.note(self.topic) or {"runs": [], "stacks": None}
+        # Format 1 has one budget for the whole built-in zoo.
+        budgets = self.saved.get("budgets", {entry.name: self.saved.get("seconds", 0) for entry in zoo})
+        runs = []
+        for run in (JobHistory(**saved) for saved in self.saved["runs"]):
+            if (record := store.reusable(str(run.key))) and record.versions.items() <= installed.items():
+                runs.append(run)
+            else:
+                budgets.pop(run.member, None)
+        return runs, budgets if self.saved.get("versions") == installed else {}
 
-    def _save(self, **changes: object) -> None:
-        runs = [asdict(run) for run in self.plan.runs if run.key and not run.is_starved]
-        self.saved |= {"runs": runs, "versions": versions(), **changes}
+    def _save(self) -> None:
+        runs = [asdict(run) for run in self.planner.runs if run.key and not run.is_starved]
+        self.saved |= {"runs": runs, "versions": versions(), "budgets": self.budgets}
         self.session.store.keep_note(self.topic, self.saved)
 
     @property
@@ -74,159 +100,181 @@ class Scheduler:
         return max(3.0, 0.1 * self.seconds)
 
     @property
-    def last_call(self) -> float:
+    def training_end(self) -> float:
         """When training must be over, to leave time for the blends and the submission."""
-        data = self.session.data
-        n_members = len(self.plan.runs) + 2
+        data, n_members = self.session.data, len(self.planner.runs) + 2
         writing = 0.2 + 1e-6 * len(data.test) * (2 + data.target.task.n_outputs)
-        blending = min(blending_seconds(data, n_members), 0.06 * self.seconds)
-        return self.end - writing - max(1.5 * linear_seconds(data, n_members), blending)
+        blending = min(final_blends.blending_seconds(data, n_members), 0.06 * self.seconds)
+        return self.end - writing - max(1.5 * final_blends.linear_seconds(data, n_members), blending)
+
+    def _spec(self, recipe: Recipe) -> Spec:
+        return self.session.spec(recipe[0], [*self.steps, *recipe[1]])
 
     def _weigh(self) -> None:
-        done = [run for run in self.plan.runs if run.key]
-        if len(done) > self.weighed * 1.15:
-            self.weighed, self.plan.weights = len(done), {}
-            keys = [str(run.key) for run in done]
-            # Following weights that are luck would fill the zoo with lucky members.
-            self.has_signal = self.has_signal or has_signal(self.session, keys)
-            if not self.has_signal:
-                return
-            for run, weight in zip(done, weights_of(self.session, keys), strict=True):
-                self.plan.weights[run.member] = self.plan.weights.get(run.member, 0.0) + float(weight)
+        """Tell the planner each entry's share of a quick blend, whenever the candidates have grown by 15%."""
+        done = [run for run in self.planner.runs if run.key]
+        if len(done) > self.n_weighed * 1.15:
+            self.n_weighed, members = len(done), [str(run.key) for run in done]
+            # Following weights that are luck would fill the zoo with lucky models.
+            self.has_signal = self.has_signal or final_blends.has_signal(self.session, members)
+            if self.has_signal:
+                self.planner.weights = weights = dict.fromkeys((run.member for run in done), 0.0)
+                for run, weight in zip(done, final_blends.weights_of(self.session, members), strict=True):
+                    weights[run.member] += float(weight)
 
-    def _place(self) -> bool:
+    def _start_next(self) -> bool:
         """Start one more job, if there is a free core and something worth the time."""
-        free = self.session.workers.size - sum(job.threads for job in self.running)
-        now, end = time.time(), self.last_call
-        promised = sum(
-            max(0.0, placed.order.seconds - (now - job.began) * job.threads) for job, placed in self.running.items()
-        )
-        left = max(end - now, 0.01)
-        order = self.plan.next(left, max(left * self.session.workers.size - promised, left), free) if free > 0 else None
-        # The first job may run late, since without it there is no submission. If it is far too slow, the fallback runs.
-        first = not self.plan.runs
-        if order is None or (first and order.seconds / order.threads > 4 + 2 * left):
+        size, now, end = self.session.workers.size, self.clock.now(), self.training_end
+        busy = [(running.planned, now - job.began) for job, running in self.running.items()]
+        free, left = size - sum(planned.threads for planned, _ in busy), max(end - now, 0.01)
+        promised = sum(max(0.0, planned.seconds - age * planned.threads) for planned, age in busy)
+        if free <= 0 or not (planned := self.planner.next(left, max(left * size - promised, left), free)):
             return False
-        name = self._free_name(order.member.name)
-        deadline = min(end, now + max(2.5, 0.02 * self.seconds) + 2.2 * order.seconds / order.threads)
-        spec = replace(self.session.spec(*self.plan.recipe(order)), seed=self.plan.seed_of(order))
-        deadline = deadline if spec.model.is_iterative else end
-        deadline, grace = (max(deadline, now + 4), math.inf) if first else (deadline, end - deadline)
-        job = self.session.start(spec, name, order.threads, deadline, grace=grace)
-        job.limit = math.inf if first else end + 1 + 0.03 * self.seconds
-        self.plan.runs.append(run := JobHistory(order.member.name, order.effort, name))
-        self.running[job] = _RunningJob(order, run, deadline, self.pauses.seconds)
+        entry, expected = planned.entry, planned.seconds / planned.threads
+        # The baseline may run late, since without it there is no submission. If it is far too slow, the fallback runs.
+        is_baseline = not self.planner.runs and not entry.is_included
+        if is_baseline and expected > 4 + 2 * left:
+            return False
+        run = JobHistory(entry.key, planned.effort, self._free_name(entry))
+        spec = replace(self._spec(self.planner.recipe(planned)), seed=self.planner.seed_of(planned))
+        deadline = min(end, now + max(2.5, 0.02 * self.seconds) + (planned.max_seconds or 2.2 * expected))
+        deadline = deadline if spec.model.is_iterative or entry.is_included else end
+        deadline, grace = (max(deadline, now + 4), math.inf) if is_baseline else (deadline, end - deadline)
+        name, threads = (None, 1) if planned.is_probe else (run.name, planned.threads)
+        job = self.session.start(spec, name, threads, deadline, grace=0 if entry.is_included else grace)
+        job.limit = math.inf if is_baseline else (deadline if entry.is_included else end) + 1 + 0.03 * self.seconds
+        (self.planner.probes[entry.name] if planned.is_probe else self.planner.runs).append(run)
+        self.running[job] = _RunningJob(planned, run, deadline, self.pauses.seconds)
         return True
 
-    def _free_name(self, member: str) -> str:
-        taken = self.session.store.labels().keys() | {run.name for run in self.plan.runs}
-        return next(name for n in count(1) if (name := f"auto_{member}_{n}") not in taken)
+    def _free_name(self, entry: ZooEntry) -> str:
+        taken = self.session.store.labels().keys() | {run.name for run in self.planner.runs}
+        return next(name for n in count(1) if (name := f"auto_{entry.name}_{n}") not in taken)
 
-    def _take(self, job: Job) -> None:
-        placed, record = self.running.pop(job), job.record
-        run, paused = placed.run, self.pauses.seconds - placed.paused
+    def _record(self, job: Job) -> None:
+        """Add a finished job to the history."""
+        running, record = self.running.pop(job), job.record
+        run, entry, paused = running.run, running.planned.entry, self.pauses.seconds - running.paused
         run.name, run.failed, run.rounds = job.name or run.name, bool(record.error), record.rounds
         run.seconds = max(record.seconds - paused, 0.1) * job.threads**0.85 * (1.3 if record.cut_short else 1)
-        is_late = time.time() - paused > placed.deadline + self.slack + placed.order.seconds
+        is_late = self.clock.now() - paused > running.deadline + self.slack + running.planned.seconds
         if isinstance(job.exception, WorkerLost):
             self.spoilt = "a worker was lost"
         elif is_late:
             self.spoilt = "a worker stood still"
+        if running.planned.is_probe:
+            self.last_probes[entry.name] = record
+            return
+        if entry.is_included and not run.failed and self._is_copy(record, entry):
+            run.failed = True
+            relabel(self.session.store, [run.name], archived=True)
+            return
         # A fit that lost its time is not remembered, so that a rerun makes it again.
         run.is_starved = record.cut_short and (is_late or paused > 0 or (record.rounds or 0) < MIN_ROUNDS)
-        run.key = None if record.error else record.key
+        run.key = None if run.failed else record.key
         self.progress.finished(run.name, record)
         self._save()
 
+    def _is_copy(self, record: Record, entry: ZooEntry) -> bool:
+        """Whether another seed gave the same predictions, so that further seeds are of no use."""
+        read, others = self.session.store.predictions, [run.key for run in self.planner.versions(entry) if run.key]
+        return any(np.allclose(read(key, "oof"), read(record.key, "oof"), 1e-7, 0, equal_nan=True) for key in others)
+
+    def _report_untrained(self) -> None:
+        """Say why an included model got no job, and put a failed probe on the leaderboard with its traceback."""
+        for entry in self.planner.waiting:
+            why, probe = "no time was left", self.last_probes.get(entry.name)
+            if probe and probe.error:
+                why = f"its probe on one fold failed ({probe.error.splitlines()[0]})"
+                self.session.keep(self._free_name(entry), Outcome(probe))
+            elif probe:
+                why = f"its probe on one fold took {probe.seconds:.1f} s, so it needs a larger budget"
+            log.warning("%s was not trained: %s.", entry.name, why)
+
     def _fall_back(self) -> None:
         """Make sure of one real model. If the workers fail at it, it is trained in this process."""
-        if any(run.key and not run.is_starved for run in self.plan.runs):
+        if any(run.key and not run.is_starved for run in self.planner.runs):
             return
-        self.progress.working_on(["the fallback"])
+        self.progress.status = "the fallback"
         self.spoilt = self.spoilt or "only the fallback model finished"
-        spec = self.session.spec(*fallback(self.plan.shape))
+        spec = self._spec(fallback(self.planner.stats))
         for session in (self.session, replace(self.session, workers=thread_workers(1), device="cpu")):
             if not (record := session.train(spec, "auto_fallback_1")).error:
                 self.progress.finished("auto_fallback_1", record)
                 return
 
     def _tune(self) -> None:
-        from stacker.automl.search_spaces import BUILT_IN
+        """Tune the built-in entry with most weight, of those that are cheap enough for 15 trials."""
         from stacker.automl.tuning import tune
 
-        self.tuned, plan = True, self.plan
-        seconds = min(self.seconds / 4, (self.last_call - time.time()) / 2)
-        affordable = [
-            m
-            for m in plan.members.values()
-            if m.efforts[1] > 1 and 15 * plan.cost(m) < seconds * self.session.workers.size
-        ]
-        if affordable:
-            member = max(affordable, key=lambda member: plan.weights.get(member.name, 0.0))
-            spec = self.session.spec(*plan.recipe(PlannedJob(member, 0, 1.0, 0.0, 1)))
-            self.progress.working_on([f"tuning {member.name}"])
-            tune(self.session, spec, Limits(30, seconds), BUILT_IN[spec.model.family], f"auto_{member.name}_trial")
+        self.tuned, planner, costs = True, self.planner, self.planner.costs
+        seconds = min(self.seconds / 4, (self.training_end - self.clock.now()) / 2)
+        tunable = (entry for entry in planner.entries.values() if entry.efforts[1] > 1)
+        if cheap := [entry for entry in tunable if 15 * costs[entry.name] < seconds * self.session.workers.size]:
+            entry = max(cheap, key=lambda entry: planner.weights.get(entry.key, 0.0))
+            spec = self._spec(planner.recipe(PlannedJob(entry, 0, 1.0, 0.0, 1)))
+            self.progress.status = f"tuning {entry.name}"
+            tune(self.session, spec, Limits(30, seconds), spec.model.search_space, f"auto_{entry.name}_trial")
 
-    def train(self) -> None:
+    def _train(self) -> None:
         try:
             while True:
-                pause = not self.tuned and self.has_signal and time.time() > self.end - 0.6 * self.seconds
-                while not pause and self._place():
+                should_tune = not self.tuned and self.has_signal and self.clock.now() > self.end - 0.6 * self.seconds
+                while not should_tune and self._start_next():
                     pass
                 if self.running:
-                    self.progress.working_on(placed.run.name for placed in self.running.values())
+                    self.progress.status = ", ".join(running.run.name for running in self.running.values())
                     for job in self.session.wait(list(self.running)):
-                        self._take(job)
+                        self._record(job)
                     self._weigh()
-                elif pause:
+                elif should_tune:
                     self._tune()
                 else:
                     return
         finally:
             self.session.stop(list(self.running))
 
-    def blend(self, end: float, wanted: list[str] | None = None) -> list[str]:
+    def _blend(self, end: float, wanted: list[str] | None = None) -> list[str]:
         if not any(record.score is not None for _, record in current(self.session.store).values()):
             raise StackerError("No model finished. `stacker leaderboard` shows why; a larger budget may help.")
-        self.progress.working_on(["blending"])
-        made = make_final_blends(self.session, end, wanted)
+        self.progress.status = "blending"
+        made = final_blends.make_final_blends(self.session, end, wanted, self.has_signal)
         for name, record in made.items():
             self.progress.finished(name, record)
         return list(made)
 
     def run(self) -> None:
-        if self.seconds <= self.saved["seconds"]:
-            log.info("The store holds a run of %g s, so there is nothing to train.", self.saved["seconds"])
-            self.blend(self.end, self.saved["stacks"])
-            return
-        if missing := [_WHAT_EXTRAS_ADD[extra] for extra in missing_extras()]:
-            log.info("Installing the extras would add %s to the zoo.", " and ".join(missing))
-        try:
-            self._weigh()
-            self.train()
-            self._fall_back()
-        except KeyboardInterrupt:
-            if any(run.key for run in self.plan.runs):
-                log.info("Interrupted. Blending what has finished.")
-                self.blend(0)
-            raise
-        self._finish(self.blend(self.end + 1 + 0.02 * self.seconds))
+        """Train what is missing, and blend. After an interruption, what has finished is still blended."""
+        with stopping_as_interrupt(), self.progress, self.pauses:
+            if not self.planner.entries:
+                log.info("The workspace holds a run of at least %g s, so there is nothing to train.", self.seconds)
+                self._blend(self.end, self.saved["stacks"])
+                return
+            libraries = ((name, library) for name, kind in models.learners().items() for library in kind.libraries)
+            if missing := [f"{name} (extra `{each.extra}`)" for name, each in libraries if not each.is_installed]:
+                log.info("Installing the extras would add %s to the zoo.", " and ".join(missing))
+            try:
+                self._weigh()
+                self._train()
+                self._report_untrained()
+                self._fall_back()
+            except KeyboardInterrupt:
+                if any(run.key for run in self.planner.runs):
+                    log.info("Interrupted. Blending what has finished.")
+                    self._blend(0)
+                raise
+            self._finish(self._blend(self.end + 1 + 0.02 * self.seconds))
 
-    def _finish(self, stacks: list[str]) -> None:
+    def _finish(self, blends: list[str]) -> None:
+        """Note that the entries have had this budget, unless the run was spoilt."""
         if (paused := self.pauses.seconds) > self.slack:
             self.spoilt = f"it was paused for {paused:.0f} s"
-        if sum(bool(run.key) for run in self.plan.runs) == 1:
+        n_built_in = sum(not entry.is_included for entry in self.planner.zoo)
+        if sum(bool(run.key) for run in self.planner.runs) == 1 < n_built_in:
             self.spoilt = self.spoilt or "only the baseline finished"
         if self.spoilt:
-            log.warning(
-                "The run is incomplete: %s. Run it again, or for longer, to train what is missing.", self.spoilt
-            )
-        else:
-            self._save(seconds=self.seconds, stacks=stacks)
-
-
-def auto(session: Session, seconds: float, since: float | None = None) -> None:
-    """Spend `seconds` of wall time, counted from `since` or from now."""
-    search = Scheduler(replace(session, claims_names=True), seconds, since or time.time())
-    with stopping_as_interrupt(), search.progress, search.pauses:
-        search.run()
+            log.warning("The run is incomplete: %s. Run it again, or for longer, to train the rest.", self.spoilt)
+            return
+        self.budgets |= {entry.key: self.seconds for entry in self.planner.entries.values()}
+        self.saved["stacks"] = blends
+        self._save()

@@ -1,6 +1,5 @@
 """Tuning with Optuna. The store keeps the trials, so a study resumes where it stopped."""
 
-import time
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -16,24 +15,24 @@ from stacker.engine.session import Job, Session
 from stacker.engine.spec import Spec
 from stacker.leaderboard.naming import name_for
 from stacker.leaderboard.ranking import leaderboard
-from stacker.store.fingerprint import fingerprint
+from stacker.store import keys
 
 # These first trials are drawn at random, and never pruned.
-_START_UP = 6
+_STARTUP_TRIALS = 6
 
 
 class Study:
-    """A trial first runs on one fold, and goes on to all folds only if it reaches the median there."""
+    """An Optuna study whose trials are jobs. A trial gets all folds only if it reaches the median on the first."""
 
     def __init__(self, session: Session, spec: Spec, space: Any, name: str) -> None:
         self.session, self.spec, self.name = session, spec, name
         self.space = space_for(spec.model, space)
-        self.topic = f"study-{fingerprint(spec.key(session.data, session.device), space, name)}"
+        self.topic = keys.study_key(spec.key(session.data, session.device), space, name)
         self.sign = 1 if session.data.metric.greater_is_better else -1
         saved = session.store.note(self.topic) or {"asked": 0, "trials": []}
         # A trial that read a file or a variable which has since changed says nothing of today's model.
-        keys = [trial["key"] for trial in saved["trials"] if trial["key"]]
-        if any(session.store.finished(key) and not session.store.reusable(key) for key in keys):
+        stored = [trial["key"] for trial in saved["trials"] if trial["key"]]
+        if any(session.store.finished(key) and not session.store.reusable(key) for key in stored):
             saved = {"asked": 0, "trials": []}
         self.asked: int = saved["asked"]
         self.trials: list[dict[str, Any]] = [
@@ -43,7 +42,7 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         # A resumed study needs a new seed, or it would draw its first trials again.
         sampler = optuna.samplers.TPESampler(
-            n_startup_trials=_START_UP, seed=session.seed + self.asked, constant_liar=True
+            n_startup_trials=_STARTUP_TRIALS, seed=session.seed + self.asked, constant_liar=True
         )
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
         for trial in self.trials:
@@ -59,7 +58,7 @@ class Study:
             self.session.store.name(trial["name"], trial["key"])
 
     def start(self, deadline: float | None) -> Job | None:
-        """The next trial; `None` if the space seems to hold nothing new."""
+        """Start the next trial; `None` if the space seems to hold nothing new."""
         tried = [entry["params"] for entry in (*self.trials, *(entry for _, entry in self.running.values()))]
         for _ in range(30):
             trial = self.study.ask()
@@ -76,9 +75,9 @@ class Study:
             "params": trial.params,
             "distributions": distributions,
         }
-        spec = replace(self.spec, model=self.spec.model.with_params(**params))  # type: ignore[attr-defined]
-        scout = len(self.session.data.splits.pairs) > 2 and len(tried) >= _START_UP
-        job = self.session.start(spec, None if scout else entry["name"], deadline=deadline, study=self.name)
+        spec = replace(self.spec, model=self.spec.model.with_params(**params))
+        is_probe = len(self.session.data.splits.pairs) > 2 and len(tried) >= _STARTUP_TRIALS
+        job = self.session.start(spec, None if is_probe else entry["name"], deadline=deadline, study=self.name)
         self.running[job] = trial, entry
         return job
 
@@ -109,14 +108,14 @@ class Study:
 def tune(session: Session, spec: Spec, limits: Limits, space: Any, name: str | None) -> str:
     """Run trials side by side, one core each, and return the best one's name."""
     name = name_for(name, spec.model.family, (spec.model, spec.features, space))
-    study, end = Study(session, spec, space, name), time.time() + limits.seconds
+    study, end = Study(session, spec, space, name), session.clock.now() + limits.seconds
     topic, deadline = f"{study.topic}-seconds", None if limits.budget is None else end
     # A rerun of a recipe does not spend its budget again.
     spent = limits.trials is None and limits.seconds <= (session.store.note(topic) or 0) and study.trials
     try:
         while not spent:
             while len(study.running) < min(session.workers.size, limits.max_trials - len(study.trials)):
-                if time.time() > end - 0.05 * min(limits.seconds, 1e6) or not study.start(deadline):
+                if session.clock.now() > end - 0.05 * min(limits.seconds, 1e6) or not study.start(deadline):
                     break
             if not study.running:
                 break
@@ -130,8 +129,8 @@ def tune(session: Session, spec: Spec, limits: Limits, space: Any, name: str | N
         session.stop(list(study.running))
     if deadline and not spent:
         session.store.keep_note(topic, limits.seconds)
-    keys = {trial["key"] for trial in study.trials}
+    finished = {trial["key"] for trial in study.trials}
     for row in leaderboard(session.store):
-        if row["key"] in keys:
+        if row["key"] in finished:
             return str(row["name"])
     raise StackerError(f"No trial of {name!r} finished. See why on the leaderboard, or give it a larger budget.")

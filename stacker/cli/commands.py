@@ -56,6 +56,7 @@ def run(
     metric: Annotated[str | None, Option(help="auc, logloss, accuracy, rmse, rmsle, mae, qwk, map@3, ...")] = None,
     task: Annotated[str | None, Option(help="binary, multiclass, multilabel or regression.")] = None,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Zoo entries not to train; repeatable.")] = None,
     folds: Annotated[int | None, Option(help="How many; by default the workspace's, or to suit the data.")] = None,
     group: Annotated[str | None, Option(help="Keep rows that share this column in one fold; '' for none.")] = None,
     time: Annotated[str | None, Option(help="Fit each fold on rows earlier in this column; '' for none.")] = None,
@@ -105,7 +106,7 @@ def run(
     comp = comp if holdout is None else comp.with_holdout(holdout)
     with stopping_as_interrupt():
         try:
-            comp.auto(budget, since=began)
+            comp.auto(budget, exclude=exclude or (), since=began)
             comp.submit(out)
         except KeyboardInterrupt:
             if any(row["recommended"] for row in ranking.leaderboard(comp.store)):

@@ -98,9 +98,14 @@ def key_with_reads(key: str, reads: Reads) -> str:
     return digest_of(sorted((read, state[0]) for read, state in reads.items()))[:10] + key if reads else key
 
 
-def auto_key(columns: Columns, seed: int, *options: object) -> str:
+def auto_key(columns: Columns, seed: int) -> str:
     """The note in which an automatic run keeps its progress."""
-    return f"auto-{fingerprint(columns, seed, *options)}"
+    return f"auto-{fingerprint(columns, seed)}"
+
+
+def zoo_entry_key(*user_code: object) -> str:
+    """What follows a zoo entry's name in that note, if the entry holds the user's model or steps."""
+    return f"@{fingerprint(*user_code)}"
 
 
 def study_key(model: str, space: object, name: str) -> str:

@@ -1,71 +1,108 @@
+"""Whole automatic runs, on a simulated clock."""
+
 import logging
-import time
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from stacker import Competition, Folds, models
-from stacker.automl import planner, scheduler, zoo
+from stacker import Folds, features, models
+from stacker.automl import final_blends, user_zoo
+from stacker.automl.fallback import MIN_ROUNDS
 from stacker.automl.final_blends import make_final_blends
-from stacker.core import log
+from stacker.automl.zoo_entry import ZooEntry
+from stacker.core.protocols import Library
+from stacker.data.raw_table import SparseRows
+from stacker.store import keys
+from tests.automl.helpers import entries, started
 from tests.samples import frames
 
 
 @pytest.fixture(autouse=True)
 def without_extras(monkeypatch):
-    monkeypatch.setattr(zoo, "EXTRAS", {"catboost": "absent_module", "nn": "absent_module"})
+    monkeypatch.setattr(Library, "is_installed", property(lambda library: library.extra is None))
 
 
-def keys(comp):
+def stored(comp):
     return {label.key for label in comp.store.labels().values()}
 
 
-def test_a_run_blends_a_rerun_trains_nothing_and_a_longer_one_goes_on(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(log, "propagate", True)
-    train, test, answers = frames()
-    comp = Competition(train, test, metric="auc", folds=Folds(3), workspace=tmp_path)
+def test_a_run_blends_a_rerun_trains_nothing_and_a_longer_one_goes_on(make, clock, caplog):
+    comp = make(metric="auc", fold_seconds=lambda spec: 0.4)
 
     with caplog.at_level(logging.INFO):
         best = comp.auto("5s")
-    first = keys(comp)
+    first, n_jobs = stored(comp), len(started(comp))
     comp.auto("5s")
-    second = keys(comp)
-    comp.auto(6, since=time.time() - 3)
+    assert (stored(comp), len(started(comp))) == (first, n_jobs)
+    comp.auto(6, since=clock.now() - 3)
 
-    assert roc_auc_score(answers["y"], best.test) > 0.95
-    assert "would add CatBoost (extra `catboost`) and neural networks" in caplog.text
-    assert first == second < keys(comp)
-    assert set(comp["blend_linear"].record.members) == set(
-        comp.leaderboard().query("kind == 'model'")["name"].tolist()
-    ) - {name for name, (_, record) in comp.store.entries().items() if record.error}
+    assert roc_auc_score(frames()[2]["y"], best.test) > 0.95
+    assert "would add CatBoost (extra `catboost`) and Network (extra `nn`)" in caplog.text
+    assert first < stored(comp)
+    assert set(comp["blend_linear"].record.members) == {each.name for each in comp.select(kind="model")}
 
 
-def test_a_budget_that_is_already_spent_still_gives_a_candidate(tmp_path):
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("fold_seconds", [0.2, 4, 9])
+def test_the_budget_is_kept_however_slow_the_workers(make, clock, small_zoo, fold_seconds, size):
+    def seconds(spec):
+        is_fallback = spec.model.params.get("n_estimators") == MIN_ROUNDS
+        return 0.1 if is_fallback else fold_seconds
+
+    comp, began = make(size=size, fold_seconds=seconds), clock.now()
+
+    comp.auto(30)
+
+    assert clock.now() - began <= 30 + 2
+    assert comp.recommended.score > 0.9
+
+
+def test_cores_work_side_by_side(make, clock, small_zoo):
+    comp, began = make(size=3, fold_seconds=lambda spec: 1 / 3), clock.now()
+
+    comp.auto(60)
+
+    assert len(started(comp)) == 6
+    assert clock.now() - began == pytest.approx(2)
+
+
+def test_a_budget_that_is_already_spent_still_gives_a_candidate(make, clock):
     train, test, _ = frames("regression")
 
-    best = Competition(train, test, workspace=tmp_path).auto(1, since=time.time() - 10)
+    best = make((train, test)).auto(1, since=clock.now() - 10)
 
     assert np.isfinite(best.test).all()
     assert best.score < train["y"].std()
 
 
-def test_constant_and_empty_columns_alone_give_the_mean(tmp_path):
+def test_constant_and_empty_columns_alone_give_the_mean(make):
     train = pd.DataFrame({"same": 1.0, "empty": np.nan, "word": "a", "y": np.random.default_rng(0).normal(5, 1, 60)})
 
-    comp = Competition(train, train[:3].drop(columns="y"), workspace=tmp_path)
+    comp = make((train, train[:3].drop(columns="y")), fold_seconds=lambda spec: 0.1)
 
-    assert comp.auto(2).test == pytest.approx(train["y"].mean(), abs=0.3)
-    assert not [r.error for _, r in comp.store.entries().values() if r.error and "TimeoutError" not in r.error]
+    assert comp.auto(3).test == pytest.approx(train["y"].mean(), abs=0.3)
+    assert not [record.error for _, record in comp.store.entries().values() if record.error]
 
 
-def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(tmp_path):
+def test_sparse_data_leaves_out_the_entries_that_cannot_take_it(make):
+    matrix = sparse.random(120, 30, density=0.3, format="csr", random_state=0)
+    train = SparseRows(pd.DataFrame({"zero": 0.0, "y": matrix[:, :3].toarray().sum(axis=1)}), matrix)
+    comp = make((train, None), fold_seconds=lambda spec: 0.3)
+
+    comp.auto(4, exclude=["lgb_*", "xgb", "forest"])
+
+    assert {spec.model.family for spec, _ in started(comp)} == {"LightGBM", "Linear"}
+
+
+def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(make):
     train, test, _ = frames(n=600)
     noise = train.assign(y=np.random.default_rng(0).permutation(train["y"]))
     made = []
     for rows in (noise, train):
-        comp = Competition(rows, test, metric="auc", workspace=tmp_path)
+        comp = make((rows, test), metric="auc", folds=5)
         comp.train_all(
             {"knn": models.KNN(), "linear": models.Linear(alpha=1.0), "trees": models.ExtraTrees(n_estimators=20)}
         )
@@ -77,16 +114,53 @@ def test_noise_gets_equal_weights_and_signal_gets_fitted_ones(tmp_path):
     assert comp.recommended.name == "blend_mean"
 
 
-def test_a_long_budget_tunes_a_member_and_blends_its_trials(tmp_path, monkeypatch):
-    monkeypatch.setattr(planner.Planner, "cost", lambda self, member: 0.01)
-    comp = Competition(*frames("regression")[:2], folds=Folds(3), workspace=tmp_path)
-    comp.train_all({"knn": models.KNN(), "linear": models.Linear()})
-    search = scheduler.Scheduler(comp.opened.session, 12, time.time())
-    search.plan.weights = {"lgb": 1.0}
+def test_signal_is_judged_once(make, small_zoo, monkeypatch):
+    calls, judge = [], final_blends.has_signal
+    monkeypatch.setattr(final_blends, "has_signal", lambda *arguments: calls.append(1) or judge(*arguments))
 
-    search._tune()
-    search.blend(0)
+    make().auto(60)
 
-    trials = {name for name, (_, record) in comp.store.entries().items() if record.study and not record.error}
+    assert len(calls) == 1
+
+
+def test_time_folds_get_only_blends_whose_weights_sum_to_one(make):
+    train, test, _ = frames("regression")
+    comp = make((train.assign(day=train["id"]), test.assign(day=test["id"])), folds=Folds(3, time="day"))
+    comp.train_all({"knn": models.KNN(), "linear": models.Linear(alpha=1.0)})
+
+    made = make_final_blends(comp.opened.session, float("inf"))
+
+    assert list(made) == ["blend_linear", "blend_greedy", "blend_mean"]
+    assert list(made["blend_mean"].members) == ["blend_linear", "blend_greedy"]
+    assert comp["blend_linear"].weights.to_numpy().sum() == pytest.approx(1)
+
+
+def test_a_long_budget_tunes_an_entry_and_blends_its_trials(make, monkeypatch):
+    tunable = ZooEntry("lgb", 10.0, lambda *_: (models.LightGBM(n_estimators=30), []), 4, efforts=(1, 1.4))
+    slow = ZooEntry("knn", 50.0, lambda *_: (models.KNN(), []), 130, efforts=(1, 1))
+    monkeypatch.setattr(user_zoo, "built_in_zoo", lambda stats: [tunable, slow])
+    monkeypatch.setattr("stacker.automl.planner._MAX_CANDIDATES", 1)
+    comp = make(
+        fold_seconds=lambda spec: (
+            45 if spec.model.family == "KNN" else 7 if spec.model.given.keys() > {"n_estimators"} else 1
+        )
+    )
+
+    comp.auto(300, features=features.Drop("tenure"))
+
+    trials = comp.select("auto_lgb_trial_*")
     assert trials
-    assert trials < set(comp["blend_linear"].record.members)
+    assert {trial.name for trial in trials} < set(comp["blend_linear"].record.members)
+    assert not any("tenure" in trial.record.columns for trial in trials)
+
+
+def test_a_format_1_note_still_counts(make, small_zoo):
+    (comp := make()).auto(60)
+    topic = keys.auto_key(comp.opened.session.data.columns, 0)
+    note = comp.store.note(topic)
+    comp.store.keep_note(topic, {name: note[name] for name in ("runs", "stacks", "versions")} | {"seconds": 60})
+
+    (again := make()).auto(60)
+
+    assert not started(again)
+    assert entries(again) == {"lgb", "linear", "knn"}

@@ -7,93 +7,116 @@ import pytest
 from stacker import StackerError, features, models
 from stacker.automl.budget import folds_for, seconds_in
 from stacker.automl.dataset_stats import DatasetStats
-from stacker.automl.planner import JobHistory, PlannedJob, Planner
-from stacker.automl.zoo import built_in_zoo
+from stacker.automl.planner import Planner
+from stacker.automl.user_zoo import zoo_for
+from stacker.automl.zoo_entry import JobHistory, PlannedJob
 from tests.samples import cross_fit, frames, problem_of
 
 SMALL = DatasetStats(
-    2000, 1000, 5, columns=12, numeric=8, repeating=4, levels=(3, 40), large=("b",), words=0, trees=1, skewed=False
+    2000, 1000, 5, columns=12, numeric=8, repeating=4, levels=(3, 40), large=("b",), words=0, outputs=1, skewed=False
 )
 
 
-def simulate(shape, seconds, weights=None):
-    plan, orders = Planner(shape, seconds, [], weights=weights or {}), []
-    while order := plan.next(seconds, seconds, 1):
-        orders.append(order)
-        plan.runs.append(JobHistory(order.member.name, order.effort, "", "key", order.effort * plan.cost(order.member)))
-        seconds -= order.seconds
-    return plan, orders
+def planner_for(stats, *arguments, exclude=(), **keywords):
+    return Planner(zoo_for(stats, (), exclude, ()), stats, *arguments, **keywords)
+
+
+def simulate(stats, seconds, weights=None, exclude=()):
+    plan, jobs = planner_for(stats, seconds, [], weights=weights or {}, exclude=exclude), []
+    while job := plan.next(seconds, seconds, 1):
+        jobs.append(job)
+        plan.runs.append(JobHistory(job.entry.name, job.effort, "", "key", job.effort * plan.costs[job.entry.name]))
+        seconds -= job.seconds
+    return plan, jobs
 
 
 @pytest.mark.parametrize("rows", [800, 30_000, 800_000])
-@pytest.mark.parametrize("trees", [1, 7])
+@pytest.mark.parametrize("outputs", [1, 7])
 @pytest.mark.parametrize("seconds", [30, 120, 1200])
-def test_the_plan_fits_its_budget(rows, trees, seconds):
-    _, orders = simulate(replace(SMALL, rows=rows, trees=trees), seconds, {"lgb": 0.5, "kernel": 0.5})
+def test_the_plan_fits_its_budget(rows, outputs, seconds):
+    _, jobs = simulate(replace(SMALL, rows=rows, outputs=outputs), seconds, {"lgb": 0.5, "kernel": 0.5})
 
-    assert min(0.5 * seconds, 300) < sum(order.seconds for order in orders) <= seconds
-    assert orders[0].seconds < 0.5 * seconds
-    assert len(orders) <= 80
+    assert min(0.5 * seconds, 300) < sum(job.seconds for job in jobs) <= seconds
+    assert jobs[0].seconds < 0.5 * seconds
+    assert len(jobs) <= 80
 
 
-def test_spare_time_goes_to_the_members_that_hold_weight():
+def test_spare_time_goes_to_the_entries_that_hold_weight():
     for favourite, other in (("kernel", "xgb"), ("xgb", "kernel")):
-        _, orders = simulate(SMALL, 200, {favourite: 0.9, "lgb": 0.1})
-        spent = {name: sum(o.seconds for o in orders if o.member.name == name) for name in (favourite, other)}
+        _, jobs = simulate(SMALL, 200, {favourite: 0.9, "lgb": 0.1})
+        spent = {name: sum(job.seconds for job in jobs if job.entry.name == name) for name in (favourite, other)}
 
         assert spent[favourite] > 5 * spent[other]
 
 
-def test_with_many_classes_boosters_do_not_come_first():
-    _, orders = simulate(replace(SMALL, trees=99), 60)
+@pytest.mark.parametrize("exclude", ["lgb", "lgb*", "[!k]*"])
+@pytest.mark.parametrize("rows", [800, 800_000])
+def test_the_plan_fits_its_budget_without_the_plain_booster(rows, exclude):
+    _, jobs = simulate(replace(SMALL, rows=rows), 120, exclude=exclude)
 
-    assert not any(order.member.boosts for order in orders[:2])
+    assert 0 < sum(job.seconds for job in jobs) <= 120
+    assert "lgb" not in {job.entry.name for job in jobs}
+
+
+@pytest.mark.parametrize(("exclude", "first"), [((), "lgb"), ("lgb", "lgb_encoded")])
+def test_a_slow_first_booster_makes_the_other_boosters_dearer(exclude, first):
+    guessed = planner_for(SMALL, 100, [], exclude=exclude).costs
+    plan = planner_for(SMALL, 100, [JobHistory(first, 1, "", "key", 3 * guessed[first])], exclude=exclude)
+
+    assert plan.costs["xgb"] == pytest.approx(3 * guessed["xgb"])
+    assert plan.costs["kernel"] == guessed["kernel"]
+
+
+def test_with_many_classes_boosters_do_not_come_first():
+    _, jobs = simulate(replace(SMALL, outputs=99), 60)
+
+    assert not any(job.entry.boosts for job in jobs[:2])
 
 
 def test_even_a_short_budget_reads_free_text():
-    plan, orders = simulate(replace(SMALL, rows=10_000, words=20), 20)
-    steps = [type(step) for order in orders[:3] for step in plan.recipe(order)[1]]
+    plan, jobs = simulate(replace(SMALL, rows=10_000, words=20), 20)
+    steps = [type(step) for job in jobs[:3] for step in plan.recipe(job)[1]]
 
     assert features.TextScore in steps
 
 
 def test_a_short_budget_on_big_data_samples_rows():
-    plan, orders = simulate(replace(SMALL, rows=800_000, columns=50), 20)
+    plan, jobs = simulate(replace(SMALL, rows=800_000, columns=50), 20)
 
-    assert isinstance(plan.recipe(orders[0])[0], models.Sample)
+    assert isinstance(plan.recipe(jobs[0])[0], models.Sample)
 
 
 @pytest.mark.parametrize(("memory", "is_sampled"), [(1e9, True), (2e10, False)])
 def test_dense_learners_get_the_rows_that_memory_allows(memory, is_sampled):
-    plan = Planner(replace(SMALL, rows=800_000, columns=50), 10_000, [], memory=memory)
-    kinds = {name: type(plan.recipe(PlannedJob(plan.members[name], 0, 1, 0, 1))[0]) for name in ("linear", "lgb")}
+    plan = planner_for(replace(SMALL, rows=800_000, columns=50), 10_000, [], memory=memory)
+    kinds = {name: type(plan.recipe(PlannedJob(plan.entries[name], 0, 1, 0, 1))[0]) for name in ("linear", "lgb")}
 
     assert kinds == {"linear": models.Sample if is_sampled else models.Linear, "lgb": models.LightGBM}
 
 
-def test_a_member_that_failed_is_not_tried_again():
-    plan = Planner(SMALL, 100, [JobHistory("lgb", 1, "", seconds=0.1, failed=True)], weights={"lgb": 1})
+def test_an_entry_that_failed_is_not_tried_again():
+    plan = planner_for(SMALL, 100, [JobHistory("lgb", 1, "", seconds=0.1, failed=True)], weights={"lgb": 1})
 
-    assert plan.next(100, 100, 1).member.name != "lgb"
+    assert plan.next(100, 100, 1).entry.name != "lgb"
 
 
 def test_more_folds_go_to_small_data_with_time_to_spare():
     assert [folds_for(rows, 20, 1, seconds) for rows, seconds in ((1000, 120), (1000, 4), (10**6, 120))] == [10, 5, 5]
 
 
-def test_every_member_learns_in_its_first_and_later_versions():
+def test_every_entry_learns_in_its_first_and_later_versions():
     train, test, _ = frames("regression", n=120)
     for frame in (train, test):
         frame["note"] = [f"a few words on row {i}, which was {'fine' if i % 2 else 'late'}" for i in frame.index]
     task = problem_of(train, test)
-    plan = Planner(DatasetStats.of(task), 1, [])
+    plan = planner_for(DatasetStats.of(task), 1, [])
 
-    for member in built_in_zoo(plan.shape):
+    for entry in plan.zoo:
         for version in (0, 1):
-            recipe = plan.recipe(PlannedJob(member, version, member.efforts[0], 0, 1))
+            recipe = plan.recipe(PlannedJob(entry, version, entry.efforts[0], 0, 1))
 
-            assert cross_fit(task, *recipe).record.score < 0.9 * train["y"].std(), member.name
-    assert "lgb_text" in plan.members
+            assert cross_fit(task, *recipe).record.score < 0.9 * train["y"].std(), entry.name
+    assert "lgb_text" in plan.entries
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("10m", 600), ("1h30m", 5400), (2.5, 2.5), (" 2 min", 120)])

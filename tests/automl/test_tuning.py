@@ -1,15 +1,15 @@
 import pytest
 from sklearn.neighbors import KNeighborsRegressor
 
-from stacker import Competition, Folds, StackerError, models
+from stacker import StackerError, models
 from tests.samples import frames
 
 MODEL = models.LightGBM(learning_rate=0.3, num_leaves=5)
 
 
 @pytest.fixture
-def comp(tmp_path):
-    return Competition(*frames("regression")[:2], folds=Folds(3), workspace=tmp_path)
+def comp(make):
+    return make(frames("regression")[:2])
 
 
 def trials(comp):
@@ -43,13 +43,13 @@ def test_a_small_space_ends_when_it_is_used_up(comp):
     assert sorted(record.params["n_neighbors"] for record in trials(comp).values()) == [3, 4]
 
 
-def test_a_time_limit_is_not_spent_twice(comp):
-    comp.train(models.KNN())
-    comp.tune(models.KNN(), budget=2)
+def test_a_time_limit_is_kept_and_not_spent_twice(comp, clock):
+    began = clock.now()
+    comp.tune(models.KNN(), budget=3)
     first = trials(comp)
-    comp.tune(models.KNN(), budget=2)
+    comp.tune(models.KNN(), budget=3)
 
-    assert first
+    assert (len(first), clock.now() - began) == (4, 3)
     assert trials(comp) == first
 
 
