@@ -30,8 +30,8 @@ def error(guess: pd.DataFrame, truth: pd.DataFrame, metric: str) -> float:
     guess = guess.loc[truth.index]
     if metric == "logloss":
         guess = guess[sorted(guess.columns)]
-        shares = guess.div(guess.sum(axis=1), axis=0)
-        return metrics.log_loss(truth.iloc[:, 0].astype(str), shares, labels=list(guess.columns))
+        proba = guess.div(guess.sum(axis=1), axis=0)
+        return metrics.log_loss(truth.iloc[:, 0].astype(str), proba, labels=list(guess.columns))
     guess = guess[truth.columns]
     if metric == "auc":
         return 1 - np.mean([metrics.roc_auc_score(truth[name], guess[name]) for name in truth])

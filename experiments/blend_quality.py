@@ -1,4 +1,4 @@
-"""Every combiner's cross-fitted error over the best member's, on the models' OOF predictions in some workspaces.
+"""Every blend's cross-fitted error over the best member's, on the models' OOF predictions in some workspaces.
 
 blend_quality.py WORKSPACE [WORKSPACE ...]
 """
@@ -12,7 +12,7 @@ import pandas as pd
 
 from stacker import Competition, StackerError, blends, metrics, models
 
-COMBINERS = {
+BLENDS = {
     "Best()": blends.Best(),
     "Linear()": blends.Linear(),
     'Linear("simplex")': blends.Linear("simplex"),
@@ -43,17 +43,17 @@ def measure(workspace: Path) -> list[dict]:
     keys = [record.key for _, record in store.entries().values() if record.kind == "model" and not record.error]
     members, rows = [store.predictions(key, "oof") for key in keys], []
     print(f"{workspace.name}: {len(target)} rows, {len(keys)} members, {metric.name}")
-    judges = {metric.name: metric} | ({} if target.task.is_regression else {"accuracy": metrics.get("accuracy")})
-    for name, blend in COMBINERS.items():
+    scorers = {metric.name: metric} | ({} if target.task.is_regression else {"accuracy": metrics.get("accuracy")})
+    for name, blend in BLENDS.items():
         start = time.process_time()
         try:
             oof, _ = blends.cross_fit(blend, members, target, metric, splits, names=keys, table=data.train)
-        except StackerError:  # The combiner does not serve this task.
+        except StackerError:  # The blend does not serve this task.
             continue
-        about = {"combiner": name, "seconds": time.process_time() - start}
-        for label, judge in judges.items():
-            score = metrics.cross_score(judge, target, oof, splits).score
-            about["error"] = 1 - score if judge.greater_is_better else score
+        about = {"blend": name, "seconds": time.process_time() - start}
+        for label, scorer in scorers.items():
+            score = metrics.cross_score(scorer, target, oof, splits).score
+            about["error"] = 1 - score if scorer.greater_is_better else score
             rows.append(about | {"set": workspace.name, "metric": label.replace("rmsle", "rmse")})
     return rows
 
@@ -62,11 +62,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workspaces", type=Path, nargs="+")
     results = pd.DataFrame([row for workspace in parser.parse_args().workspaces for row in measure(workspace)])
-    errors = results.pivot(index=["metric", "set"], columns="combiner", values="error")
+    errors = results.pivot(index=["metric", "set"], columns="blend", values="error")
     logs = np.log(errors.div(errors["Best()"], axis=0)).groupby("metric")
     table = np.exp(logs.mean()).T.rename(columns=lambda name: f"{name} ({logs.size()[name]} sets)")
-    table["median CPU seconds"] = results.groupby("combiner")["seconds"].median()
-    print(table.reindex(COMBINERS).round(3).to_string())
+    table["median CPU seconds"] = results.groupby("blend")["seconds"].median()
+    print(table.reindex(BLENDS).round(3).to_string())
 
 
 if __name__ == "__main__":

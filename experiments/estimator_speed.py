@@ -2,7 +2,7 @@
 
     python experiments/estimator_speed.py [--rows 200 1000 20000] [--repeats 2]
 
-The first, cold fits start each side's worker processes. Each later time is the least of the repeats, taken in
+The first, cold fits start each side's worker processes. Each later time is the minimum of the repeats, taken in
 turn; scikit-learn's is that of its better `n_jobs`.
 """
 

@@ -92,8 +92,8 @@ def finished(folder: Path) -> dict[str, tuple[str, float]]:
     """Each name's key and the time it was trained. A name without an intact candidate is a failure."""
     found = {}
     for store in Workspace(folder / "workspace").stores():
-        for name, label in store.labels().items():
-            record = store.finished(label.key)
+        for name, alias in store.labels().items():
+            record = store.finished(alias.key)
             assert record, f"{name} is named but not whole"
             found[name] = record.key, record.created
     return found

@@ -23,22 +23,22 @@ PAIRS = pairs_of(np.arange(ROWS) % FOLDS)
 
 def batched(steps: int, device: str) -> list[np.ndarray]:
     table, target = Table.of_numbers(X), Target(Task("regression"), Y)
-    shape = {"width": WIDTH, "depth": 3, "batch": BATCH, "members": 1, "frequencies": 0, "dropout": 0.0}
-    network = models.Network(**shape, epochs=steps * BATCH / len(PAIRS[0][0]), early_stopping=False)
-    parts = [FoldData(table.take(fit), target.take(fit)) for fit, _ in PAIRS]
-    fitted = network.fit(parts, Context(threads=torch.get_num_threads(), device=device)).predictors
+    size = {"width": WIDTH, "depth": 3, "batch": BATCH, "members": 1, "frequencies": 0, "dropout": 0.0}
+    network = models.Network(**size, epochs=steps * BATCH / len(PAIRS[0][0]), early_stopping=False)
+    folds = [FoldData(table.take(train), target.take(train)) for train, _ in PAIRS]
+    fitted = network.fit(folds, Context(threads=torch.get_num_threads(), device=device)).predictors
     return [model.predict(table.take(valid)) for model, (_, valid) in zip(fitted, PAIRS, strict=True)]
 
 
 def plain(steps: int, device: str) -> list[np.ndarray]:
     x, y = (torch.tensor(array, dtype=torch.float32, device=device) for array in (X, Y))
     predictions = []
-    for fit, valid in PAIRS:
+    for train, valid in PAIRS:
         hidden = [layer for n in (COLUMNS, WIDTH, WIDTH) for layer in (torch.nn.Linear(n, WIDTH), torch.nn.ReLU())]
         network = torch.nn.Sequential(*hidden, torch.nn.Linear(WIDTH, 1)).to(device)
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.007, total_steps=steps)
-        for rows in torch.tensor(np.random.default_rng(0).choice(fit, (steps, BATCH)), device=device):
+        for rows in torch.tensor(np.random.default_rng(0).choice(train, (steps, BATCH)), device=device):
             optimiser.zero_grad()
             torch.nn.functional.mse_loss(network(x[rows]), y[rows]).backward()
             optimiser.step()

@@ -24,6 +24,8 @@ for seed in range(seeds):
         comp = Competition(train, frame[:10], metric="auc", folds=Folds(5, seed), workspace=workspace)
         recommended, board = comp.auto(seconds), comp.leaderboard()
         comp.opened.tracker.close()
-    rows.append({"recommended": recommended.score, "top of the board": board["score"].max(), "candidates": len(board)})
+    rows.append(
+        {"recommended": recommended.score, "top of the leaderboard": board["score"].max(), "candidates": len(board)}
+    )
     print(seed, recommended, file=sys.stderr)
 print(pd.DataFrame(rows).agg(["mean", "sem"]).round(4))

@@ -50,7 +50,7 @@ def through_stacker() -> None:
 
 
 def scaling() -> None:
-    """The least of three runs each, taken in turn, once the workers and MLflow have started."""
+    """The fastest of three runs each, taken in turn, once the workers and MLflow have started."""
     from stacker.models import as_model
 
     seconds = {family: [] for family in learners()}
@@ -71,8 +71,8 @@ def scaling() -> None:
         print(f"{family}: {one:.1f} s on one core, {two:.1f} s on two, {one / two:.2f}x")
 
 
-def fit_bare(model, x, y, test, fit, valid):
-    model.fit(x[fit], y[fit])
+def fit_bare(model, x, y, test, train, valid):
+    model.fit(x[train], y[train])
     return model.predict(x[valid]), model.predict(test)
 
 
