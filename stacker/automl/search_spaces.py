@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from stacker import models
 from stacker.core import StackerError
 
 Space = Callable[[Any], dict[str, Any]]
-
-BUILT_IN = {name: kind.search_space for name, kind in models.learners().items()}
 
 
 def _draw(trial: Any, name: str, values: Any) -> Any:

@@ -25,7 +25,6 @@ class StoredTeacher(Learner):
         self.node, self.label = node, f"{record.family}@{record.key[:6]}"
         self.libraries = learners().get(record.family, Learner).libraries
         self.identity, self.columns, self.inherited_reads = identity, record.columns, [record.reads]
-        self.reads = record.reads
 
     def __repr__(self) -> str:
         return self.label

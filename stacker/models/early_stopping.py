@@ -140,7 +140,7 @@ class Booster(BoosterParams, IterativeModel):
         """Train until the mean curve stalls. The fit has a predictor for each run."""
         max_rounds, began = context.rounds or self.max_rounds or MAX_ROUNDS, time.time()
         n_workers = min(context.threads, len(runs))
-        # A loss may carry a constant that dwarfs its changes, such as a wild target's absolute error.
+        # A loss may carry a constant that dwarfs its changes, such as an extreme target's absolute error.
         has_offset = context.absolute or bool(self.given.keys() & {"objective", "metric", "eval_metric"})
         curve = ValidationCurve(self.params.get("early_stopping_min_delta", 0.0), has_offset)
         kept: list[Predictor] = []

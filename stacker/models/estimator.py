@@ -78,10 +78,6 @@ class _UsersModel(Learner):
     def family(self) -> str:  # type: ignore[override]
         return self.model.family
 
-    @property
-    def layers(self) -> list[Any]:
-        return [self, self.model, self]
-
     def with_params(self, **params: object) -> Self:
         return type(self)(self.model.with_params(**params))
 

@@ -198,7 +198,7 @@ def by_column(fit: Callable[[Target], Predictor], target: Target) -> Predictor:
 
 
 def columns_of(fold: FoldData) -> list[FoldData]:
-    """The fold once for each target column."""
+    """Split a fold into one for each target column."""
     if (n_columns := len(fold.target.task.names)) == 1:
         return [fold]
     return [fold.map(partial(_margin_column, k), partial(Target.column, index=k)) for k in range(n_columns)]

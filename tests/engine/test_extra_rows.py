@@ -23,7 +23,7 @@ def test_columns_that_the_user_supplied_are_not_derived_again():
         return lambda new: np.zeros(len(new))
 
     for extra in (raw, raw.assign(double=7.0, rank=8.0)):
-        cross_fit(comp.with_features(derive).data, models.ExtraRows(models.Function(fit), extra))
+        cross_fit(comp.with_features(derive).opened.data, models.ExtraRows(models.Function(fit), extra))
 
     assert_allclose(seen[0][["double", "rank", "b"]], np.c_[2 * raw["a"], np.full(9, np.nan), raw["b"]])
     assert_allclose(seen[-1][["double", "rank", "b"]], np.c_[np.full((9, 2), [7, 8]), raw["b"]])

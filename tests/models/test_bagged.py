@@ -25,7 +25,7 @@ class OnSamples(models.Bagged):
         super().__init__(model, len(samples))
         self.samples = samples
 
-    def counts(self, table, seed, number):
+    def _counts(self, table, seed, number):
         return np.bincount(self.samples[number], minlength=len(table))
 
 

@@ -33,7 +33,6 @@ def test_a_new_learner_needs_only_its_class_and_its_export(monkeypatch, tmp_path
     monkeypatch.setattr(models, "__all__", [*models.__all__, "Shrunk"])
     train, test, _ = frames("regression", 90)
     comp = Competition(train, test, metric="rmse", workspace=tmp_path, jobs=thread_workers(1))
-    comp.tracker = None
 
     assert comp.train(Shrunk()).test[0] == pytest.approx(train["y"].mean() / 2, rel=1e-5)
     assert comp.tune(Shrunk(), trials=2).record.params["share"] == 1

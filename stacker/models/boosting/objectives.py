@@ -57,7 +57,7 @@ def inverse_link(link: Link, margins: np.ndarray) -> np.ndarray:
 class Units:
     """Converts between a task and a library, which learns `target / scale` through `link`.
 
-    floor : the least value of a teacher that a log link starts from
+    floor : the lowest value of a teacher that a log link starts from
     start : the margin of every row, if the library's own start will not do
     loss_factor : takes the library's stopping metric back to the target's units
     """
@@ -74,7 +74,7 @@ class Units:
         task, link, values = target.task, objective.link, target.values
         if link == "log" and (values.min() < 0 or not values.any()):
             raise StackerError(
-                f"This objective needs targets of 0 or more, some of them positive, but the least is {values.min():g}. "
+                f"This objective needs targets of 0 or more, some positive, but the lowest is {values.min():g}. "
                 "Choose another objective."
             )
         if link not in ("identity", "log"):

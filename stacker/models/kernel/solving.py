@@ -1,4 +1,4 @@
-"""One cell's linear system, by Cholesky's method: with LAPACK, or with PyTorch on a GPU."""
+"""One block's linear system, by Cholesky's method: with LAPACK, or with PyTorch on a GPU."""
 
 import numpy as np
 
