@@ -59,7 +59,7 @@ class SimulatedWorkers(ThreadWorkers):
 
     def submit(self, function, shared, spec, folds, context, *rest, threads):
         self.started.append((spec, folds))
-        future, began = Future(), self.clock.now()
+        future = Future()
         try:
             delay = self.mishap(len(self.started)) or 0
         except Exception as error:
@@ -75,7 +75,7 @@ class SimulatedWorkers(ThreadWorkers):
         def work():
             with limit_threads(1):
                 results, recording = function(shared, spec, folds, context, *rest)
-            results.seconds = self.clock.now() - began
+            results.seconds = seconds
             if seconds < needed:
                 results.fit = replace(results.fit, cut_short=True, rounds=rounds)
             return results, recording

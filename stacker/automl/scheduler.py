@@ -72,6 +72,8 @@ class Scheduler:
         self.last_probes: dict[str, Record] = {}
         self.progress, self.pauses = Progress(session.data.metric.name, self.clock, began, seconds), self.clock.pauses()
         self.n_weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
+        # How long the baseline waited for its worker; infinite until that is known.
+        self.startup = 0.0
         # Why the run did not get the work that its budget should have bought.
         self.spoilt: str | None = None
 
@@ -141,8 +143,9 @@ class Scheduler:
         deadline = deadline if spec.model.is_iterative or entry.is_included else end
         deadline, grace = (max(deadline, now + 4), math.inf) if is_baseline else (deadline, end - deadline)
         name, threads = (None, 1) if planned.is_probe else (run.name, planned.threads)
-        job = self.session.start(spec, name, threads, deadline, grace=0 if entry.is_included else grace)
-        job.limit = math.inf if is_baseline else (deadline if entry.is_included else end) + 1 + 0.03 * self.seconds
+        job = self.session.start(spec, name, threads, deadline, grace=grace)
+        job.limit = math.inf if is_baseline else end + 1 + 0.03 * self.seconds
+        self.startup = math.inf if is_baseline else self.startup
         (self.planner.probes[entry.name] if planned.is_probe else self.planner.runs).append(run)
         self.running[job] = _RunningJob(planned, run, deadline, self.pauses.seconds)
         return True
@@ -157,6 +160,8 @@ class Scheduler:
         run, entry, paused = running.run, running.planned.entry, self.pauses.seconds - running.paused
         run.name, run.failed, run.rounds = job.name or run.name, bool(record.error), record.rounds
         run.seconds = max(record.seconds - paused, 0.1) * job.threads**0.85 * (1.3 if record.cut_short else 1)
+        if job.limit == math.inf:
+            self.startup = self.clock.now() - job.began - record.seconds if job.began else 0.0
         is_late = self.clock.now() - paused > running.deadline + self.slack + running.planned.seconds
         if isinstance(job.exception, WorkerLost):
             self.spoilt = "a worker was lost"
@@ -186,7 +191,7 @@ class Scheduler:
             why, probe = "no time was left", self.last_probes.get(entry.name)
             if probe and probe.error:
                 why = f"its probe on one fold failed ({probe.error.splitlines()[0]})"
-                self.session.keep(self._free_name(entry), Outcome(probe))
+                self.session.keep(f"auto_{entry.name}_probe", Outcome(probe))
             elif probe:
                 why = f"its probe on one fold took {probe.seconds:.1f} s, so it needs a larger budget"
             log.warning("%s was not trained: %s.", entry.name, why)
@@ -216,6 +221,16 @@ class Scheduler:
             self.progress.status = f"tuning {entry.name}"
             tune(self.session, spec, Limits(30, seconds), spec.model.search_space, f"auto_{entry.name}_trial")
 
+    def _wait(self) -> None:
+        """Wait for a job to end. An included model is stopped at its own deadline, put off by the workers' start-up."""
+        self.progress.status = ", ".join(running.run.name for running in self.running.values())
+        for job, running in self.running.items():
+            if running.planned.entry.is_included:
+                job.limit = min(job.limit, running.deadline + self.startup + 1)
+        for job in self.session.wait(list(self.running)):
+            self._record(job)
+        self._weigh()
+
     def _train(self) -> None:
         try:
             while True:
@@ -223,10 +238,7 @@ class Scheduler:
                 while not should_tune and self._start_next():
                     pass
                 if self.running:
-                    self.progress.status = ", ".join(running.run.name for running in self.running.values())
-                    for job in self.session.wait(list(self.running)):
-                        self._record(job)
-                    self._weigh()
+                    self._wait()
                 elif should_tune:
                     self._tune()
                 else:

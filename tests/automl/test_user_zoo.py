@@ -108,6 +108,12 @@ def test_a_model_that_hangs_or_is_too_slow_costs_neither_budget_nor_submission(
     assert clock.now() - began <= 15
 
 
+def test_slow_starting_workers_do_not_count_against_a_probe(make, small_zoo):
+    comp = make(DATA, size=2, mishap=lambda number: 20 * (number <= 2) + 3 * (number == 2))
+    comp.auto(40, include={"ridge": Ridge()})
+    assert "ridge" in entries(comp)
+
+
 def test_a_model_that_hangs_after_its_probe_leaves_the_others_their_share(make, clock, small_zoo):
     comp, began = make(DATA, mishap=lambda number: math.inf if number == 3 else 0), clock.now()
 
@@ -125,7 +131,7 @@ def test_a_failure_is_recorded_with_its_traceback_and_the_fallback_gives_a_submi
     comp = make(DATA)
     best = comp.auto(60, include={"broken": models.Function(broken)}, exclude="*", features=features.Drop("tenure"))
 
-    assert 'in broken\n    raise ZeroDivisionError("no luck")' in comp["auto_broken_1"].record.error
+    assert 'in broken\n    raise ZeroDivisionError("no luck")' in comp["auto_broken_probe"].record.error
     assert best.name == "auto_fallback_1"
     assert "tenure" not in best.record.columns
 
