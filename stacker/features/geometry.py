@@ -125,14 +125,14 @@ class Neighbours(Step):
         if self.columns is not None:
             return [positions(table, self.columns)]
         view = probe(table, target, seed, n_rows=4000)
-        values, strong = table.values[view.rows], view.strongest(numeric(table), 6)
+        values, top = table.values[view.rows], view.strongest(numeric(table), 6)
 
         def agreement(columns: list[int]) -> float:
             means = _NeighbourSpace.fit(values, columns, view.residuals, None).means(values, [4], skip_own=True)
             return float((means[:, :-1] * view.residuals).sum())
 
-        pairs = sorted(map(list, combinations(strong, 2)), key=agreement)
-        return pairs[-1:] + ([strong[:4]] if len(strong) > 2 else [])
+        pairs = sorted(map(list, combinations(top, 2)), key=agreement)
+        return pairs[-1:] + ([top[:4]] if len(top) > 2 else [])
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         outputs, chosen = signals(target), self._choose(table, target, seed)

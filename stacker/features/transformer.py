@@ -30,8 +30,8 @@ def with_sparse(table: Table, block: Any) -> Table:
 
 def reads_frames(estimator: Any) -> bool:
     """Whether it is a composite that does its own preprocessing, and so gets the user's original columns."""
-    parts = [estimator, *(estimator.get_params().values() if hasattr(estimator, "get_params") else [])]
-    return any(hasattr(part, name) for part in parts for name in ("named_steps", "transformers", "kw_args"))
+    inner = [estimator, *(estimator.get_params().values() if hasattr(estimator, "get_params") else [])]
+    return any(hasattr(each, name) for each in inner for name in ("named_steps", "transformers", "kw_args"))
 
 
 def _weight_params(transformer: Any) -> list[str]:

@@ -27,7 +27,7 @@ def check_model(model: ModelLike, *, task: str | None = None, frame: pd.DataFram
     Parameters
     ----------
     model : model or scikit-learn estimator
-        Anything that `Competition.train` takes.
+        Anything that `Competition.train` takes. A wrapper's own model stands in for its teacher, so test that apart.
     task : {"binary", "multiclass", "multilabel", "regression", "multitarget"}, optional
         The task that it must serve. By default every task that it fits and predicts is tested.
     frame : DataFrame, optional

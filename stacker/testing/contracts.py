@@ -15,6 +15,7 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.engine.meta_sources import resolve
 from stacker.engine.nodes import pack, unpack
 from stacker.features import as_step
+from stacker.models.wrappers.teachers import TeacherWrapper
 from stacker.models.wrappers.wrapper import fit_model
 
 
@@ -102,7 +103,12 @@ class ModelContract(Contract):
         pairs, context = self.data.splits.pairs, Context(data=replace(self.data, target=target))
         folds = [FoldData(*self.take(a, target), *self.take(b, target), k) for k, (a, b) in enumerate(pairs)]
         context = replace(context, rounds=like.rounds, seed_rounds=like.seed_rounds) if like else context
-        return fit_model(unpack(self.packed), folds, context)
+        model = unpack(self.packed)
+        for layer in model.layers:
+            # A teacher would choose a round of its own, or belong to another competition.
+            if isinstance(layer, TeacherWrapper):
+                layer.teacher = None
+        return fit_model(model, folds, context)
 
     def predict(self, fitted: Any, rows: np.ndarray) -> np.ndarray:
         return fitted.predictors[1].predict(self.table(rows))

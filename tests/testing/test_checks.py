@@ -213,7 +213,15 @@ def test_the_tasks_that_a_sound_object_serves_are_found(check, subject, tasks):
     assert set(check(subject)) >= set(tasks)
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: models.Seeds(model, 2), models.Bagged])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: models.Seeds(model, 2),
+        lambda model: models.Bagged(model, 2),
+        lambda model: models.FromMargins(model, models.Linear()),
+    ],
+)
 def test_a_model_may_choose_its_round_on_the_validation_rows(wrap):
     assert check_model(wrap(models.LightGBM(learning_rate=0.5, early_stopping_rounds=3)), task="binary") == ["binary"]
 
