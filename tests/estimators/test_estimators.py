@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 import stacker
 from stacker import Competition, StackerClassifier, StackerError, StackerRegressor, blends, models
 from tests import samples
+from tests.clock import SimulatedWorkers, clock  # noqa: F401
 
 X, Y = make_regression(120, 4, noise=5, random_state=0)
 
@@ -148,7 +149,9 @@ def test_a_metric_of_labels_predicts_by_its_fitted_threshold():
     assert f1_score(classes[1500:], model.predict(features[1500:])) > f1_score(classes[1500:], likeliest) + 0.1
 
 
-def test_a_budget_adds_the_zoo_once_and_its_members_can_be_blended_again(monkeypatch, capsys):
+def test_a_budget_adds_the_zoo_once_and_its_members_can_be_blended_again(monkeypatch, capsys, clock):  # noqa: F811
+    workers = SimulatedWorkers(clock, fold_seconds=lambda spec: 0.6)
+    monkeypatch.setattr("stacker.estimators.base_stacker.local_workers", lambda size: workers)
     monkeypatch.setenv("FORCE_COLOR", "1")  # As on a terminal, where a run would draw a bar.
     train, y, test, answers = competition("regression")
     model = StackerRegressor([Ridge()], budget="5s", cv=2).fit(train, y)
@@ -156,8 +159,9 @@ def test_a_budget_adds_the_zoo_once_and_its_members_can_be_blended_again(monkeyp
     assert not capsys.readouterr().err
     board = model.leaderboard_
     assert board["score"][board["recommended"]].item() == model.cv_score_
-    monkeypatch.setattr(model._trained.competition.opened.session.workers, "submit", None)
+    n_jobs = len(workers.started)
     model.set_params(blend=blends.Mean()).fit(train, y)
+    assert len(workers.started) == n_jobs > 2
     assert {"ridge"} < set(model.weights_.index) <= set(board["name"])
     assert model.weights_.nunique().item() == 1
 
