@@ -1,6 +1,7 @@
 """A candidate's scores on small blocks of rows. Their spread tells how much of a gap between two scores is luck."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,8 @@ from stacker.metrics.decisions import Decision
 
 # Stored scores are paired block by block, so these numbers are part of the workspace's format.
 _BLOCKS, _MIN_ROWS = 30, 10
-# Neighbouring periods share their luck, so time is cut more coarsely.
-_TIME_BLOCKS = 4
+# The periods of one time fold share their luck, so folds stay whole unless there are too few.
+_TIME_BLOCKS = 3
 
 
 def split_blocks(train: Table, splits: Splits) -> list[np.ndarray]:
@@ -30,6 +31,9 @@ def score_blocks(
     metric: Metric, target: Target, oof: np.ndarray, blocks: list[np.ndarray], decision: Decision | None
 ) -> list[float | None]:
     """The metric on each block; `None` where it is undefined."""
-    with warnings.catch_warnings(action="ignore"):  # A small block may lack a class.
-        scores = [metric.score(target.take(rows), oof[rows], decision) for rows in blocks]
+    scores = [np.nan] * len(blocks)
+    with warnings.catch_warnings(action="ignore"):
+        for i, rows in enumerate(blocks):
+            with suppress(Exception):  # A user's metric that served every fold may still fail on so few rows.
+                scores[i] = metric.score(target.take(rows), oof[rows], decision)
     return [score if np.isfinite(score) else None for score in scores]

@@ -61,10 +61,11 @@ class GapTest:
         difference = first.score - second.score
         name, leader = (names[0], first) if (difference >= 0) == self._greater_is_better else (names[1], second)
         # Folds serve where the metric is undefined on most blocks, and for format 1, which has no block scores.
-        gaps = max(
-            _gaps(first.fold_scores, second.fold_scores), _gaps(first.block_scores, second.block_scores), key=len
-        )
-        if math.isinf(error := standard_error(gaps)):
+        by_fold = _gaps(first.fold_scores, second.fold_scores)
+        error = standard_error(gaps := max(by_fold, _gaps(first.block_scores, second.block_scores), key=len))
+        if len(by_fold) > 1 and len(gaps) <= 2 * len(by_fold):  # Halves of one time fold share their luck.
+            error = max(error, standard_error(by_fold))
+        if math.isinf(error):
             return Comparison(difference, error, name, math.inf)
         rivals = max(self._rivals[leader.kind == "blend"], 1)
         if first.block_scores and second.block_scores:

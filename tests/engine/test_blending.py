@@ -94,7 +94,7 @@ def test_a_blends_inner_splits_keep_groups_together(tmp_path):
 
     class Spy(models.KNN):
         def fit(self, parts, context):
-            seen.append(set(parts[0].table.groups))
+            seen.append(set(parts[0].train.groups))
             return models.KNN().fit(parts, context)
 
     comp.blend(blends.AnyBlend(Spy()))

@@ -49,6 +49,29 @@ def test_equal_models_seldom_differ_and_unequal_ones_nearly_always(kind, metric,
     assert np.mean(alarms) < 0.1 and np.mean(found) >= 0.9
 
 
+@pytest.mark.parametrize(("n_folds", "limit"), [(3, 0.2), (4, 0.1)])
+def test_luck_that_a_whole_time_fold_shares_is_seldom_a_clear_gap(n_folds, limit):
+    task, rng = data("regression", metric="mae", folds=Folds(n_folds, time="id")), np.random.default_rng(0)
+
+    def biased():
+        oof = task.target.values + 5 + 0.3 * rng.normal(size=(300, 1))
+        for _, valid in task.splits.pairs:
+            oof[valid] += rng.normal()
+        return task.outcome(Record("key", "model", "Noise"), oof, oof[:1]).record
+
+    assert np.mean([GapTest({}, False).compare(("a", "b"), biased(), biased()).is_clear for _ in range(300)]) < limit
+
+
+def test_a_metric_that_fails_on_a_small_block_still_scores_the_candidate():
+    def top_error(y, p):
+        return np.sort(np.abs(y - p))[-20]
+
+    task = data("regression", metric=top_error)
+    first, second = (noisy(task, np.random.default_rng(0), noise, np.zeros((300, 1))) for noise in (0.1, 2))
+    assert set(first.block_scores) == {None}
+    assert GapTest({}, False).compare(("a", "b"), first, second).is_clear
+
+
 def record(blocks, key="key", **fields):
     return Record(key, "model", "Noise", score=float(np.mean(blocks)), block_scores=list(blocks), **fields)
 
