@@ -41,7 +41,7 @@ class JobCall:
         specs = [each for each in arguments if hasattr(each, "model") and hasattr(each, "features")]
         # A model's first library is its main one. Any others are for special cases, and load when those arise.
         layers = [layer for spec in specs for layer in spec.model.layers]
-        imports = tuple(main.module for layer in layers for main in getattr(layer, "libraries", ())[:1])
+        imports = tuple(main.module for layer in layers for main in layer.libraries[:1])
         libraries = {library.name for spec in specs for library in spec.model.libraries}
         if any(spec.features for spec in specs):
             libraries.add("lightgbm")  # Some steps rank columns with it.
