@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup, ranking
 from stacker.store import Workspace
 
 HERE = Path(__file__).resolve().parent
@@ -73,7 +73,7 @@ def measure(run: str, name: str, task: dict, options: argparse.Namespace) -> dic
 def cv_error(workspace: Path) -> float:
     """The recommended candidate's cross-validated error."""
     store = Workspace(workspace).current()
-    score = ranking.find(store, ranking.recommended(store)).score
+    score = lookup.find(store, ranking.recommended(store)).score
     return 1 - score if store.about["greater_is_better"] else score
 
 

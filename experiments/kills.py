@@ -79,7 +79,7 @@ def run(folder: Path, mlflow: bool, seconds: float = 600, how: int = signal.SIGK
 
 
 def n_named(folder: Path) -> int:
-    return sum(len(store.labels()) for store in Workspace(folder / "workspace").stores())
+    return sum(len(store.aliases()) for store in Workspace(folder / "workspace").stores())
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -92,7 +92,7 @@ def finished(folder: Path) -> dict[str, tuple[str, float]]:
     """Each name's key and the time it was trained. A name without an intact candidate is a failure."""
     found = {}
     for store in Workspace(folder / "workspace").stores():
-        for name, alias in store.labels().items():
+        for name, alias in store.aliases().items():
             record = store.finished(alias.key)
             assert record, f"{name} is named but not whole"
             found[name] = record.key, record.created

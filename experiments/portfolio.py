@@ -16,12 +16,12 @@ from stacker import Competition, blends
 from stacker.automl.cost_model import expected_costs
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.zoo import built_in_zoo
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup
 
 
 def study(workspace: str) -> list[dict]:
     comp = Competition.open(workspace)
-    data, keys, stats = comp.opened.data, ranking.members(comp.store), DatasetStats.of(comp.opened.data)
+    data, keys, stats = comp.opened.data, lookup.members(comp.store), DatasetStats.of(comp.opened.data)
     owner = {name: re.sub(r"^auto_|(_trial)?_\d+$", "", name) for name in keys}
     runs = [run for file in comp.store.folder.glob("notes/auto-*") for run in comp.store.note(file.stem)["runs"]]
 

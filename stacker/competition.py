@@ -507,8 +507,8 @@ class Competition:
         """
         return [self[name] for name in lookup.select(self.store, names, tag, kind, top)]
 
-    def _relabel(self, candidates: Candidates, tags: Sequence[str] = (), **changes: object) -> None:
-        lookup.relabel(self.store, _refs(candidates), tags, **changes)
+    def _annotate(self, candidates: Candidates, tags: Sequence[str] = (), **changes: object) -> None:
+        lookup.annotate(self.store, _refs(candidates), tags, **changes)
         self.opened.notify()
 
     def tag(self, candidates: Candidates, *tags: str) -> None:
@@ -521,7 +521,7 @@ class Competition:
         *tags : str
             The tags to add.
         """
-        self._relabel(candidates, tags)
+        self._annotate(candidates, tags)
 
     def archive(self, candidates: Candidates, *, undo: bool = False) -> None:
         """Take candidates off the leaderboard and out of default blends. Nothing is deleted.
@@ -533,7 +533,7 @@ class Competition:
         undo : bool, default False
             Bring them back instead.
         """
-        self._relabel(candidates, archived=not undo)
+        self._annotate(candidates, archived=not undo)
 
     def record_lb(self, candidate: Candidate | str, score: float) -> None:
         """Note a candidate's score on the public leaderboard.
@@ -545,7 +545,7 @@ class Competition:
         score : float
             Its public score.
         """
-        self._relabel(self.resolve(candidate), public_score=float(score))
+        self._annotate(self.resolve(candidate), public_score=float(score))
 
     def compare(self, first: Candidate | str, second: Candidate | str) -> Comparison:
         """Judge whether the gap between two candidates' scores is real.
@@ -615,7 +615,7 @@ class Competition:
         return Candidate(name, lookup.find(self.store, name), self.opened)
 
     def __contains__(self, name: str) -> bool:
-        return name in self.store.labels()
+        return name in self.store.aliases()
 
     def resolve(self, candidate: Candidate | str | None) -> Candidate:
         """Turn a name into its candidate.

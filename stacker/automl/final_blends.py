@@ -10,7 +10,7 @@ from stacker.diagnostics.scale import off_scale
 from stacker.engine.blend_jobs import blend
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.session import Session
-from stacker.leaderboard.ranking import members
+from stacker.leaderboard.lookup import members
 from stacker.store import Record
 
 _MIN_SIGNAL_Z = 4.0

@@ -22,7 +22,8 @@ from stacker.core.resources import free_memory
 from stacker.core.signals import stopping_as_interrupt
 from stacker.engine.session import Job, Session
 from stacker.engine.spec import Spec
-from stacker.leaderboard.ranking import current, relabel
+from stacker.leaderboard.entries import current
+from stacker.leaderboard.lookup import annotate
 from stacker.parallel.threads import thread_workers
 from stacker.parallel.workers import WorkerLost
 from stacker.store import Outcome, Record, keys
@@ -151,7 +152,7 @@ class Scheduler:
         return True
 
     def _free_name(self, entry: ZooEntry) -> str:
-        taken = self.session.store.labels().keys() | {run.name for run in self.planner.runs}
+        taken = self.session.store.aliases().keys() | {run.name for run in self.planner.runs}
         return next(name for n in count(1) if (name := f"auto_{entry.name}_{n}") not in taken)
 
     def _record(self, job: Job) -> None:
@@ -172,7 +173,7 @@ class Scheduler:
             return
         if entry.is_included and not run.failed and self._is_copy(record, entry):
             run.failed = True
-            relabel(self.session.store, [run.name], archived=True)
+            annotate(self.session.store, [run.name], archived=True)
             return
         # A fit that lost its time is not remembered, so that a rerun makes it again.
         run.is_starved = record.cut_short and (is_late or paused > 0 or (record.rounds or 0) < MIN_ROUNDS)

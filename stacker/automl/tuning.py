@@ -54,7 +54,7 @@ class Study:
         self.study.add_trial(
             optuna.create_trial(state=state, value=value, params=trial["params"], distributions=distributions)
         )
-        if trial["key"] and trial["name"] not in self.session.store.labels():
+        if trial["key"] and trial["name"] not in self.session.store.aliases():
             self.session.store.name(trial["name"], trial["key"])
 
     def start(self, deadline: float | None) -> Job | None:

@@ -19,7 +19,7 @@ def valid_rows(pairs: Iterable[Pair]) -> np.ndarray:
 class Splits:
     """The folds of one competition.
 
-    pairs : what level-one models are cross-fitted on. With repeats a row is validated several times, and its OOF
+    pairs : what models are cross-fitted on. With repeats a row is validated several times, and its OOF
         prediction is the mean.
     blend_pairs : what blends and decision rules are cross-fitted on, and every candidate is scored on. They validate
         a row at most once, and their train rows are covered. The earliest time fold only serves to fit them.

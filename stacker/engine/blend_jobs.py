@@ -63,7 +63,7 @@ def _pin(session: Session, source: Any) -> Any:
         pinned = source
     elif not isinstance(source, str):
         return as_step(source)
-    elif source not in session.data.train.names and (label := session.store.labels().get(source)):
+    elif source not in session.data.train.names and (label := session.store.aliases().get(source)):
         pinned = CandidateRef(source, label.key, session.store.key)
     else:
         return source

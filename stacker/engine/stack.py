@@ -30,7 +30,7 @@ class Stack:
     @classmethod
     def load(cls, store: Store, key: str, metric: Metric) -> "Stack":
         stack = cls({}, {}, metric, store.predictions(key, "test").dtype, {})
-        stack._load(store, key, {alias.key: name for name, alias in reversed(store.labels().items())})
+        stack._load(store, key, {alias.key: name for name, alias in reversed(store.aliases().items())})
         return stack
 
     def _load(self, store: Store, key: str, names: dict[str, str]) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stacker.core import Splits
 from stacker.data import Dataset, write_submission
-from stacker.leaderboard.ranking import current
+from stacker.leaderboard.entries import current
 from stacker.store import Store
 
 

@@ -18,7 +18,7 @@ from stacker.engine.spec import Spec
 from stacker.external import prediction_columns, repairs, row_matching, vetting
 from stacker.external.exporting import fold_ids
 from stacker.external.file_pairs import find_pairs
-from stacker.leaderboard import naming, ranking
+from stacker.leaderboard import lookup, naming, ranking
 from stacker.store import Record
 from stacker.store.keys import import_key
 
@@ -100,7 +100,7 @@ class Importer:
 
     def _free_name(self, name: str) -> str:
         """The name to use. An import replaces an earlier import, but never what was trained or blended here."""
-        alias, store = self.session.store.labels().get(name), self.session.store
+        alias, store = self.session.store.aliases().get(name), self.session.store
         if alias and (record := store.record(alias.key)) and record.kind != "import":
             log.info("%r is a %s of yours, so the import is named %r.", name, record.kind, f"{name}_imported")
             return self._free_name(f"{name}_imported")
@@ -183,7 +183,7 @@ class Importer:
         """Train two default models that show what score is honestly reachable, archive them and return their keys."""
         session, keys = self.session, []
         for name, model in _REFERENCE_MODELS.items():
-            spec, alias = Spec.of(model()), session.store.labels().get(name)
+            spec, alias = Spec.of(model()), session.store.aliases().get(name)
             record = alias and session.store.finished(alias.key)
             if not record or record.columns != session.data.columns:
                 log.info("Training %s, as a reference for checking imports.", name)
@@ -192,7 +192,7 @@ class Importer:
                     session.wait([job])
                 finally:
                     session.stop([job])
-                    ranking.relabel(session.store, [name] if name in session.store.labels() else [], archived=True)
+                    lookup.annotate(session.store, [name] if name in session.store.aliases() else [], archived=True)
                 record = job.record
             keys += [] if record.error else [record.key]
         return keys

@@ -17,7 +17,7 @@ KINDS = ("model", "import", "blend")
 
 def find(store: Store, name: str) -> Record:
     """The record behind a name, archived or not."""
-    aliases = store.labels()
+    aliases = store.aliases()
     if name not in aliases or (record := store.record(aliases[name].key)) is None:
         raise StackerError(f"There is no candidate {name!r}. {suggest(name, sorted(set(aliases) - {name}))}")
     return fresh(store, name, record)
@@ -54,7 +54,7 @@ def members(
     """
     sound = {n: r for n, (_, r) in sorted(current(store).items()) if not r.error and not r.flags and n != without}
     chosen = {name: record for name, record in sound.items() if record.kind != "blend"} if wanted is None else {}
-    aliases = store.labels()
+    aliases = store.aliases()
     for item in wanted or ():
         if not isinstance(item, str):
             chosen[item.name] = fresh(store, item.name, record_of(store, item))
@@ -89,7 +89,7 @@ def select(
 
 def names_of(store: Store, wanted: Sequence[str | CandidateRef]) -> list[str]:
     """The names that names, globs and candidates stand for, whether on the leaderboard or not."""
-    aliases, names = store.labels(), []
+    aliases, names = store.aliases(), []
     for item in wanted:
         if not isinstance(item, str):
             key = record_of(store, item).key
@@ -103,13 +103,13 @@ def names_of(store: Store, wanted: Sequence[str | CandidateRef]) -> list[str]:
     return names
 
 
-def relabel(store: Store, wanted: Sequence[str | CandidateRef], tags: Sequence[str] = (), **changes: Any) -> None:
+def annotate(store: Store, wanted: Sequence[str | CandidateRef], tags: Sequence[str] = (), **changes: Any) -> None:
     """Add tags to candidates' aliases, and set their other fields."""
     if not all(isinstance(tag, str) and tag.strip() and tag.isprintable() for tag in tags):
         raise StackerError(f"Tags must be printable text, not {tags!r}.")
     if not math.isfinite(changes.get("public_score", 0)):
         raise StackerError(f"A public score must be a finite number, not {changes['public_score']}.")
     names = names_of(store, wanted)
-    with store.relabel() as aliases:
+    with store.editing_aliases() as aliases:
         for name in names:
             aliases[name] = replace(aliases[name], tags=sorted({*aliases[name].tags, *tags}), **changes)

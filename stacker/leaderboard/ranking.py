@@ -5,7 +5,6 @@ from typing import Any
 from stacker.core import StackerError
 from stacker.leaderboard.entries import best_first, current
 from stacker.leaderboard.gaps import GapTest, deviation
-from stacker.leaderboard.lookup import find, members, relabel  # noqa: F401
 from stacker.leaderboard.recommendation import recommend
 from stacker.store import Record, Store
 

@@ -165,7 +165,7 @@ class Store:
         had_models = record is not None and record.kind == "model" and _PREDICTOR in checksums
         return had_models and self._backend.stamp(_path(key, _PREDICTOR)) is None
 
-    def labels(self) -> dict[str, Alias]:
+    def aliases(self) -> dict[str, Alias]:
         """The aliases by name, in the order in which the names were first given."""
         written = self._backend.stamp("spare/names.json") or self._backend.stamp("names.json")
         if (saved := read_twin(self._backend, "names.json")) is None and written:
@@ -193,15 +193,15 @@ class Store:
         self._warned.add(topic)
 
     @contextmanager
-    def relabel(self) -> Iterator[dict[str, Alias]]:
+    def editing_aliases(self) -> Iterator[dict[str, Alias]]:
         """Edit the aliases, one process at a time."""
         with self._backend.locked():
-            yield (aliases := self.labels())
+            yield (aliases := self.aliases())
             write_twin(self._backend, "names.json", {name: vars(alias) for name, alias in aliases.items()})
 
     def name(self, name: str, key: str) -> None:
         """Point a name at a key. What it pointed at stays, archived as `name@key`."""
-        with self.relabel() as aliases:
+        with self.editing_aliases() as aliases:
             _point(aliases, name, key)
 
     def name_result(self, name: str, record: Record, is_current: Callable[[Record], bool]) -> str:
@@ -210,7 +210,7 @@ class Store:
         A failure then becomes `name@failed`, and a fit that was cut short `name@capped`, unless the holder was cut
         short too or is not current. The next result that gets the name itself archives those.
         """
-        with self.relabel() as aliases:
+        with self.editing_aliases() as aliases:
             alias, failed, capped = aliases.get(name), f"{name}@failed", f"{name}@capped"
             holder = alias and not alias.archived and self.record(alias.key)
             if holder and not holder.error and record.error:
@@ -225,7 +225,7 @@ class Store:
     def claim(self, name: str, key: str) -> str:
         """Give a key the name `stem_N`, or the next free number, unless it has such a name. Returns the name."""
         stem, _, number = name.rpartition("_")
-        with self.relabel() as aliases:
+        with self.editing_aliases() as aliases:
             own = (old for old, alias in aliases.items() if alias.key == key and re.fullmatch(r".*_\d+", old))
             later = (f"{stem}_{n:0{len(number)}}" for n in count(int(number)))
             name = next((old for old in own if old.startswith(stem)), "") or next(n for n in later if n not in aliases)
@@ -234,11 +234,11 @@ class Store:
 
     def name_of(self, key: str) -> str:
         """A name of the candidate with this key, or else the key, for messages."""
-        return next((name for name, alias in self.labels().items() if alias.key == key), key)
+        return next((name for name, alias in self.aliases().items() if alias.key == key), key)
 
     def entries(self) -> dict[str, tuple[Alias, Record]]:
         """Every name's alias and record, archived and failed ones too."""
-        found = {name: (alias, self.record(alias.key)) for name, alias in self.labels().items()}
+        found = {name: (alias, self.record(alias.key)) for name, alias in self.aliases().items()}
         if lost := [repr(name) for name, (alias, record) in found.items() if record is None and not alias.archived]:
             self.warn_once(
                 "damage", f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again."
@@ -248,7 +248,7 @@ class Store:
     def keep_submission(self, key: str, content: bytes, ending: str) -> None:
         """Keep a copy of a candidate's submission file, whose name ends like `ending`; not if read-only."""
         copy = f"submissions/{hashlib.sha256(content).hexdigest()[:12]}{re.sub(r'[^.A-Za-z0-9]', '', ending)[-20:]}"
-        with suppress(ReadOnlyError), self.relabel() as aliases:
+        with suppress(ReadOnlyError), self.editing_aliases() as aliases:
             self._backend.write(copy, content)
             for name, alias in aliases.items():
                 if alias.key == key and copy not in alias.submissions:

@@ -26,7 +26,7 @@ def without_extras(monkeypatch):
 
 
 def stored(comp):
-    return {label.key for label in comp.store.labels().values()}
+    return {label.key for label in comp.store.aliases().values()}
 
 
 def test_a_run_blends_a_rerun_trains_nothing_and_a_longer_one_goes_on(make, clock, caplog):

@@ -32,7 +32,7 @@ def recipe(folder):
 
 def finished(folder):
     stores = Workspace(folder / "w").stores()
-    return {name: store.finished(label.key).created for store in stores for name, label in store.labels().items()}
+    return {name: store.finished(label.key).created for store in stores for name, label in store.aliases().items()}
 
 
 @pytest.fixture(scope="module")

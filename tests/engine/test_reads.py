@@ -22,7 +22,7 @@ from stacker import Folds, StackerError, features, models
 from stacker.engine import session as session_module
 from stacker.engine.session import Session
 from stacker.engine.spec import Spec
-from stacker.leaderboard import ranking
+from stacker.leaderboard import entries
 from stacker.parallel.processes import LocalWorkers
 from stacker.parallel.threads import ThreadWorkers
 from stacker.store import Store, reads
@@ -189,15 +189,15 @@ def test_a_variables_value_is_not_stored(session, write, monkeypatch):
 def test_a_model_is_set_aside_while_its_file_differs_but_not_for_a_variable(session, write, capsys):
     keys = [session.train(constant(READERS[name]), name).key for name in ("text", "variable")]
     write(2)
-    assert list(ranking.current(session.store)) == ["variable"]
+    assert list(entries.current(session.store)) == ["variable"]
     assert "the file ext/k has changed" in capsys.readouterr().err
     session.store.prune([])
     with pytest.raises(StackerError, match="data has changed"):
         session.restore(keys[0])
     write(1)
-    assert list(ranking.current(session.store)) == ["text", "variable"]
+    assert list(entries.current(session.store)) == ["text", "variable"]
     Path("ext").rename("elsewhere")
-    assert list(ranking.current(session.store)) == ["text", "variable"]
+    assert list(entries.current(session.store)) == ["text", "variable"]
     assert "cannot be checked" in capsys.readouterr().err
 
 

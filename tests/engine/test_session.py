@@ -72,12 +72,12 @@ def test_any_number_of_workers_gives_the_plain_loops_predictions_without_a_file(
 def test_finished_work_is_not_done_again_under_any_name(session):
     first, count = session.train(spec_of(), "a"), session.workers.count
     assert session.train(spec_of(), "b").created == first.created
-    assert (session.workers.count, list(session.store.labels())) == (count, ["a", "b"])
+    assert (session.workers.count, list(session.store.aliases())) == (count, ["a", "b"])
 
 
 def test_a_trial_on_the_first_fold_stores_nothing(session):
     (job,) = session.wait([session.start(spec_of(), None)])
-    assert not session.store.labels()
+    assert not session.store.aliases()
     assert job.record.score == pytest.approx(session.train(spec_of(), "a").fold_scores[0])
 
 

@@ -49,7 +49,7 @@ def test_a_flag_reaches_every_blend_above_it(store):
     add(store, "leak", FOLDS + 0.15, kind="import", flags=["implausible lead"])
     add(store, "first", FOLDS + 0.15, ["honest", "leak"])
     add(store, "second", FOLDS + 0.16, ["first"])
-    lookup.relabel(store, ["leak"], archived=True)
+    lookup.annotate(store, ["leak"], archived=True)
 
     assert ranking.recommended(store) == "honest"
     assert list(lookup.members(store, ["*"])) == lookup.select(store) == ["honest"]
@@ -68,7 +68,7 @@ def test_members_default_to_level_one_and_a_glob_spares_the_blend_being_made(sto
 def test_selection_applies_every_condition_before_it_counts(store):
     for place, name in enumerate(["lgb_1", "lgb_2", "lgb_3", "xgb"]):
         add(store, name, FOLDS + 0.01 * place)
-    lookup.relabel(store, ["lgb_[12]", "xgb"], ["v2"])
+    lookup.annotate(store, ["lgb_[12]", "xgb"], ["v2"])
 
     assert lookup.select(store, ["lgb*"], tag="v2", kind="model", top=1) == ["lgb_2"]
     with pytest.raises(StackerError, match="Did you mean 'model'"):

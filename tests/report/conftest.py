@@ -28,7 +28,7 @@ class Scene:
         oof = target.task.inverse_link(target.matrix + 0.5 * self.shared + self.rng.normal(0, noise, self.shared.shape))
         test = oof[: len(self.data.test)].copy()
         oof[np.setdiff1d(np.arange(len(oof)), self.data.splits.covered)] = np.nan
-        record = Record(f"key{len(self.store.labels())}", "model", family, seconds=self.rng.lognormal(), **fields)
+        record = Record(f"key{len(self.store.aliases())}", "model", family, seconds=self.rng.lognormal(), **fields)
         self.store.put(Outcome(record) if record.error else self.data.outcome(record, oof, test))
         self.store.name(name, record.key)
 
@@ -36,7 +36,7 @@ class Scene:
         return blend(self.session, spec, lookup.members(self.store, members), name)
 
     def publish(self, scores):
-        with self.store.relabel() as labels:
+        with self.store.editing_aliases() as labels:
             labels |= {name: replace(labels[name], public_score=score) for name, score in scores.items()}
 
     @property

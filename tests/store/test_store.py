@@ -77,15 +77,15 @@ def test_the_first_to_finish_the_same_work_stands(either):
 
 def test_reusing_a_name_loses_nothing(either):
     add(either, "a", "first")
-    with either.relabel() as labels:
+    with either.editing_aliases() as labels:
         labels["a"] = replace(labels["a"], public_score=0.7)
     add(either, "a", "second")
-    assert {n: (v.key, v.archived) for n, v in either.labels().items()} == {
+    assert {n: (v.key, v.archived) for n, v in either.aliases().items()} == {
         "a": ("second", False),
         "a@first": ("first", True),
     }
     either.name("a", "first")
-    assert either.labels()["a"].public_score == 0.7
+    assert either.aliases()["a"].public_score == 0.7
 
 
 def test_pruning_keeps_what_a_blend_needs_at_any_depth_and_all_predictions(either):
@@ -94,8 +94,8 @@ def test_pruning_keeps_what_a_blend_needs_at_any_depth_and_all_predictions(eithe
     add(either, "low", "low", kind="blend", members={"a": "a", "b": "b"}, needs=["a"])
     add(either, "top", "top", kind="blend", members={"low": "low", "c": "c"})
     assert either.prune(["top"]) == 2 * len(b"models")
-    assert [key for key in either.labels() if either.is_pruned(key)] == ["b", "d"]
-    assert all(map(either.finished, either.labels()))
+    assert [key for key in either.aliases() if either.is_pruned(key)] == ["b", "d"]
+    assert all(map(either.finished, either.aliases()))
     either.put(outcome("b"))
     assert either.predictor("b") == b"models"
 
@@ -137,11 +137,11 @@ def test_one_damaged_document_loses_nothing(store, file, how):
 def test_names_come_back_from_the_records_if_both_copies_are_damaged(store, capsys):
     for name, key in [("a", "old"), ("b", "other"), ("a", "new")]:
         add(store, name, key)
-    before = store.labels()
+    before = store.aliases()
     damage(store.folder / "names.json")
     damage(store.folder / "spare/names.json")
     add(store, "c", "later")
-    assert Store(store.folder).labels().items() >= before.items()
+    assert Store(store.folder).aliases().items() >= before.items()
     assert "first names again" in capsys.readouterr().err
 
 
@@ -186,7 +186,7 @@ def test_a_full_disk_at_any_write_costs_only_the_new_candidate(store, monkeypatc
     assert list(store.entries()) == ["a"]
     assert not list(store.folder.rglob(".*"))
     add(store, "b", "l")
-    assert all(store.finished(label.key) for label in store.labels().values())
+    assert all(store.finished(label.key) for label in store.aliases().values())
 
 
 def test_processes_sharing_a_new_workspace_lose_no_name(tmp_path):
@@ -214,7 +214,7 @@ def test_processes_sharing_a_new_workspace_lose_no_name(tmp_path):
 def test_names_never_become_paths(store, tmp_path):
     for name in ["../../../escaped", "/absolute", "a/b", "CON", "a\\b", "."]:
         add(store, name, "k")
-        assert store.labels()[name].key == "k"
+        assert store.aliases()[name].key == "k"
     store.keep_submission("k", b"id,y", "/../../x.csv")
     assert not [file for file in tmp_path.rglob("*") if file.name in ("escaped", "absolute", "b", "CON", "x.csv")]
     for use in (store.record, store.note, store.recipe):

@@ -30,14 +30,14 @@ class Shop:
     def add(self, name, score=0.8, key=None, kind="model", family="LightGBM", **fields):
         folds = [] if score is None else [score - 0.01, score, score + 0.01]
         record = Record(
-            key or f"key-{len(self.store.labels())}", kind, family, score=score, fold_scores=folds, **fields
+            key or f"key-{len(self.store.aliases())}", kind, family, score=score, fold_scores=folds, **fields
         )
         self.store.put(Outcome(record))
         self.store.name(name, record.key)
         return record
 
     def blend(self, name, score, weights):
-        members = {member: self.store.labels()[member].key for member in weights}
+        members = {member: self.store.aliases()[member].key for member in weights}
         table = {"members": list(weights), "terms": ["weight"], "values": [[value] for value in weights.values()]}
         return self.add(name, score, kind="blend", family="Linear", members=members, weights=table)
 

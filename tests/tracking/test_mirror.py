@@ -13,8 +13,8 @@ def artifact(shop, run, name):
     return Path(shop.client.download_artifacts(run.info.run_id, name)).read_text(encoding="utf-8")
 
 
-def relabel(shop, name, **changes):
-    with shop.store.relabel() as labels:
+def annotate(shop, name, **changes):
+    with shop.store.editing_aliases() as labels:
         labels[name] = replace(labels[name], **changes)
 
 
@@ -78,7 +78,7 @@ def test_runs_follow_their_labels(shop):
     shop.add("lgb", 0.7, key="first1")
     shop.store.name("alias", "first1")
     shop.store.keep_submission("first1", b"id,y\n", ".csv")
-    relabel(shop, "lgb", public_score=0.75, tags=["keep"])
+    annotate(shop, "lgb", public_score=0.75, tags=["keep"])
     sync(shop.store)
     first = shop.runs()["lgb"]
     assert (first.data.metrics["public_score"], first.data.tags["tags"]) == (0.75, "keep")
@@ -87,7 +87,7 @@ def test_runs_follow_their_labels(shop):
     assert shop.runs()["alias"].data.metrics["cv_score"] == 0.7
 
     shop.client.set_tag(first.info.run_id, "mlflow.note.content", "my own words")
-    relabel(shop, "lgb", public_score=0.5, tags=[])
+    annotate(shop, "lgb", public_score=0.5, tags=[])
     shop.add("lgb", 0.8, key="second")
     sync(shop.store)
     old = shop.runs()["lgb@first1"]
@@ -97,8 +97,8 @@ def test_runs_follow_their_labels(shop):
     assert shop.runs()["lgb"].data.metrics["cv_score"] == 0.8
 
     shop.store.name("lgb", "first1")
-    relabel(shop, "lgb", public_score=None)
-    with shop.store.relabel() as labels:
+    annotate(shop, "lgb", public_score=None)
+    with shop.store.editing_aliases() as labels:
         del labels["alias"]
     sync(shop.store)
     runs = shop.runs()
