@@ -34,7 +34,7 @@ def study(workspace: str) -> list[dict]:
     whole, rows = error(list(keys)), []
     guesses = expected_costs(zoo := built_in_zoo(stats), [], stats)
     for entry in zoo:
-        if own := [run for run in runs if run["member"] == entry.name]:
+        if own := [run for run in runs if run["member"].partition("@")[0] == entry.name]:
             rows.append(
                 {
                     "entry": entry.name,
