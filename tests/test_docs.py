@@ -53,6 +53,8 @@ def shell(tmp_path, monkeypatch):
     "page", [page for page in PAGES if examples(page) and page not in (WALKTHROUGH, KAGGLE)], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path, shell):
+    if "import torch" in examples(page):
+        pytest.importorskip("torch")
     shell("python recipes/demo_data.py experiments/demo_data")
     (script := tmp_path / "example.py").write_text(examples(page), encoding="utf-8")
 
