@@ -211,7 +211,12 @@ class Transform(Protocol):
 
 @runtime_checkable
 class FeatureStep(Protocol):
-    """Feature engineering that is fitted inside each fold."""
+    """Feature engineering that is fitted inside each fold. A step may also declare these, each false if absent.
+
+    is_stateless : whether it learns nothing from the rows
+    picks_columns : whether it only keeps some columns, and can be called on a table to show which
+    is_built_in : whether only stacker's code is handed its tables, so that other candidates may share them
+    """
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         """The training rows with the step's columns (cross-fitted if they see the target), and the fitted step."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from stacker.core import FeatureStep, Model, StackerError
 from stacker.engine.competition_data import CompetitionData
-from stacker.features import Drop, Select, Transformer, as_step
+from stacker.features import as_step
 from stacker.models import as_model
 from stacker.store import keys
 from stacker.store.origins import release, versions
@@ -45,14 +45,12 @@ class Spec:
     @property
     def is_built_in(self) -> bool:
         """Whether none of the user's code makes or is handed its tables, so that other candidates may share them."""
-        kinds = map(type, self.features)
-        return self.model.is_built_in and all(
-            kind.__module__.startswith("stacker.") and kind is not Transformer for kind in kinds
-        )
+        return self.model.is_built_in and all(getattr(step, "is_built_in", False) for step in self.features)
 
     def columns(self, data: CompetitionData) -> dict[str, list[str]]:
         """The digests of the original columns that it can see."""
-        if self.model.reads_columns or not self.features or not isinstance(first := self.features[0], Select | Drop):
+        first: Any = next(iter(self.features), None)
+        if self.model.reads_columns or not getattr(first, "picks_columns", False):
             return data.columns
         used = {column.source or column.name for column in first(data.train.take(data.splits.covered[:1])).columns}
         return {name: digests for name, digests in data.columns.items() if name in used}

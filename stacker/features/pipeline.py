@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from stacker.core import FeatureStep, StackerError, Table, Target, Transform
 from stacker.features.cleaning import MaskEnormous, clipped, target_bounds
-from stacker.features.selecting import Stateless
 from stacker.features.transformer import SupportsTransform, Transformer
 
 
@@ -35,6 +34,11 @@ def as_step(step: object) -> FeatureStep:
     )
 
 
+def any_learns(steps: Sequence[FeatureStep]) -> bool:
+    """Whether one of the steps learns from the rows."""
+    return not all(getattr(step, "is_stateless", False) for step in steps)
+
+
 def fit_steps(
     steps: Sequence[FeatureStep], table: Table, target: Target, seed: int, absolute: bool = False
 ) -> tuple[Table, Transform]:
@@ -45,7 +49,7 @@ def fit_steps(
     absolute : whether the metric rewards the median, so that outliers in the target must not sway the steps
     """
     transforms: list[Transform] = [MaskEnormous.fit(table)]
-    table, learns = transforms[0](table), not all(isinstance(step, Stateless) for step in steps)
+    table, learns = transforms[0](table), any_learns(steps)
     if absolute and learns:
         target = clipped(target, target_bounds(table, target))
     for step in steps:

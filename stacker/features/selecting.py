@@ -9,6 +9,8 @@ from stacker.features.step import Columns, Step, as_names
 class Stateless(Step, Transform):
     """A step that learns nothing, and so is its own transform."""
 
+    is_stateless = True
+
     def _fit(self, table: Table, target: Target, seed: int) -> Transform:
         return self
 
@@ -29,6 +31,7 @@ class Select(Stateless):
     """
 
     columns: Columns
+    picks_columns = True
 
     def __call__(self, table: Table) -> Table:
         return table.select(as_names(self.columns))
@@ -45,6 +48,7 @@ class Drop(Stateless):
     """
 
     columns: Columns
+    picks_columns = True
 
     def __call__(self, table: Table) -> Table:
         dropped = {table.names[table.position(name)] for name in as_names(self.columns)}

@@ -12,6 +12,11 @@ Columns = str | Sequence[str]
 class Step:
     """A built-in feature step. One that cross-fits its train rows overrides `fit_step`, and any other `_fit`."""
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its class is stacker's own."""
+        return type(self).__module__.startswith("stacker.")
+
     def _fit(self, table: Table, target: Target, seed: int) -> Transform:
         raise NotImplementedError
 

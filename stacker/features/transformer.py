@@ -103,6 +103,7 @@ class Transformer(Step):
 
     transformer: SupportsTransform
     columns: Columns | None = None
+    is_built_in = False
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         copy, is_plain = seeded_clone(self.transformer, seed), not hasattr(self.transformer, "get_params")

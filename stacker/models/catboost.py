@@ -80,6 +80,7 @@ class CatBoost(Booster):
         "max_ctr_complexity": (1, 3),
     }
     aliases: ClassVar[dict[str, str]] = _ALIASES
+    common_names: ClassVar = {"depth": "max_depth", "l2_leaf_reg": "reg_lambda", "rsm": "colsample_bytree"}
     splits_float32 = True
     objectives: ClassVar[dict[str, Objective]] = {
         **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "RMSEWithUncertainty"), SCALE_FREE),

@@ -29,6 +29,7 @@ class Learner(Model):
     """The base of every learner. A subclass sets the declarations of `Model` and those below, and defines `fit_one`.
 
     defaults : its parameters, with their default values
+    common_names : the names that other libraries give its parameters, under which runs are logged and compared
     takes_any_params : whether it also takes parameters that `defaults` lacks
     splits_float32 : whether it splits on float32 values, and so needs ranks where those would merge neighbours
     fits_means : whether it averages targets, and so needs extreme ones capped under an absolute error
@@ -40,6 +41,7 @@ class Learner(Model):
     """
 
     defaults: ClassVar[dict[str, Any]] = {}
+    common_names: ClassVar[dict[str, str]] = {}
     takes_any_params = takes_margins = splits_float32 = fits_means = False
     has_own_loss = needs_true_target = predicts_in_parallel = False
     sparse_fix = "Make them dense, as with Tfidf(components=32)."

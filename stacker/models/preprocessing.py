@@ -11,8 +11,7 @@ from stacker.core import Context, FoldData, Predictor, StackerError, Table, Targ
 from stacker.core.protocols import LazyFolds
 from stacker.features import fit_steps
 from stacker.features.cleaning import RankFine, clipped, target_bounds, weighted_rows
-from stacker.features.pipeline import Chain
-from stacker.features.selecting import Stateless
+from stacker.features.pipeline import Chain, any_learns
 from stacker.models.learner import Learner
 from stacker.models.wrappers.log_scale import for_metric
 
@@ -89,8 +88,7 @@ def _after_steps(fold: FoldData, context: Context) -> tuple[FoldData, Transform]
         """A fitted step holds up to about as much as it makes."""
         return 2 * sum(table.n_bytes for table in fitted[:2] if table is not None)
 
-    learns = not all(isinstance(step, Stateless) for step in fold.steps)
-    table, valid, transform = memo.get("steps", fit, size) if learns else fit()
+    table, valid, transform = memo.get("steps", fit, size) if any_learns(fold.steps) else fit()
     return FoldData(table, target, valid, fold.valid_target).remembering(memo), transform
 
 

@@ -15,7 +15,6 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.engine.meta_sources import resolve
 from stacker.engine.nodes import pack, unpack
 from stacker.features import as_step
-from stacker.models.wrappers.teachers import TeacherWrapper
 from stacker.models.wrappers.wrapper import fit_model
 
 
@@ -106,7 +105,7 @@ class ModelContract(Contract):
         model = unpack(self.packed)
         for layer in model.layers:
             # A teacher would choose a round of its own, or belong to another competition.
-            if isinstance(layer, TeacherWrapper):
+            if layer.is_wrapper:
                 layer.teacher = None
         return fit_model(model, folds, context)
 
