@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from stacker.core.errors import require
 from stacker.core.memo import Memo
 from stacker.core.table import Table
 from stacker.core.task import Target
@@ -44,10 +46,9 @@ class FoldData:
 
     def map(self, table: Callable[[Table], Table], target: Callable[[Target], Target]) -> "FoldData":
         """The fold with these functions applied to its training and validation rows alike."""
-        valid = (
-            () if self.valid is None or self.valid_target is None else (table(self.valid), target(self.valid_target))
-        )
-        return FoldData(table(self.train), target(self.target), *valid)
+        if self.valid is None or self.valid_target is None:
+            return FoldData(table(self.train), target(self.target))
+        return FoldData(table(self.train), target(self.target), table(self.valid), target(self.valid_target))
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,10 @@ class Library:
     @property
     def is_installed(self) -> bool:
         return find_spec(self.name) is not None
+
+    def load(self) -> Any:
+        """Import its module."""
+        return require(self.module, self.extra) if self.extra else import_module(self.module)
 
 
 @runtime_checkable

@@ -17,8 +17,7 @@ def weighted_rows(table: Table, target: Target) -> tuple[Table, Target]:
         return table, target
     if not len(rows := np.flatnonzero(target.weight)):
         raise StackerError("Every training row of a fold has weight zero. Give more rows a weight, or use other folds.")
-    kept = target.take(rows)
-    return table.take(rows), replace(kept, weight=kept.relative_weight)
+    return table.take(rows), target.take(rows).normalized()
 
 
 def column_ranges(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

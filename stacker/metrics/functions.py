@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from stacker.core import StackerError, Target, Task, log
+from stacker.core import StackerError, Target, Task, as_public, log
 from stacker.core.task import Kind
 from stacker.metrics.metric import Metric
 
@@ -28,10 +28,8 @@ class _UserMeasure:
     function: Callable[..., float]
 
     def __call__(self, target: Target, answers: np.ndarray) -> float:
-        truth = target.values.astype(np.float64 if target.task.is_regression else np.intp)
-        arrays = [array[:, 0] if array.shape[1] == 1 else array for array in (truth, np.array(answers))]
         weights = {"sample_weight": target.weight} if target.weight is not None and _is_weighted(self.function) else {}
-        return float(self.function(*arrays, **weights))
+        return float(self.function(target.y.copy(), as_public(answers), **weights))
 
 
 @dataclass(frozen=True)

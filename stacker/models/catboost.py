@@ -9,26 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target, Task, require, suggest
+from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target, Task
 from stacker.core.protocols import Library
-from stacker.models.boosting.constraints import per_column, positions, with_constraints
-from stacker.models.boosting.objectives import (
-    LOG,
-    LOGIT,
-    ONE_VS_REST,
-    QUANTILE,
-    SCALE_FREE,
-    SOFTMAX,
-    Link,
-    Objective,
-    Units,
-    class_weights,
-    inverse_link,
-    link_of,
-)
+from stacker.models.boosting import objectives
+from stacker.models.boosting.constraints import per_column, positions
+from stacker.models.boosting.objectives import Link, Objective, Units, from_margins, link_of
+from stacker.models.class_weights import class_weights
 from stacker.models.early_stopping import MAX_ROUNDS, Booster, valid_weight
 from stacker.models.learner import ConstantPredictor, total_importance
 
+_CATBOOST = Library("catboost", "catboost")
+_LOG = replace(objectives.LOG, in_target_units=("l2_leaf_reg",), needs_start=True)
 _ALIASES = {
     "eta": "learning_rate",
     "random_state": "random_seed",
@@ -71,7 +62,7 @@ class CatBoost(Booster):
     """
 
     defaults: ClassVar[dict[str, Any]] = {"learning_rate": 0.08, "one_hot_max_size": 16, "max_ctr_complexity": 1}
-    libraries = (Library("catboost", "catboost"),)
+    libraries = (_CATBOOST,)
     gpu_users, takes_sparse = ("catboost",), False
     search_space: ClassVar[dict[str, Any]] = {
         "depth": (4, 8),
@@ -82,15 +73,15 @@ class CatBoost(Booster):
     aliases: ClassVar[dict[str, str]] = _ALIASES
     common_names: ClassVar = {"depth": "max_depth", "l2_leaf_reg": "reg_lambda", "rsm": "colsample_bytree"}
     splits_float32 = True
-    objectives: ClassVar[dict[str, Objective]] = {
-        **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "RMSEWithUncertainty"), SCALE_FREE),
-        "Quantile": QUANTILE,
+    supported: ClassVar[dict[str, Objective]] = {
+        **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "RMSEWithUncertainty"), objectives.SCALE_FREE),
+        "Quantile": objectives.QUANTILE,
         "MAPE": Objective("identity"),
         **dict.fromkeys(("Huber", "Lq", "LogCosh", "Expectile"), Objective("identity", needs_start=True)),
-        **dict.fromkeys(("Poisson", "Tweedie"), replace(LOG, in_target_units=("l2_leaf_reg",), needs_start=True)),
-        **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy"), LOGIT),
-        "MultiClass": SOFTMAX,
-        "MultiClassOneVsAll": ONE_VS_REST,
+        **dict.fromkeys(("Poisson", "Tweedie"), _LOG),
+        **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy"), objectives.LOGIT),
+        "MultiClass": objectives.SOFTMAX,
+        "MultiClassOneVsAll": objectives.ONE_VS_REST,
     }
     metric_powers: ClassVar[dict[str, int]] = {
         **dict.fromkeys(("RMSE", "MultiRMSE", "MAE", "Quantile", "MedianAbsoluteError"), 1),
@@ -117,11 +108,10 @@ class CatBoost(Booster):
 
     def check(self) -> None:
         super().check()
-        catboost = require("catboost", "catboost")
+        catboost = _CATBOOST.load()
         estimators = catboost.CatBoostClassifier, catboost.CatBoostRegressor
         known = {name for estimator in estimators for name in inspect.signature(estimator).parameters}
-        for name in sorted(self.library_params.keys() - known):
-            raise StackerError(f"CatBoost has no parameter {name!r}. {suggest(name, known)}")
+        self.refuse_unknown(self.library_params, known)
         if self.given.get("od_pval"):
             raise StackerError("CatBoost's od_pval cannot stop all folds at one round. Use early_stopping_rounds.")
         if inspect.isfunction(self.given.get("loss_function")) or inspect.isfunction(self.given.get("eval_metric")):
@@ -132,28 +122,28 @@ class CatBoost(Booster):
 
     def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         max_rounds = context.rounds or self.max_rounds or MAX_ROUNDS
-        runs: list[_CatBoostFold | ConstantPredictor] = []
+        runs: dict[int, _CatBoostFold] = {}
+        fitted: dict[int, Predictor] = {}
         cut_short, has_limit = False, bool(context.rounds)
         for index, fold in enumerate(folds):
             if not np.ptp(fold.target.values, axis=0).any():
-                runs.append(ConstantPredictor(fold.target.mean))
+                fitted[index] = ConstantPredictor(fold.target.mean)
                 continue
             clock = _DeadlineCallback(time.time() + 0.92 * context.seconds_left / (len(folds) - index))
-            runs.append(run := self._train(fold, context, max_rounds, clock, finds_limit=not has_limit))
+            runs[index] = run = self._train(fold, context, max_rounds, clock, finds_limit=not has_limit)
             has_limit, cut_short = has_limit or bool(run.weight), cut_short or clock.expired
             max_rounds = run.model.tree_count_ if has_limit or clock.expired else max_rounds
-        scored = [run for run in runs if isinstance(run, _CatBoostFold) and run.weight]
+        scored = [run for run in runs.values() if run.weight]
         curves, weights = [run.curve[:max_rounds] for run in scored], [run.weight for run in scored]
         mean = np.average(curves, axis=0, weights=weights) if scored else np.empty(0)
         if not has_limit:
-            max_rounds = min((run.model.tree_count_ for run in runs if isinstance(run, _CatBoostFold)), default=1)
+            max_rounds = min((run.model.tree_count_ for run in runs.values()), default=1)
         rounds = max_rounds if context.rounds or not len(mean) else self._choose_round(mean)
-        predictors: list[Predictor] = []
-        for index, each in enumerate(runs):
-            if isinstance(each, _CatBoostFold) and not each.has_round(rounds, exactly=not cut_short):
-                each = self._train(folds[index], context, rounds, _DeadlineCallback(np.inf), finds_limit=False)
-            threads = max(1, context.threads // len(folds))
-            predictors.append(each.predictor(rounds, threads) if isinstance(each, _CatBoostFold) else each)
+        for index, run in runs.items():
+            if not run.has_round(rounds, exactly=not cut_short):
+                run = self._train(folds[index], context, rounds, _DeadlineCallback(np.inf), finds_limit=False)
+            fitted[index] = run.predictor(rounds, threads=max(1, context.threads // len(folds)))
+        predictors = [fitted[index] for index in range(len(folds))]
         curve = [(i + 1, float(mean[i])) for i in range(0, len(mean), 10)]
         return FitResult(predictors, rounds, curve, cut_short, total_importance(predictors))
 
@@ -168,7 +158,7 @@ class CatBoost(Booster):
     def _train(
         self, fold: FoldData, context: Context, rounds: int, clock: "_DeadlineCallback", finds_limit: bool
     ) -> "_CatBoostFold":
-        catboost, task = require("catboost", "catboost"), fold.target.task
+        catboost, task = _CATBOOST.load(), fold.target.task
         params = self._library_params(fold, context)
         loss = params["loss_function"]
         metric = params.get("eval_metric", loss)
@@ -200,10 +190,10 @@ class CatBoost(Booster):
         loss = {"binary": "Logloss", "multiclass": "MultiClass", "multilabel": "MultiLogloss"}.get(task.kind)
         loss = loss or ("MultiRMSE" if task.n_outputs > 1 else "MAE" if context.absolute else "RMSE")
         params = {"loss_function": loss, "random_seed": context.seed, "boosting_type": "Plain"}
-        params |= with_constraints(self.library_params, table)
+        params |= self.fold_params(fold)
         params |= {"thread_count": context.threads, "use_best_model": False}
         params |= {"allow_writing_files": False, "logging_level": "Silent"}
-        require("catboost", "catboost").core.stringify_builtin_metrics(params)
+        _CATBOOST.load().core.stringify_builtin_metrics(params)
         if task.kind == "multiclass":
             params["classes_count"] = task.n_outputs
         if len(task.names) > 1:
@@ -213,7 +203,7 @@ class CatBoost(Booster):
         if not isinstance(params["loss_function"], str):
             params.setdefault("eval_metric", loss)
         if "class_weights" in params:
-            params["class_weights"] = class_weights(params["class_weights"], fold.target).tolist()
+            params["class_weights"] = class_weights(params["class_weights"], fold.target, "class_weights").tolist()
         if "ignored_features" in params:
             params["ignored_features"] = positions(table, params["ignored_features"])
         if "feature_weights" in params:
@@ -239,7 +229,7 @@ def _validation_curve(model: Any, metric: Any) -> np.ndarray:
     """The stopping metric after each round, turned so that lower is better."""
     curves, name = model.evals_result_["validation"], _name(metric)
     key = next((key for key in curves if _name(key) == (name or type(metric).__name__)), next(iter(curves)))
-    maximised = require("catboost", "catboost").core.is_maximizable_metric(metric) if name else metric.is_max_optimal()
+    maximised = _CATBOOST.load().core.is_maximizable_metric(metric) if name else metric.is_max_optimal()
     return 1 - np.array(curves[key]) if maximised else np.array(curves[key])
 
 
@@ -265,9 +255,8 @@ class _CatBoostFold:
         # Other trees cannot be removed, only skipped.
         if self.model.get_all_params()["grow_policy"] == "SymmetricTree":
             self.model.shrink(rounds)
-        return units.predictor(
-            CatBoostPredictor(self.model, units.task, threads, importance, units.link, self.categories, rounds)
-        )
+        trees = CatBoostPredictor(self.model, units.task, threads, importance, units.link, self.categories, rounds)
+        return units.predictor(trees)
 
 
 @dataclass
@@ -291,7 +280,7 @@ def _pool(table: Table, target: Target | None, threads: int, categories: tuple[i
     for i in set(categories) - set(coded):
         frame[i] = pd.Categorical(table.values[:, i].astype(str))
     labels = {} if target is None else {"label": target.y, "weight": target.weight, "baseline": table.margin}
-    pool = require("catboost", "catboost").Pool
+    pool = _CATBOOST.load().Pool
     return pool(frame, cat_features=sorted({*coded, *categories}), thread_count=threads, **labels)
 
 
@@ -311,7 +300,4 @@ class CatBoostPredictor:
         pool = _pool(table, None, self.threads, self.categories)
         margins = self.model.predict(pool, ntree_end=self.rounds, thread_count=self.threads)
         # RMSEWithUncertainty adds a column for the spread.
-        margins = margins.reshape(len(table), -1)[:, : self.task.n_outputs]
-        return inverse_link(
-            self.link or link_of(self.task), margins if table.margin is None else margins + table.margin
-        )
+        return from_margins(margins.reshape(len(table), -1)[:, : self.task.n_outputs], table, self.task, self.link)

@@ -111,12 +111,10 @@ class Booster(BoosterParams, IterativeModel):
     def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         n_workers = min(context.threads, len(folds))
         each = replace(context, threads=context.threads // n_workers)
-
         samples: list[Table] = []
 
         def start(index: int) -> tuple[list[FoldTrainer], float, int]:
-            fold = folds[index]
-            columns = columns_of(fold)
+            columns = columns_of(fold := folds[index])
             if index == 0:
                 samples.append(columns[0].train.take(np.arange(min(len(fold.train), 500))))
             return [self.start(column, each) for column in columns], valid_weight(fold), fold.train.values.size
@@ -148,9 +146,8 @@ class Booster(BoosterParams, IterativeModel):
         while done < max_rounds and not cut_short:
             # Workers wait for each other after each stride, so with nothing to decide the strides are long.
             is_settled = context.rounds and not context.deadline
-            stride = min(
-                max_rounds - done, max(1, max_rounds // 10 if is_settled else min(done // 8, self.patience // 3))
-            )
+            longest = max_rounds // 10 if is_settled else min(done // 8, self.patience // 3)
+            stride = min(max_rounds - done, max(1, longest))
             _take_turns(pool, n_workers, runs, stride)
             done += stride
             losses = pool.map(lambda run, weight: run.loss() if weight else np.nan, runs, weights)
@@ -215,7 +212,7 @@ def _seconds(predictor: Predictor, table: Table) -> float:
 
 
 def _take_turns(pool: ThreadPoolExecutor, n_workers: int, runs: list[FoldTrainer], rounds: int) -> None:
-    """Advance every run. Runs go back in the queue after a share of their rounds, so five keep two n_workers busy."""
+    """Advance every run. Runs go back in the queue after a share of their rounds, so five keep two workers busy."""
     share, queue = -(-rounds // n_workers), deque((run, rounds) for run in runs)
 
     def work(worker: int) -> None:

@@ -9,17 +9,9 @@ import pandas as pd
 
 from stacker.core import Context, FitResult, FoldData, Model, Predictor, StackerError, Table, Target, Task
 from stacker.core.user_types import ModelLike, SupportsFit
+from stacker.features import cloning
 from stacker.features.cleaning import RankFine
-from stacker.features.cloning import (
-    is_frozen,
-    library_of,
-    nested,
-    params_of,
-    seeded_clone,
-    set_params,
-    unfitted_copy,
-    with_shifted_seeds,
-)
+from stacker.features.cloning import library_of, nested, params_of
 from stacker.features.scaling import Scaler
 from stacker.features.transformer import reads_frames
 from stacker.models.fitting import fit_estimator, in_proportion, last_step, recode_class_weights, takes_weights
@@ -114,7 +106,7 @@ class Estimator(Learner):
 
     def __init__(self, estimator: SupportsFit, preprocess: bool = True) -> None:
         for inner in nested(estimator):
-            if is_frozen(inner) and not hasattr(inner, "transform"):
+            if cloning.is_frozen(inner) and not hasattr(inner, "transform"):
                 raise StackerError(
                     f"{inner!r} is already fitted, and may have seen the rows that it would be scored on. Pass it "
                     "unfitted, or bring in its out-of-fold predictions with comp.add."
@@ -153,11 +145,11 @@ class Estimator(Learner):
         )
 
     def with_params(self, **params: object) -> Self:
-        set_params(copy := unfitted_copy(self.estimator), **params)
+        cloning.set_params(copy := cloning.unfitted_copy(self.estimator), **params)
         return type(self)(copy, self.preprocess)
 
     def with_shifted_seeds(self, shift: int) -> Self:
-        return type(self)(with_shifted_seeds(self.estimator, shift), self.preprocess)
+        return type(self)(cloning.with_shifted_seeds(self.estimator, shift), self.preprocess)
 
     def __repr__(self) -> str:
         return repr(self.estimator) if self.preprocess else f"Estimator({self.estimator!r}, preprocess=False)"
@@ -172,13 +164,13 @@ class Estimator(Learner):
             table, target = table.take(rows), Target(target.task, target.values[rows])
 
         def fit(column: Target) -> Predictor:
-            estimator = _ranking_before_trees(seeded_clone(self.estimator, context.seed, context.threads), table)
-            seen = None
+            copy = cloning.seeded_clone(self.estimator, context.seed, context.threads)
+            estimator, seen = _ranking_before_trees(copy, table), None
             if not column.task.is_regression:
                 # Some libraries take only labels without gaps, and a fold may lack a class.
                 seen, labels = np.unique(column.codes, return_inverse=True)
                 column = replace(column, values=labels[:, None].astype(np.float64))
-                recode_class_weights(estimator, column.task, seen)
+                recode_class_weights(estimator, column, seen)
             ready = EstimatorPredictor(estimator, scaler, column.task, seen, names_columns, dtypes)
             return replace(ready, estimator=fit_estimator(estimator, ready.inputs(table), table, column, context.seed))
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stacker.core import StackerError, Table, Target, Task, suggest
+from stacker.core import StackerError, Table, Target
 from stacker.features.cloning import library_of, nested, params_of, set_params, unfitted_copy
 from stacker.folds import inner_pairs
+from stacker.models.class_weights import class_weights
 
 _STOPPING = {"early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change"}
 _STOPPING |= {"od_wait", "od_type", "od_pval", "use_best_model"}
@@ -37,23 +38,15 @@ def takes_weights(estimator: Any) -> bool:
     return all("sample_weight" in inspect.signature(inner.fit).parameters for inner in predictors)
 
 
-def recode_class_weights(estimator: Any, task: Task, seen: np.ndarray) -> None:
+def recode_class_weights(estimator: Any, target: Target, seen: np.ndarray) -> None:
     """Key class weights as the labels that the estimator will get: positions among the classes `seen`.
 
     The user's keys are the task's labels, or else positions in its class order.
     """
-    labels = {spelling: code for code, label in enumerate(task.classes) for spelling in (str(label), label)}
     for inner in nested(estimator):
-        for name, weights in params_of(inner).items():
-            if name not in ("class_weight", "class_weights") or not isinstance(weights, dict):
-                continue
-            codes = [labels.get(key, labels.get(str(key))) for key in weights]
-            codes = list(weights) if None in codes else codes
-            if not set(codes) <= set(range(len(task.classes))):
-                unknown = next(key for key in weights if key not in labels)
-                raise StackerError(f"{name} names {unknown!r}, which is no class. {suggest(unknown, task.classes)}")
-            by_code = dict(zip(codes, weights.values(), strict=True))
-            set_params(inner, **{name: {k: by_code.get(code, 1.0) for k, code in enumerate(seen.tolist())}})
+        for name, given in params_of(inner).items():
+            if name in ("class_weight", "class_weights") and isinstance(given, dict):
+                set_params(inner, **{name: dict(enumerate(class_weights(given, target, name)[seen].tolist()))})
 
 
 def fit_estimator(estimator: Any, inputs: Any, table: Table, target: Target, seed: int) -> Any:
@@ -84,7 +77,9 @@ def _quieten(catboost: Any) -> None:
 
 
 def _is_stopper(callback: Any) -> bool:
-    return type(callback).__name__ == "EarlyStopping"
+    from xgboost.callback import EarlyStopping
+
+    return isinstance(callback, EarlyStopping)
 
 
 def _stops_early(estimator: Any) -> bool:

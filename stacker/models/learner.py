@@ -1,27 +1,14 @@
 """What the learners share: parameters, fitting fold by fold, and the shapes of inputs and outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stacker.core import (
-    Context,
-    FitResult,
-    FoldData,
-    Model,
-    Predictor,
-    StackerError,
-    Table,
-    Target,
-    Task,
-    require,
-    suggest,
-)
+from stacker.core import Context, FitResult, FoldData, Model, Predictor, StackerError, Table, Target, Task, suggest
 from stacker.features.cloning import is_seed
 
 
@@ -47,10 +34,14 @@ class Learner(Model):
     sparse_fix = "Make them dense, as with Tfidf(components=32)."
 
     def __init__(self, **params: object) -> None:
-        for name in params:
-            if not self.takes_any_params and name not in self.defaults:
-                raise StackerError(f"{self.family} has no parameter {name!r}. {suggest(name, self.defaults)}")
+        if not self.takes_any_params:
+            self.refuse_unknown(params, self.defaults)
         self.given = dict(sorted(params.items()))
+
+    def refuse_unknown(self, names: Iterable[str], known: Collection[str], where: str = "") -> None:
+        """Raise `StackerError` for a parameter whose name is not among the known ones."""
+        for name in sorted(set(names) - set(known)):
+            raise StackerError(f"{self.family} has no parameter {name!r}{where}. {suggest(name, sorted(known))}")
 
     @property
     def family(self) -> str:  # type: ignore[override]
@@ -126,7 +117,7 @@ class Learner(Model):
             "cpu" or "cuda".
         """
         for library in self.libraries:
-            require(library.module, library.extra) if library.extra else import_module(library.module)
+            library.load()
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         """Fit one fold's training rows.

@@ -7,25 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, Task, suggest
+from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, Task
 from stacker.core.protocols import Library
-from stacker.models.boosting.constraints import per_column, positions, refuse_monotone, with_constraints
+from stacker.models.boosting import objectives
+from stacker.models.boosting.constraints import per_column, positions, refuse_monotone
 from stacker.models.boosting.custom_losses import Losses, UserFunction
-from stacker.models.boosting.objectives import (
-    LOG,
-    LOGIT,
-    ONE_VS_REST,
-    QUANTILE,
-    ROBUST,
-    SCALE_FREE,
-    SOFTMAX,
-    Link,
-    Objective,
-    by_class,
-    class_weights,
-    inverse_link,
-    link_of,
-)
+from stacker.models.boosting.objectives import Link, Objective, from_margins
+from stacker.models.class_weights import by_class, class_weights
 from stacker.models.early_stopping import Booster, FoldTrainer
 from stacker.models.learner import beside_sparse
 
@@ -95,16 +83,16 @@ class LightGBM(Booster):
         "min_data_per_group": (5, 100, "log"),
     }
     aliases: ClassVar[dict[str, str]] = {"eval_metric": "metric"}
-    objectives: ClassVar[dict[str, Objective]] = {
-        **_each(f"{_L2} {_RMSE} {_L1}", SCALE_FREE),
-        "quantile": QUANTILE,
-        "huber": replace(ROBUST, in_target_units=("alpha",)),
-        "fair": replace(ROBUST, in_target_units=("fair_c",)),
+    supported: ClassVar[dict[str, Objective]] = {
+        **_each(f"{_L2} {_RMSE} {_L1}", objectives.SCALE_FREE),
+        "quantile": objectives.QUANTILE,
+        "huber": replace(objectives.ROBUST, in_target_units=("alpha",)),
+        "fair": replace(objectives.ROBUST, in_target_units=("fair_c",)),
         **_each("mape mean_absolute_percentage_error", Objective("identity", own_metric=True)),
-        **_each("poisson gamma tweedie", LOG),
-        **_each("binary cross_entropy xentropy", LOGIT),
-        **_each("multiclass softmax", SOFTMAX),
-        **_each("multiclassova multiclass_ova ova ovr", ONE_VS_REST),
+        **_each("poisson gamma tweedie", objectives.LOG),
+        **_each("binary cross_entropy xentropy", objectives.LOGIT),
+        **_each("multiclass softmax", objectives.SOFTMAX),
+        **_each("multiclassova multiclass_ova ova ovr", objectives.ONE_VS_REST),
     }
     metric_powers: ClassVar[dict[str, int]] = _each(_L2, 2) | _each(f"{_RMSE} {_L1} quantile", 1) | {"r2": 0}
     in_target_units = (
@@ -151,17 +139,13 @@ class LightGBM(Booster):
 
     def check(self) -> None:
         super().check()
-        known = {*_main_names(), *self.handled, "silent", "verbose_eval"}
-        for name in sorted(self.given.keys() - known):
-            # LightGBM would ignore it without a word.
-            raise StackerError(f"LightGBM has no parameter {name!r}. {suggest(name, known)}")
+        # LightGBM would ignore an unknown one without a word.
+        self.refuse_unknown(self.given, {*_main_names(), *self.handled, "silent", "verbose_eval"})
         if self._is_goss and self.given.get("subsample", 1) < 1:
             raise StackerError("GOSS samples rows by top_rate and other_rate. Remove subsample, or bagging_fraction.")
 
     def start(self, fold: FoldData, context: Context) -> FoldTrainer:
-        task, params = fold.target.task, with_constraints(self.library_params, fold.train)
-        if params.get("num_class", task.n_outputs) != task.n_outputs:
-            raise StackerError(f"num_class={params['num_class']} does not fit this {task.kind} task. Remove it.")
+        task, params = fold.target.task, self.fold_params(fold)
         if isinstance(params.get("feature_contri"), dict):
             params["feature_contri"] = per_column(fold.train, "feature_contri", params["feature_contri"], 1.0)
         default = ("l1" if context.absolute else "l2") if task.is_regression else task.kind
@@ -218,7 +202,7 @@ class LightGBM(Booster):
         """Weigh the classes, in the validation loss too: otherwise the first round would be its best."""
         target, positive = fold.target, self.given.get("scale_pos_weight", 1)
         balances = positive != 1 or self.given.get("is_unbalance")
-        if balances and objective != "binary" and self.objectives.get(objective) != ONE_VS_REST:
+        if balances and objective != "binary" and self.supported.get(objective) != objectives.ONE_VS_REST:
             raise StackerError("scale_pos_weight and is_unbalance need the objective 'binary'. Use class_weight.")
         if not balances and "class_weight" not in self.given:
             return fold
@@ -338,5 +322,4 @@ class LightGBMPredictor:
     def predict(self, table: Table) -> np.ndarray:
         values, raw = beside_sparse(table.values, table), self.is_raw or table.margin is not None
         output = self.booster.predict(values, raw_score=raw, num_threads=self.threads).reshape(len(table), -1)
-        margins = output if table.margin is None else output + table.margin
-        return inverse_link(self.link or link_of(self.task), margins) if raw else output
+        return from_margins(output, table, self.task, self.link) if raw else output

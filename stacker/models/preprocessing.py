@@ -49,9 +49,8 @@ class Prepared:
                 ready = ready.map(rank, lambda target: target).remembering(ready.memo.under("ranked"))
             if context.absolute and model.fits_means:
                 # An extreme validation target would flatten the curve that the round is chosen on, so it is capped too.
-                ready = ready.map(
-                    lambda table: table, partial(clipped, bounds=target_bounds(ready.train, ready.target))
-                )
+                bounds = target_bounds(ready.train, ready.target)
+                ready = ready.map(lambda table: table, partial(clipped, bounds=bounds))
             if ready.valid is not None and ready.valid.values.size < _MAX_KEPT_VALUES:
                 self._valid[index] = ready.valid
             if model.needs_true_target or not (origin := _origin(ready.target)).any():

@@ -1,27 +1,17 @@
 """XGBoost."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target, suggest
+from stacker.core import Context, FoldData, Predictor, StackerError, Table, Target
 from stacker.core.protocols import Library
-from stacker.models.boosting.constraints import with_constraints
+from stacker.models.boosting import objectives
 from stacker.models.boosting.custom_losses import Losses, UserFunction
-from stacker.models.boosting.objectives import (
-    LOG,
-    LOGIT,
-    QUANTILE,
-    ROBUST,
-    SCALE_FREE,
-    SOFTMAX,
-    Objective,
-    by_class,
-    link_of,
-)
+from stacker.models.boosting.objectives import Objective, link_of
+from stacker.models.class_weights import by_class
 from stacker.models.early_stopping import Booster, FoldTrainer
 from stacker.models.learner import beside_sparse
 
@@ -88,15 +78,15 @@ class XGBoost(Booster):
     }
     aliases: ClassVar[dict[str, str]] = _ALIASES
     splits_float32 = True
-    objectives: ClassVar[dict[str, Objective]] = {
-        "reg:squarederror": SCALE_FREE,
-        "reg:absoluteerror": SCALE_FREE,
-        "reg:quantileerror": QUANTILE,
-        "reg:pseudohubererror": replace(ROBUST, in_target_units=("huber_slope",), needs_start=True),
+    supported: ClassVar[dict[str, Objective]] = {
+        "reg:squarederror": objectives.SCALE_FREE,
+        "reg:absoluteerror": objectives.SCALE_FREE,
+        "reg:quantileerror": objectives.QUANTILE,
+        "reg:pseudohubererror": replace(objectives.ROBUST, in_target_units=("huber_slope",), needs_start=True),
         "reg:squaredlogerror": Objective("identity", needs_start=True, own_metric=True),
-        **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), LOG),
-        **dict.fromkeys(("binary:logistic", "reg:logistic"), LOGIT),
-        "multi:softprob": SOFTMAX,
+        **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), objectives.LOG),
+        **dict.fromkeys(("binary:logistic", "reg:logistic"), objectives.LOGIT),
+        "multi:softprob": objectives.SOFTMAX,
     }
     metric_powers: ClassVar[dict[str, int]] = {"l2": 2, "l1": 1, "rmse": 1, "mae": 1, "quantile": 1}
     in_target_units = ("reg_alpha", "gamma", "max_delta_step", "base_score")
@@ -126,13 +116,11 @@ class XGBoost(Booster):
         import xgboost
 
         target, task = fold.target, fold.target.task
-        params = {"seed": context.seed, **with_constraints(self.library_params, fold.train)}
+        params = {"seed": context.seed, **self.fold_params(fold)}
         params |= {name: str(params[name]) for name in ("interaction_constraints",) if name in params}
         params |= {name: tuple(params[name]) for name in ("monotone_constraints",) if name in params}
         if params.get("tree_method") == "gpu_hist":
             params["tree_method"] = "hist"
-        if (n_classes := params.pop("num_class", task.n_outputs)) != task.n_outputs:
-            raise StackerError(f"num_class={n_classes} does not fit this {task.kind} task. Remove it.")
         if task.kind == "multiclass":
             params["num_class"] = task.n_outputs
 
@@ -154,7 +142,7 @@ class XGBoost(Booster):
         # XGBoost stops on the last of several.
         metric = metric[-1] if isinstance(metric, list | tuple) else metric
         if metric is None and objective.own_metric:
-            metric = "quantile" if objective == QUANTILE else "rmsle"
+            metric = "quantile" if objective == objectives.QUANTILE else "rmsle"
         if isinstance(metric, str):
             params["eval_metric"] = metric
         if (positive := params.pop("scale_pos_weight", 1)) != 1:
@@ -175,26 +163,13 @@ class XGBoost(Booster):
         return _XGBoostTrainer(self, units.fold(fold), params | {"seed_per_iteration": True}, losses)
 
 
-def _inputs(table: Table, threads: int, categorical: bool) -> dict[str, Any]:
+def _matrix(kind: Any, table: Table, threads: int, categorical: bool, **more: Any) -> Any:
+    """The rows as a `DMatrix` or a `QuantileDMatrix`."""
     max_levels = _MAX_LEVELS if categorical else -1
     types = ["c" if column.kind == "category" and column.levels <= max_levels else "q" for column in table.columns]
     types += [] if table.sparse is None else ["q"] * table.sparse.shape[1]
     values = beside_sparse(table.values.clip(-3e38, 3e38).astype(np.float32), table)
-    return {
-        "data": values,
-        "feature_types": types,
-        "enable_categorical": True,
-        "base_margin": table.margin,
-        "nthread": threads,
-    }
-
-
-def _keys(config: Any) -> Iterator[str]:
-    """The keys at every depth of a JSON document."""
-    if isinstance(config, dict):
-        yield from config
-    for inner in config.values() if isinstance(config, dict) else config if isinstance(config, list) else ():
-        yield from _keys(inner)
+    return kind(values, feature_types=types, enable_categorical=True, base_margin=table.margin, nthread=threads, **more)
 
 
 class _XGBoostTrainer:
@@ -209,7 +184,7 @@ class _XGBoostTrainer:
         self.categorical = method in (None, "auto", "hist", "approx")
 
         def matrix(kind: Any, table: Table, target: Target, **more: Any) -> Any:
-            return kind(**_inputs(table, self.threads, self.categorical), label=target.y, weight=target.weight, **more)
+            return _matrix(kind, table, self.threads, self.categorical, label=target.y, weight=target.weight, **more)
 
         if self.categorical and method != "approx":
             bins = params.get("max_bin", 256)
@@ -226,11 +201,9 @@ class _XGBoostTrainer:
         self.booster = xgboost.Booster(params, [rows for rows in (self.train, self.valid) if rows is not None])
         # The configuration lists what this booster and objective read. XGBoost would only warn of the rest.
         self.booster.set_param("validate_parameters", "0")
-        used = set(_keys(json.loads(self.booster.save_config())))
-        for name in sorted((model.given.keys() & params.keys()) - used - model.handled):
-            raise StackerError(
-                f"XGBoost has no parameter {name!r} with this booster and objective. {suggest(name, sorted(used))}"
-            )
+        used = set(model.handled)
+        json.loads(self.booster.save_config(), object_hook=used.update)
+        model.refuse_unknown(model.given.keys() & params.keys(), used, " with this booster and objective")
 
     def advance(self, rounds: int) -> None:
         for _ in range(rounds):
@@ -271,5 +244,5 @@ class XGBoostPredictor:
     def predict(self, table: Table) -> np.ndarray:
         import xgboost
 
-        rows = xgboost.DMatrix(**_inputs(table, self.threads, self.categorical))
+        rows = _matrix(xgboost.DMatrix, table, self.threads, self.categorical)
         return self.booster.predict(rows).reshape(len(table), -1)

@@ -46,11 +46,14 @@ def link_of(task: Task) -> Link:
 
 
 def inverse_link(link: Link, margins: np.ndarray) -> np.ndarray:
-    if link == "log":
-        return np.exp(margins)
-    return (
-        margins if link == "identity" else (Task("multiclass") if link == "softmax" else _BINARY).inverse_link(margins)
-    )
+    if link in ("identity", "log"):
+        return np.exp(margins) if link == "log" else margins
+    return (Task("multiclass") if link == "softmax" else _BINARY).inverse_link(margins)
+
+
+def from_margins(margins: np.ndarray, table: Table, task: Task, link: Link | None) -> np.ndarray:
+    """Predictions from the trees' margins and any that the rows start from. `link` is the task's unless given."""
+    return inverse_link(link or link_of(task), margins if table.margin is None else margins + table.margin)
 
 
 @dataclass(frozen=True)
@@ -133,24 +136,3 @@ class _InTaskUnits:
 
     def predict(self, table: Table) -> np.ndarray:
         return self.units.scale * self.units.valid(self.trees.predict(self.units.table(table)).astype(np.float64))
-
-
-def class_weights(given: object, target: Target) -> np.ndarray:
-    """A weight for each class, from "balanced", a list, or a dict by label or by position."""
-    labels = [str(label) for label in target.task.classes]
-    if labels and isinstance(given, str) and given == "balanced":
-        counts = np.bincount(target.codes, minlength=len(labels))
-        return len(target) / (np.count_nonzero(counts) * np.maximum(counts, 1))
-    if labels and isinstance(given, dict):
-        for keys in (target.task.classes, labels, range(len(labels))):
-            if given.keys() <= set(keys):
-                return np.array([given.get(key, 1.0) for key in keys], dtype=np.float64)
-    if labels and isinstance(given, list | tuple | np.ndarray) and len(given) == len(labels):
-        return np.array(given, dtype=np.float64)
-    fix = f"Give a dict with keys among {list(target.task.classes[:12])}." if labels else "Remove them."
-    raise StackerError(f"The class weights {given!r} do not fit this {target.task.kind} task. {fix}")
-
-
-def by_class(target: Target, weights: np.ndarray) -> Target:
-    """With each row's weight multiplied by its class's."""
-    return replace(target, weight=weights[target.codes] * (1.0 if target.weight is None else target.weight))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from stacker.core import Context, FoldData, StackerError, Task, suggest
+from stacker.models.boosting.constraints import with_constraints
 from stacker.models.boosting.objectives import Objective, Units
 from stacker.models.learner import Learner
 
@@ -21,7 +22,7 @@ class BoosterParams(Learner):
     """A booster's parameters, each under one name. One that is `None` is not set.
 
     aliases : other names for a parameter, which must replace its default rather than stand beside it
-    objectives : the library's losses, by name
+    supported : the library's objectives that can be used, by name
     metric_powers : the stopping metrics that scale as a power of the target, with that power
     in_target_units : the parameters whose meaning depends on the target's scale
     handled : the parameters that the adapter acts on, and so keeps from the library
@@ -30,24 +31,20 @@ class BoosterParams(Learner):
 
     takes_any_params = takes_margins = True
     aliases: ClassVar[dict[str, str]] = {}
-    objectives: ClassVar[dict[str, Objective]] = {}
+    supported: ClassVar[dict[str, Objective]] = {}
     metric_powers: ClassVar[dict[str, int]] = {}
     in_target_units: ClassVar[tuple[str, ...]] = ()
     handled: ClassVar[set[str]] = set()
     refused: ClassVar[dict[str, str]] = {}
 
     def __init__(self, **params: object) -> None:
-        self.given = {}
+        given: dict[str, Any] = {name: value for name, value in params.items() if value is not None}
         spelt: dict[str, str] = {}
-        given: dict[str, Any] = params
         for name, value in sorted(given.items()):
-            if value is None:
-                continue
             other = spelt.setdefault(main := self.main_name(name), name)
             if other != name and main not in (*_LOGGING, "n_jobs") and not np.array_equal(value, given[other]):
                 raise StackerError(f"{other!r} and {name!r} are one parameter of {self.family}, and differ. Keep one.")
-            self.given[main] = value
-        self.given = dict(sorted(self.given.items()))
+        super().__init__(**{self.main_name(name): given[name] for name in sorted(given)})
 
     def main_name(self, name: str) -> str:
         """Find the one name that a parameter goes by here.
@@ -83,6 +80,13 @@ class BoosterParams(Learner):
         ours = {"n_estimators", "early_stopping_rounds", "n_jobs", *_LOGGING, *self.handled}
         return {name: value for name, value in self.params.items() if name not in ours}
 
+    def fold_params(self, fold: FoldData) -> dict[str, Any]:
+        """The library's parameters for a fold: constraints by position, and no `num_class`, which the task sets."""
+        params, task = with_constraints(self.library_params, fold.train), fold.target.task
+        if (n_classes := params.pop("num_class", task.n_outputs)) != task.n_outputs:
+            raise StackerError(f"num_class={n_classes} does not fit this {task.kind} task. Remove it.")
+        return params
+
     @property
     def max_rounds(self) -> int | None:
         return int(self.params["n_estimators"]) if "n_estimators" in self.params else None
@@ -107,9 +111,9 @@ class BoosterParams(Learner):
         return replace(context, device="cpu") if str(device).lower() == "cpu" else context
 
     def objective(self, name: str, task: Task) -> Objective:
-        fitting = {known: objective for known, objective in self.objectives.items() if objective.serves(task)}
+        fitting = {known: objective for known, objective in self.supported.items() if objective.serves(task)}
         if name not in fitting:
-            fix = "Set the competition's task, or remove it." if name in self.objectives else suggest(name, fitting)
+            fix = "Set the competition's task, or remove it." if name in self.supported else suggest(name, fitting)
             raise StackerError(f"{self.family}'s objective {name!r} is not supported for a {task.kind} task. {fix}")
         return fitting[name]
 

@@ -116,6 +116,7 @@ def learn(
 
 
 def mapped(x: np.ndarray, geometry: LearnedMetric) -> np.ndarray:
+    """The rows as points, between which the kernel measures plain distances."""
     return x @ geometry.map if geometry.map.ndim == 2 else x * geometry.map
 
 

@@ -10,7 +10,6 @@ from stacker.models.kernel.solving import with_lapack, with_torch
 
 # Each side of a cut is also fitted on this share of the rows from the other side.
 _OVERLAP = 0.07
-Checks = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class KernelSolver:
     size: int
     n_checked: int
     rng: np.random.Generator
-    checks: Checks
+    checks: list[tuple[np.ndarray, np.ndarray]]
     device: str = "cpu"
 
     def solve(self, rows: np.ndarray) -> KernelSplit | KernelLeaf:

@@ -8,6 +8,8 @@ from stacker.core.protocols import Library
 from stacker.models.early_stopping import IterativeModel
 from stacker.models.gpu import torch_device
 
+ROUNDS = 20
+
 
 class Network(IterativeModel):
     """A multilayer perceptron on periodic embeddings, with averaged weights (extra `nn`).
@@ -81,6 +83,3 @@ class Network(IterativeModel):
         from stacker.models.network.schedule import train
 
         return train(folds, self.params, context, ROUNDS)
-
-
-ROUNDS = 20

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -87,10 +88,8 @@ def initial(encoder: NetworkEncoder, widths: list[int], n_levels: int, params: d
         weights["waves"] = normal(math.pi, numbers, n_waves, 2) * torch.tensor([2 * params["sigma"], 1])
         weights["mix"] = normal(0.5 / math.sqrt(n_waves), numbers, _PER_NUMBER, n_waves)
     weights["scale"] = torch.tensor(encoder.scales(widths, n_waves > 0), dtype=torch.float32)[None]
-    n_inputs = weights["scale"].shape[1]
-    for k, (before, after) in enumerate(
-        zip([n_inputs] + [width] * params["depth"], [width] * params["depth"] + [n_outputs], strict=True)
-    ):
+    sizes = [weights["scale"].shape[1], *[width] * params["depth"], n_outputs]
+    for k, (before, after) in enumerate(pairwise(sizes)):
         gain = 0.1 if k == params["depth"] else 1.4
         weights[f"weight{k}"] = normal(gain / math.sqrt(max(before, 1)), before, after)
         weights[f"bias{k}"] = normal(0.1 * gain, 1, after)
@@ -120,10 +119,6 @@ def forward(
     return torch.baddbmm(weights[f"bias{depth}"], hidden.to(weights["bias0"].dtype), weights[f"weight{depth}"])
 
 
-def padded(blocks: list[torch.Tensor], widths: list[int]) -> list[torch.Tensor]:
-    return [functional.pad(block, (0, width - block.shape[1])) for block, width in zip(blocks, widths, strict=True)]
-
-
 @torch.no_grad()
 def outputs(weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype) -> np.ndarray:
     """Each fold's mean over its members, for any number of rows. `inputs` hold one set of rows for each fold."""
@@ -146,5 +141,6 @@ class NetworkPredictor:
 
     def predict(self, table: Table) -> np.ndarray:
         weights = {name: torch.tensor(values) for name, values in self.weights.items()}
-        inputs = [block[None] for block in padded(self.encoder(table), self.widths)]
+        blocks = zip(self.encoder(table), self.widths, strict=True)
+        inputs = [functional.pad(block, (0, width - block.shape[1]))[None] for block, width in blocks]
         return self.encoder.predictions(outputs(weights, inputs, torch.float32)[0])

@@ -21,9 +21,8 @@ def train(folds: Sequence[FoldData], params: dict[str, Any], context: Context, n
     context = replace(context, device=torch_device(context.device))
     torch.set_flush_denormal(True)
     try:
-        return _train(
-            NetworkTrainer([NetworkFold.of(fold, params, context.seed) for fold in folds], params, context), n_rounds
-        )
+        encoded = [NetworkFold.of(fold, params, context.seed) for fold in folds]
+        return _train(NetworkTrainer(encoded, params, context), n_rounds)
     finally:
         torch.set_flush_denormal(False)
         # The folds predict side by side.
@@ -56,12 +55,8 @@ def _train(trainer: NetworkTrainer, n_rounds: int) -> FitResult:
             best = loss, done, {name: values.clone() for name, values in trainer.average.items()}
         if done >= (context.rounds or n_rounds) or (done - best[1] >= 3 and loss > 1.005 * best[0]):
             break
-    predictors = [
-        NetworkPredictor(
-            fold.encoder,
-            trainer.widths,
-            {name: values.split(params["members"])[k].cpu().numpy() for name, values in best[2].items()},
-        )
-        for k, fold in enumerate(trainer.folds)
-    ]
+    predictors = []
+    for k, fold in enumerate(trainer.folds):
+        weights = {name: values.split(params["members"])[k].cpu().numpy() for name, values in best[2].items()}
+        predictors.append(NetworkPredictor(fold.encoder, trainer.widths, weights))
     return FitResult([*predictors], best[1], curve if trainer.valid else [], cut_short)

@@ -94,10 +94,8 @@ class NetworkTrainer:
         self.rates = torch.zeros(len(self.weights) + 1, device=device)
 
     def _targets(self, fold: NetworkFold) -> list[torch.Tensor]:
-        target = fold.target
-        weight = target.relative_weight
-        y = target.values / fold.encoder.spread
-        return [torch.tensor(y, dtype=torch.float32), torch.tensor(weight[:, None], dtype=torch.float32)]
+        blocks = fold.target.values / fold.encoder.spread, fold.target.relative_weight[:, None]
+        return [torch.tensor(block, dtype=torch.float32) for block in blocks]
 
     def batches(self) -> Iterator[torch.Tensor]:
         """Positions in the folds' stacked rows, `(n_folds, batch)`, for ever."""
