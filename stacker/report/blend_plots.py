@@ -21,10 +21,11 @@ Edge = tuple[str, str, float | None]
 
 def _first(evidence: Evidence, suits: Callable[[Record], object], lacking: str) -> tuple[str, Record]:
     """The first blend that suits a plot, with its name."""
-    if not (blends := {name: record for name, record in evidence.blends.items() if suits(record)}):
-        named = evidence.candidate and evidence.record.members
-        raise StackerError(f"{evidence.name!r} is no {lacking}." if named else f"There is no {lacking} yet.")
-    return next(iter(blends.items()))
+    for name, record in evidence.blends.items():
+        if suits(record):
+            return name, record
+    named = evidence.candidate and evidence.record.members
+    raise StackerError(f"{evidence.name!r} is no {lacking}." if named else f"There is no {lacking} yet.")
 
 
 def _graph(evidence: Evidence, name: str, root: Record) -> tuple[dict[str, str], list[Edge]]:
@@ -34,15 +35,11 @@ def _graph(evidence: Evidence, name: str, root: Record) -> tuple[dict[str, str],
         texts[record.key] = f"{label(name, 24)}  {number(record.score, 4)}"
         rest = []
         for rank, (member, weight) in enumerate(evidence.members(record).items()):
-            key, queued = record.members[member], {each.key for _, each in waiting}
-            if (
-                key not in queued
-                and rank < MAX_MEMBERS
-                and len(waiting) < _MAX_NODES
-                and (found := evidence.store.record(key))
-            ):
+            key, has_room = record.members[member], rank < MAX_MEMBERS and len(waiting) < _MAX_NODES
+            is_new = all(other.key != key for _, other in waiting)
+            if is_new and has_room and (found := evidence.store.record(key)):
                 waiting.append((member, found))
-            elif key not in queued:
+            elif is_new:
                 rest.append(weight)
                 continue
             edges.append((key, record.key, weight if record.weights else None))

@@ -47,9 +47,8 @@ class Evidence:
 
     @cached_property
     def name(self) -> str:
-        return self.candidate or next(
-            (row["name"] for row in self.rows if row["recommended"]), next(iter(self.records))
-        )
+        recommended = (row["name"] for row in self.rows if row["recommended"])
+        return self.candidate or next(recommended, next(iter(self.records)))
 
     @property
     def record(self) -> Record:

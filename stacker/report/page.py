@@ -39,7 +39,6 @@ def write_report(data: CompetitionData, store: Store, rows: list[dict[str, Any]]
         rivals=len(level),
         leader=next((name for name in level if evidence.sign * evidence.gaps[name].difference > 0), None),
         steps=next_steps(evidence),
-        plots=PLOTS,
         drawn=drawn,
         skipped=skipped,
     )
@@ -52,17 +51,14 @@ def _draw(evidence: Evidence) -> tuple[dict[str, str], dict[str, str]]:
     """By name: the SVG of each plot that applies, and the reason for each that does not."""
     drawn, skipped = {}, {}
     other_task = "calibration" if evidence.data.target.task.is_regression else "residuals"
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser sets the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for name in (name for name in PLOTS if name != other_task):
             try:
-                figure = PLOTS[name].draw(evidence)
+                PLOTS[name](evidence).savefig(svg := io.StringIO(), format="svg", metadata=no_metadata)
+                drawn[name] = svg.getvalue()[svg.getvalue().index("<svg") :]
             except StackerError as reason:
                 skipped[name] = str(reason)
-                continue
-            figure.savefig(
-                svg := io.StringIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
-            drawn[name] = svg.getvalue()[svg.getvalue().index("<svg") :]
     return drawn, skipped

@@ -27,10 +27,8 @@ def _plotted(evidence: Evidence, predictions: np.ndarray) -> tuple[np.ndarray, s
     if task.is_regression:
         name = label(task.names[0], 20)
         return predictions[:, :1], f"log1p of {name}" if evidence.data.metric.space == "log1p" else name
-    return (
-        predictions,
-        "probability of a label" if task.kind == "multilabel" else f"probability of {label(task.classes[1], 20)}",
-    )
+    positive = "a label" if task.kind == "multilabel" else label(task.classes[1], 20)
+    return predictions, f"probability of {positive}"
 
 
 def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
@@ -38,9 +36,8 @@ def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, weight: np.ndarray | None)
     w = np.ones(x.size) if weight is None else np.repeat(weight, x.shape[1])
     x, y = x.ravel().astype(float), y.ravel().astype(float)
     bins = np.quantile(x, np.linspace(0, 1, np.clip(len(x) // 60, 2, 15) + 1)[1:-1]).searchsorted(x)
-    sums = (
-        pd.DataFrame({"w": w, "x": w * x, "y": w * y, "yy": w * y * y, "ww": w * w}).groupby(bins).sum().query("w > 0")
-    )
+    terms = pd.DataFrame({"w": w, "x": w * x, "y": w * y, "yy": w * y * y, "ww": w * w})
+    sums = terms.groupby(bins).sum().query("w > 0")
     means = sums.div(sums["w"], axis=0)
     errors = np.sqrt((means["yy"] - means["y"] ** 2).clip(lower=0) * means["ww"] / sums["w"])
     axes.errorbar(means["x"], means["y"], 2 * errors, fmt="o-", ms=4, lw=1, color=BLUE, zorder=3)
@@ -91,11 +88,9 @@ def drift(evidence: Evidence) -> Plot:
     test = evidence.data.metric.to_space(evidence.store.predictions(evidence.record.key, "test"))
     (on_train, meaning), (on_test, _) = _plotted(evidence, _scored_rows(evidence)[0]), _plotted(evidence, test)
     edges = np.histogram_bin_edges(np.concatenate([on_train, on_test]).astype(float), 20)
-    for values, name, look in (
-        (on_train, "train (OOF)", {"fill": True, "color": PALE}),
-        (on_test, "test", {"color": BLUE}),
-    ):
-        right.stairs(np.histogram(values, edges)[0] / values.size, edges, label=name, linewidth=1.5, **look)
+    train_shares, test_shares = (np.histogram(values, edges)[0] / values.size for values in (on_train, on_test))
+    right.stairs(train_shares, edges, label="train (OOF)", linewidth=1.5, color=PALE, fill=True)
+    right.stairs(test_shares, edges, label="test", linewidth=1.5, color=BLUE)
     right.yaxis.set_major_formatter(_percent)
     right.set(title=f"Predictions of {label(evidence.name, 18)}", xlabel=meaning, ylabel="share of rows")
     figure.legend(loc="outside lower center", ncols=3)

@@ -53,9 +53,8 @@ def candidate_html(name: str, record: Record, store: Store) -> str:
         header, shares = ["Member", "Weight"], typical_weights(record)
     if largest := sorted((key for key in shares if shares[key]), key=lambda key: -abs(shares[key]))[:_MAX_ROWS]:
         body += _table(header, [(key, f"{shares[key]:.3f}") for key in largest])
-    return _block(
-        name, f"{record.family}, {store.about['metric']} {number(record.score)}, {record.seconds:.1f} s", body
-    )
+    summary = f"{record.family}, {store.about['metric']} {number(record.score)}, {record.seconds:.1f} s"
+    return _block(name, summary, body)
 
 
 def _notes(row: dict[str, Any]) -> str:
@@ -72,6 +71,5 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     def line(tag: str, values: Sequence[Any]) -> str:
         return "<tr>" + "".join(f"<{tag} style='text-align:left'>{escape(str(c))}</{tag}>" for c in values) + "</tr>"
 
-    return (
-        f"<table><thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
-    )
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"

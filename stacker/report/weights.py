@@ -12,23 +12,20 @@ from stacker.store import Record
 _SPAN = np.array([-2.0, 2.0])
 
 
-class Profile(NamedTuple):
-    """What a meta-feature adds to each member's weight, `(n_members, n_points)`, at its values `points`."""
-
-    points: np.ndarray
-    added: np.ndarray
-
-
 class TargetWeights(NamedTuple):
-    """The weights for one target column: `constant` is `(n_members,)`."""
+    """The weights for one target column.
+
+    constant : `(n_members,)`
+    profiles : for each meta-feature, some of its values and what it adds to the weights there, `(n_members, n_values)`
+    """
 
     constant: np.ndarray
-    profiles: dict[str, Profile]
+    profiles: dict[str, tuple[np.ndarray, np.ndarray]]
 
     @property
     def typical(self) -> np.ndarray:
         """The weights midway along every meta-feature."""
-        return self.constant + sum(profile.added.mean(axis=1) for profile in self.profiles.values())
+        return self.constant + sum(added.mean(axis=1) for _, added in self.profiles.values())
 
 
 def weights_by_target(record: Record) -> dict[str, TargetWeights]:
@@ -47,14 +44,12 @@ def weights_by_target(record: Record) -> dict[str, TargetWeights]:
 def _target_weights(table: dict[str, np.ndarray], role: str) -> TargetWeights:
     constant = table.pop("constant")
     if role != "gated":
-        return TargetWeights(
-            constant, {name: Profile(_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()}
-        )
+        return TargetWeights(constant, {name: (_SPAN, np.outer(slopes, _SPAN)) for name, slopes in table.items()})
     gates: dict[str, dict[float, np.ndarray]] = defaultdict(dict)
     for term, heights in table.items():
         name, _, knot = term.rpartition(" at ")
         gates[name][float(knot)] = heights
-    return TargetWeights(constant, {n: Profile(np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
+    return TargetWeights(constant, {n: (np.array([*at]), np.array([*at.values()]).T) for n, at in gates.items()})
 
 
 def typical_weights(record: Record) -> dict[str, float]:
