@@ -21,7 +21,7 @@ from stacker.core import StackerError, log, require
 from stacker.parallel.calls import JobCall
 from stacker.parallel.processes import local_workers
 from stacker.parallel.shared_memory import SharedFile
-from stacker.parallel.workers import T, WorkerLost, abandon, settle
+from stacker.parallel.workers import WorkerLost, Workers, settle
 from stacker.store.code import dumps
 from stacker.store.origins import versions
 
@@ -29,7 +29,7 @@ from stacker.store.origins import versions
 _CONNECTING, _WITHOUT_WORKERS = 10, 60
 
 
-class ClusterWorkers:
+class ClusterWorkers(Workers):
     """Runs jobs on a Dask cluster, given a client or a scheduler's address. A lost worker's jobs run elsewhere."""
 
     is_local = False
@@ -42,10 +42,10 @@ class ClusterWorkers:
             client.wait_for_workers(1, timeout=_WITHOUT_WORKERS)
         except TimeoutError:
             raise StackerError("The Dask cluster has no workers. Start some with `dask worker ADDRESS`.") from None
-        self._check(None)
+        self._check()
         self.size = sum(client.nthreads().values())
 
-    def _check(self, addresses: list[str] | None) -> None:
+    def _check(self, addresses: list[str] | None = None) -> None:
         """Refuse workers whose versions differ from this process's, which the cache keys name."""
         answers = self.client.run(_versions, workers=addresses, on_error="return")
         for address, theirs in answers.items():
@@ -60,9 +60,6 @@ class ClusterWorkers:
 
     def has_gpu(self) -> bool:
         return all(self.client.run(_has_gpu).values())
-
-    def share(self, shared: T) -> T:
-        return shared
 
     def warm(self, *modules: str) -> None:
         self.client.run(_warm, modules, on_error="ignore")
@@ -114,11 +111,8 @@ class ClusterWorkers:
         self._check(worker)
         log.info("Sending the data to %s.", *worker)
         before = time.time()
-        (theirs,) = self.client.run(_clock, workers=worker).values()
+        (theirs,) = self.client.run(lambda: time.time(), workers=worker).values()
         self.client.run(_receive, token, dumps(shared), theirs - (before + time.time()) / 2, workers=worker)
-
-    def stop(self, future: Future[Any]) -> None:
-        abandon(future)
 
 
 def _connect(client: Any) -> Any:
@@ -147,10 +141,6 @@ def _versions() -> dict[str, str]:
 async def _has_gpu(dask_worker: Any) -> bool:
     """Probe in a thread, since a probe would block the worker's heartbeat."""
     return await asyncio.to_thread(local_workers(dask_worker.state.nthreads).has_gpu)
-
-
-def _clock() -> float:
-    return time.time()
 
 
 def _warm(modules: tuple[str, ...], dask_worker: Any) -> None:

@@ -8,7 +8,7 @@ from stacker.core.openmp import can_clash, needs_own_process
 from stacker.parallel.calls import JobCall, on_gpu
 from stacker.parallel.processes import local_workers
 from stacker.parallel.thread_limits import limit_threads
-from stacker.parallel.workers import JobQueue, QueuedJob, abandon, cores_for, settle
+from stacker.parallel.workers import JobQueue, QueuedJob, cores_for, settle
 
 
 def thread_workers(jobs: int | None = None) -> "ThreadWorkers":
@@ -39,9 +39,3 @@ class ThreadWorkers(JobQueue):
 
     def has_gpu(self) -> bool:
         return local_workers(self.size).has_gpu()
-
-    def warm(self, *modules: str) -> None:
-        """Do nothing, since imports in this process would take the caller's own time."""
-
-    def stop(self, future: Future[Any]) -> None:
-        abandon(future)

@@ -23,7 +23,10 @@ _PLUMBING = (Path(__file__).parent, Path(futures.__file__).parent)
 
 @runtime_checkable
 class Workers(Protocol):
-    """Where jobs run. `size` is the number of cores, and `is_local` says that they are this machine's."""
+    """Where jobs run. `size` is the number of cores, and `is_local` says that they are this machine's.
+
+    A subclass need only define `submit` and `has_gpu`.
+    """
 
     size: int
     is_local: bool
@@ -36,12 +39,15 @@ class Workers(Protocol):
 
     def share(self, shared: T) -> T:
         """An equal object that reads its arrays from the local workers' copy; without such a copy, `shared` itself."""
+        return shared
 
     def warm(self, *modules: str) -> None:
-        """Start the workers importing, while the caller does something else."""
+        """Start the workers importing, while the caller does something else. Threads have nothing to start."""
+        return None
 
     def stop(self, future: Future[Any]) -> None:
         """End a job now, whether it runs or waits."""
+        abandon(future)
 
     def has_gpu(self) -> bool:
         """Whether a real operation of some learner's library has succeeded on a GPU."""
@@ -104,7 +110,7 @@ class QueuedJob:
     future: Future[Any]
 
 
-class JobQueue:
+class JobQueue(Workers):
     """Starts jobs in order, each in the lowest free slot, with never more threads at work than `size`."""
 
     is_local = True
@@ -114,9 +120,6 @@ class JobQueue:
         self._lock = threading.RLock()
         self._waiting: deque[QueuedJob] = deque()
         self._running: dict[int, QueuedJob] = {}
-
-    def share(self, shared: T) -> T:
-        return shared
 
     def _enqueue(self, job: QueuedJob) -> Future[Any]:
         with self._lock:
