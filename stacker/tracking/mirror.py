@@ -5,7 +5,7 @@ import tempfile
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from stacker.parallel.child_loop import keep_alive
 from stacker.store import Alias, Record, Store
 from stacker.tracking import database
 from stacker.tracking.artifacts import write_artifacts
@@ -24,13 +25,10 @@ RunKey = tuple[str, str]
 
 
 class Mirror:
-    """One store's experiment. It remembers what it wrote, and reads MLflow again only if that may be wrong.
+    """One store's experiment. It remembers what it wrote, and reads MLflow again only if that may be wrong."""
 
-    `progress` is called after each run that is written.
-    """
-
-    def __init__(self, store: Store, destination: Destination, progress: Callable[[], None]) -> None:
-        self.store, self.destination, self.progress = store, destination, progress
+    def __init__(self, folder: Path, destination: Destination) -> None:
+        self.store, self.destination = Store(folder), destination
         self.client = MlflowClient(destination.uri)
         self.writer = uuid.uuid4().hex
         self.experiment = ""
@@ -43,10 +41,8 @@ class Mirror:
             entries, note = self.store.entries(), self.store.note(NOTE) or {}
             stamp = self.destination.stamp(self.store, entries)
             self.store.keep_note(NOTE, note | {"stamp": None, "writer": None})
-            if (
-                note.get("writer") != self.writer
-                or self.client.get_experiment(self.experiment).lifecycle_stage != "active"
-            ):
+            wrote_last = note.get("writer") == self.writer
+            if not wrote_last or self.client.get_experiment(self.experiment).lifecycle_stage != "active":
                 self._read()
             self._write(entries)
             self.store.keep_note(NOTE, {"stamp": stamp, "writer": self.writer, "experiment": self.experiment})
@@ -54,19 +50,13 @@ class Mirror:
     def _read(self) -> None:
         """Forget what was written, and read the experiment's runs."""
         self.experiment = self._find_experiment()
-        self.runs, self.shown, self.fetched = {}, {}, {}
-        for run in self._search():
-            if KEY in run.data.tags:
-                self.runs[run.data.tags[KEY], run.info.run_name] = run.info.run_id
-                self.fetched[run.info.run_id] = run
-
-    def _search(self) -> Iterator[Run]:
-        token = None
-        while True:
-            page = self.client.search_runs([self.experiment], run_view_type=ViewType.ALL, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+        search = partial(self.client.search_runs, [self.experiment], run_view_type=ViewType.ALL)
+        pages = [search()]
+        while pages[-1].token:
+            pages.append(search(page_token=pages[-1].token))
+        self.fetched = {run.info.run_id: run for page in pages for run in page if KEY in run.data.tags}
+        self.runs = {(run.data.tags[KEY], run.info.run_name): run_id for run_id, run in self.fetched.items()}
+        self.shown = {}
 
     def _find_experiment(self) -> str:
         """The id of the store's experiment, which is created, restored or relocated as needed."""
@@ -118,7 +108,7 @@ class Mirror:
                 run = self.client.create_run(self.experiment, int(start * 1000), {KEY: key}, name)
                 self.fetched[run_id := run.info.run_id] = run
             self.runs[key, name] = run_id
-            self.progress()
+            keep_alive()
         for (key, _), run_id in spare.items():
             if self.store.record(key) and self._fetch(run_id).info.lifecycle_stage == "active":
                 self.client.delete_run(run_id)
@@ -157,7 +147,7 @@ class Mirror:
         if unfinished or run.info.end_time != int(view.end * 1000):
             self.client.set_terminated(run_id, view.status, int(view.end * 1000))
         self.shown[run_id] = view
-        self.progress()
+        keep_alive()
 
 
 def _changed(wanted: dict[str, float | None], logged: dict[str, float]) -> list[Metric]:

@@ -27,29 +27,24 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=PROCESS.reset)
 
 
-def sync(store: Store) -> None:
+def sync(store: Store, destination: Destination | None = None) -> None:
     """Make MLflow show what the store holds, and wait for it. It does nothing if nothing has changed."""
-    _sync(store, Destination.of(store.workspace))
-
-
-def _sync(store: Store, destination: Destination) -> None:
+    destination = destination or Destination.of(store.workspace)
     try:
         if not store.about or destination.is_current(store):
             return
         FolderBackend(store.folder).check_writable()
         failure, warning = PROCESS.call(store.folder.resolve(), destination)
+        if warning:
+            log.warning("%s", warning)
     except WorkerLost:
-        failure, warning = "The process that writes to it ended without an answer; check that `import mlflow` works", ""
+        failure = "The process that writes to it ended without an answer; check that `import mlflow` works"
     except (sqlite3.DatabaseError, WorkerError) as error:
-        failure, warning = str(error), ""
-    if warning:
-        log.warning("%s", warning)
-    if not failure:
-        return
-    cause = without_passwords(failure).splitlines()[0][:300].rstrip(".")
-    raise StackerError(
-        f"MLflow at {destination} was not updated ({cause}). Nothing is lost: the next run or `stacker ui` catches up."
-    )
+        failure = str(error)
+    if failure:
+        cause = without_passwords(failure).splitlines()[0][:300].rstrip(".")
+        remedy = "Nothing is lost: the next run or `stacker ui` catches up."
+        raise StackerError(f"MLflow at {destination} was not updated ({cause}). {remedy}")
 
 
 class Tracker:
@@ -86,7 +81,7 @@ class Tracker:
         failures = 0
         while self._take(retry=failures > 0):
             try:
-                _sync(self.store, self.destination)
+                sync(self.store, self.destination)
                 failures = 0
             except ReadOnlyError:
                 # Nothing can have changed in it.

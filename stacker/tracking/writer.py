@@ -17,6 +17,8 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
 
 # When each database that this process has opened was created.
 _OPENED: dict[Destination, int | None] = {}
+# A mirror remembers what it wrote, so each store keeps its own.
+_mirror = cache(Mirror)
 
 
 def handle(started: Callable[[], None], folder: Path, destination: Destination) -> tuple[str, str]:
@@ -36,11 +38,6 @@ def handle(started: Callable[[], None], folder: Path, destination: Destination) 
     except Exception as error:
         return _root_cause(error), warning
     return "", warning
-
-
-@cache
-def _mirror(folder: Path, destination: Destination) -> Mirror:
-    return Mirror(Store(folder), destination, keep_alive)
 
 
 def _root_cause(error: BaseException) -> str:
