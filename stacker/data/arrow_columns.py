@@ -1,6 +1,6 @@
 """Columns as Arrow arrays: to and from pandas, and as text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -24,15 +24,13 @@ def from_series(series: pd.Series) -> ArrowColumn:
         return pc.dictionary_encode(labels.take(pa.array(codes, mask=codes < 0)))
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
-    if series.dtype.kind == "m":
-        series = series.dt.total_seconds()
     with suppress(pa.ArrowException, OverflowError, TypeError):
         column = pa.array(series, from_pandas=True)
         kind = column.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return column.cast(pa.timestamp("us"), safe=False)
         if pa.types.is_duration(kind):
-            return from_series(column.to_pandas())
+            return from_series(column.to_pandas().dt.total_seconds())
         if pa.types.is_integer(kind):
             return column.cast(pa.int64())
         if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
@@ -77,7 +75,7 @@ def as_text(column: ArrowColumn) -> ArrowColumn:
         at_midnight = pc.all(pc.equal(pc.floor_temporal(column, unit="day"), column)).as_py()
         return pc.replace_substring_regex(column.cast(pa.string()), " .*" if at_midnight else r"\.0+$", "")
     text = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return null_where(pc.equal(text, ""), text)
+    return pc.if_else(pc.equal(text, ""), None, text)
 
 
 def is_missing_word(text: ArrowColumn, words: list[str] = _MISSING_WORDS) -> ArrowColumn:
@@ -97,12 +95,7 @@ def unique_text(column: ArrowColumn) -> pa.Array:
 
 def matching(text: ArrowColumn, pattern: str) -> ArrowColumn:
     """Set the values that do not match the pattern to null."""
-    return pc.if_else(pc.match_substring_regex(text, pattern), text, pa.scalar(None, pa.string()))
-
-
-def null_where(mask: ArrowColumn, column: ArrowColumn) -> ArrowColumn:
-    """Set the values under the mask to null."""
-    return pc.if_else(mask, pa.scalar(None, column.type), column)
+    return pc.if_else(pc.match_substring_regex(text, pattern), text, None)
 
 
 def count(column: ArrowColumn) -> int:
@@ -114,9 +107,3 @@ def distinct(column: ArrowColumn) -> tuple[pa.Array, pa.Array]:
     """The distinct values, and each row's position among them (null for null)."""
     coded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     return coded.dictionary, coded.indices
-
-
-def by_value(column: ArrowColumn, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """Convert each distinct value once."""
-    values, positions = distinct(column)
-    return convert(values).take(positions)

@@ -87,10 +87,8 @@ def find_key(test: RawTable, ids: ArrowColumn, header: str, given: Sequence[str]
             joined = key.join(test)
             if len(key.fields) >= len(given) and joined is not None and same_values(joined, ids):
                 found.setdefault(tuple(joined.to_pylist()), key)
-        if len(found) > 1:
-            return _choose(found, tuple(ids.to_pylist()), list(test.columns), header, given)
-        if found:
-            return next(iter(found.values()))
+        if fitting := list(found.values()):
+            return _choose(fitting, test, ids, header, given) if len(fitting) > 1 else fitting[0]
     return None
 
 
@@ -100,26 +98,23 @@ def same_values(left: ArrowColumn, right: ArrowColumn) -> bool:
 
 
 def _choose(
-    found: dict[tuple[str, ...], CompositeId],
-    ids: tuple[str, ...],
-    in_test: list[str],
-    header: str,
-    given: Sequence[str],
+    keys: list[CompositeId], test: RawTable, ids: ArrowColumn, header: str, given: Sequence[str]
 ) -> CompositeId:
     """Choose among keys that make the same set of ids, as stores 1 to 9 by items 1 to 9 do in either order.
 
     The `given` order decides, then the order of the names in the sample's header, then test's own row order.
     """
-    for key in found.values():
+    for key in keys:
         if key.columns == list(given):
             return key
         places = [name_key(header).find(name_key(name)) for name in key.columns]
         if not given and min(places) >= 0 and places == sorted(places):
             return key
-    for joined, key in found.items():
-        if joined == ids and key.columns == sorted(key.columns, key=in_test.index):
+    for key in keys:
+        is_in_order = key.columns == [name for name in test.columns if name in key.columns]
+        if is_in_order and pc.all(pc.equal(key.join(test), ids)).as_py():
             return key
-    first, second, *_ = found.values()
+    first, second, *_ = keys
     raise StackerError(
         f"The sample submission's ids may be made of {listed(first.columns)} or of {listed(second.columns)}. "
         f"Name the columns in order, with --id for each, or id={first.columns} in Python."

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import ArrowColumn, count, distinct, is_text, matching, null_where
+from stacker.data.arrow_columns import ArrowColumn, count, distinct, is_text, matching
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"(,?[ T]\d{1,2}:\d\d.*)?$"
@@ -109,6 +109,6 @@ def find_placeholders(dates: ArrowColumn) -> tuple[str, ...]:
 def without_placeholders(column: ArrowColumn, days: Sequence[str] = ()) -> ArrowColumn:
     """Set dates in impossible years to null, in text or timestamps. Timestamps also lose these `days`."""
     if is_text(column):
-        return null_where(pc.match_substring_regex(column, _NO_DATE), column)
+        return pc.if_else(pc.match_substring_regex(column, _NO_DATE), None, column)
     named = pc.is_in(column.cast(pa.date32(), safe=False), pa.array(days, pa.string()).cast(pa.date32()))
-    return null_where(pc.or_(named, pc.or_(pc.less(column, _FIRST), pc.greater_equal(column, _LAST))), column)
+    return pc.if_else(pc.or_(named, pc.or_(pc.less(column, _FIRST), pc.greater_equal(column, _LAST))), None, column)

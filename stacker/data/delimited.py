@@ -119,10 +119,9 @@ def _read_body(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[
     ragged: list[Any] = []
 
     def on_ragged_row(row: Any) -> str:
-        if not row.text.replace(delimiter, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
+        if row.text.replace(delimiter, "").strip():
+            ragged.append(row)
+        return "error" if ragged else "skip"
 
     names = [str(i) for i in range(width)]
     try:
@@ -138,13 +137,11 @@ def _read_body(body: pa.Buffer, delimiter: str, width: int, where: str) -> list[
             ),
         )
     except pa.ArrowInvalid as error:
-        if not ragged:
+        if ragged:
+            row = ragged[0]
             raise StackerError(
-                f"Cannot read {where}: {error}. Check its quotes, and that no row is over 16 MB."
+                f"Row {row.number} of {where} has {row.actual_columns} cells, not {width}: {row.text[:80]!r}. "
+                f"Complete or delete it, and quote cells that hold {delimiter!r}."
             ) from error
-        row = ragged[0]
-        raise StackerError(
-            f"Row {row.number} of {where} has {row.actual_columns} cells, not {width}: {row.text[:80]!r}. "
-            f"Complete or delete it, and quote cells that hold {delimiter!r}."
-        ) from error
+        raise StackerError(f"Cannot read {where}: {error}. Check its quotes, and that no row is over 16 MB.") from error
     return list(table.columns)

@@ -1,6 +1,5 @@
 """Class labels: how train spells them, and which of a submission's columns are named after them."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -19,7 +18,8 @@ def class_columns(classes: Sequence[object], names: Sequence[str]) -> list[str] 
     """Each class's column: its label, bare or with the prefix or suffix that all share. `None` if one lacks it."""
     for key in (str, lambda name: name_key(name).removesuffix(".0")):
         columns, labels = {key(name): name for name in names}, [key(str(label)) for label in classes]
-        around = [(column[:i], column[i + len(labels[0]) :]) for column in columns for i in _offsets(labels[0], column)]
+        first = labels[0]
+        around = [(c[:i], c[i + len(first) :]) for c in columns for i in range(len(c) + 1) if c.startswith(first, i)]
         for prefix, suffix in sorted(around, key=lambda pair: len(pair[0] + pair[1])):
             if all(prefix + label + suffix in columns for label in labels) and len(set(labels)) == len(labels):
                 return [columns[prefix + label + suffix] for label in labels]
@@ -31,10 +31,6 @@ def has_class_columns(sample: RawTable | None, target: ArrowColumn) -> bool:
     if sample is None or not 1 < len(labels := unique_text(target)) <= min(len(sample.columns), limits.MAX_CLASSES):
         return False
     return bool(class_columns(labels.to_pylist(), list(sample.columns)))
-
-
-def _offsets(label: str, name: str) -> list[int]:
-    return [match.start() for match in re.finditer(f"(?={re.escape(label)})", name)]
 
 
 def find_spelling(

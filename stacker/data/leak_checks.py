@@ -30,11 +30,8 @@ def leak_notes(schema: Schema, train: pd.DataFrame, target: Target) -> list[str]
         for column, feature in zip(table.columns, table.values.T, strict=True)
         if (roughness(values[np.argsort(feature, kind="stable")]) < limit).any()
     }
-    if not leaks:
-        return []
-    return [
-        f"Possible leak: the target follows almost exactly from {listed(leaks)}. Drop what is not known in advance."
-    ]
+    note = f"Possible leak: the target follows almost exactly from {listed(leaks)}. Drop what is not known in advance."
+    return [note] if leaks else []
 
 
 def duplicate_notes(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import ArrowColumn, as_text, by_value, count, from_series, is_numeric, is_text, matching
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, distinct, from_series, is_numeric, is_text, matching
 
 _PLAIN = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -43,7 +43,8 @@ def parse_numbers(text: ArrowColumn, decimal: str | None, where: str) -> ArrowCo
             # A failing cast still visits every value, so a few go first.
             _cast(text[:500])
             return _cast(text)
-    return by_value(text, lambda values: _parse(as_text(values), decimal, where))
+    values, positions = distinct(text)
+    return _parse(as_text(values), decimal, where).take(positions)
 
 
 def _parse(text: pa.Array, decimal: str | None, where: str) -> pa.Array:

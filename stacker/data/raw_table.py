@@ -209,6 +209,5 @@ def _without_blank_rows(columns: list[ArrowColumn]) -> list[ArrowColumn]:
         blank = blank[np.asarray(pc.is_null(as_text(column.take(blank))))]
         if not len(blank):
             return columns
-    kept = np.ones(len(columns[0]), dtype=bool)
-    kept[blank] = False
-    return [column.filter(kept) for column in columns]
+    kept = np.delete(np.arange(len(columns[0])), blank)
+    return [column.take(kept) for column in columns]

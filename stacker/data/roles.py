@@ -107,9 +107,8 @@ def read_weights(train: RawTable, weight: Any, labelled: np.ndarray) -> np.ndarr
     if not isinstance(weight, str) and np.shape(weight) not in ((train.n_rows,), (labelled.sum(),)):
         raise StackerError(f"The weights have shape {np.shape(weight)}. Give one for each of {train.n_rows:,} rows.")
     column = train.columns[weight] if isinstance(weight, str) else from_series(pd.Series(np.asarray(weight)))
-    values = to_floats(parse_numbers(column, train.decimal, "The weight"))[
-        labelled if len(column) == len(labelled) else ...
-    ].copy()
+    values = to_floats(parse_numbers(column, train.decimal, "The weight"))
+    values = values[labelled] if len(values) == len(labelled) else values.copy()
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < 0))):
         row = np.flatnonzero(labelled)[bad[0]] + 1
         raise StackerError(f"The weight of row {row} is missing, negative or no number. Make it zero or more.")

@@ -81,9 +81,8 @@ class Schema:
                 while name in used:
                     name += "'"
                 used.add(name)
-                columns.append(
-                    Column(name, "category" if subfield.levels else "number", len(subfield.levels or ()), source)
-                )
+                levels = len(subfield.levels or ())
+                columns.append(Column(name, "category" if levels else "number", levels, source))
         return tuple(columns)
 
     def convert(self, raw: RawTable, notes: list[str] | None = None) -> dict[str, ArrowColumn]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stacker.data.arrow_columns import ArrowColumn, count, distinct, drop_missing, matching, null_where
+from stacker.data.arrow_columns import ArrowColumn, count, distinct, drop_missing, matching
 from stacker.data.numbers import decimal_mark, parse_numbers
 
 DATE_PARTS = {
@@ -41,7 +41,7 @@ class Subfield:
         """The subfield of each value: a number, or a position in `levels`."""
         if self.decimal is not None:
             numbers = parse_numbers(values, self.decimal, self.name).cast(pa.float64(), safe=False)
-            return null_where(pc.invert(pc.is_finite(numbers)), numbers)
+            return pc.if_else(pc.is_finite(numbers), numbers, None)
         if self.pattern is None:
             return pc.utf8_length(values) if self.name == "length" else DATE_PARTS[self.name](values)
         tokens = _capture(values, self.pattern)

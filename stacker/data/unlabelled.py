@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from stacker.core import StackerError
-from stacker.data.arrow_columns import ArrowColumn, as_text, count, is_missing_word, is_numeric, matching, null_where
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, is_missing_word, is_numeric, matching
 from stacker.data.labels import class_columns
 from stacker.data.numbers import parse_numbers
 from stacker.data.raw_table import RawTable, listed, rows
@@ -23,7 +23,7 @@ def labelled_rows(
         if not is_numeric(column):
             column = as_text(column)
             is_word = is_missing_word(column)
-            words, others = pc.unique(column.filter(is_word)).to_pylist(), null_where(is_word, column)
+            words, others = pc.unique(column.filter(is_word)).to_pylist(), pc.if_else(is_word, None, column)
             if words and _mean_missing(words, others, train.decimal or ".", sample, kinds):
                 column, missing_words = others, missing_words + words
         labelled &= np.asarray(pc.is_valid(column))
