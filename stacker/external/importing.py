@@ -63,7 +63,7 @@ class Importer:
         return replace(self.dataset.target.take(self._covered), task=self.dataset.named_task)
 
     def add_dir(self, folder: Path) -> list[str]:
-        """Add all_oof pair of files that can be added, then refuse the rest together."""
+        """Add every pair of files that can be added, then refuse the rest together."""
         pairs, refused = find_pairs(folder)
         names = []
         for name, (oof, test) in pairs.items():

@@ -41,8 +41,7 @@ def read_aligned(source: object, dataset: Dataset, where: str, train_rows: np.nd
         order = _find_ids(_as_ids(frame[name]), wanted, where)
         if dataset.id_name is None and len(frame) == n_rows and (order < 0).any():
             # Without ids of its own, a competition's rows may be numbered from anywhere.
-            numbers = pd.to_numeric(frame[name], errors="coerce").to_numpy()
-            order = np.argsort(numbers)[rows] if (np.diff(np.sort(numbers)) == 1).all() else order
+            order = _find_numbered(frame[name], rows, otherwise=order)
         if (order < 0).any():
             raise StackerError(f"The ids {listed(wanted[order < 0], 3)} are not in {where}. {_FIX}")
         if len(frame) > n_rows:
@@ -50,7 +49,9 @@ def read_aligned(source: object, dataset: Dataset, where: str, train_rows: np.nd
     else:
         if len(frame) not in (n_rows, len(rows)):
             raise StackerError(f"There are {len(frame):,} rows in {where}, not {n_rows:,}. {_FIX}")
-        order = _saved_order(frame)[rows if len(frame) == n_rows else ...]
+        order = rows if len(frame) == n_rows else np.arange(len(frame))
+        if _SAVED_INDEX in frame:
+            order = _find_numbered(frame[_SAVED_INDEX], order, otherwise=order)
     return frame.drop(columns=[name, _SAVED_INDEX], errors="ignore").take(order).reset_index(drop=True)
 
 
@@ -108,8 +109,7 @@ def _find_ids(found: pd.Index, wanted: pd.Index, where: str) -> np.ndarray:
     return order if found.has_duplicates else found.get_indexer(wanted)
 
 
-def _saved_order(frame: pd.DataFrame) -> np.ndarray:
-    """The order that sorts a saved index of shuffled row numbers; without one, the rows as they stand."""
-    standing = np.arange(len(frame))
-    numbers = np.asarray(pd.to_numeric(frame.get(_SAVED_INDEX, standing), errors="coerce"))
-    return np.argsort(numbers) if np.array_equal(np.sort(numbers), standing) else standing
+def _find_numbered(column: pd.Series, rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """The positions of these rows, if the column holds row numbers in any order and from any start."""
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy()
+    return np.argsort(numbers)[rows] if (np.diff(np.sort(numbers)) == 1).all() else otherwise

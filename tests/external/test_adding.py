@@ -81,6 +81,20 @@ def test_a_disguised_copy_is_repaired(make, good, case):
     assert not added.record.flags
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_shuffled_rows_are_put_back_by_their_saved_row_numbers(make, good, tmp_path, first):
+    """pandas numbers the rows from 0, and R from 1."""
+    for split in ("oof", "test"):
+        values = getattr(good["binary"], split)
+        frame = pd.DataFrame({"p": values}, index=first + np.arange(len(values)))
+        frame.sample(frac=1, random_state=1).to_csv(tmp_path / f"{split}.csv")
+
+    added = make().add("shared", tmp_path / "oof.csv", tmp_path / "test.csv")
+
+    assert_allclose(added.oof, good["binary"].oof, rtol=1e-5)
+    assert_allclose(added.test, good["binary"].test, rtol=1e-5)
+
+
 def in_sample(oof, test):
     columns = ["a", "tenure"]
     forest = RandomForestClassifier(20, random_state=0).fit(TRAIN[columns], TRAIN["y"])
