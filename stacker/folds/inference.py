@@ -1,6 +1,5 @@
 """How test differs from train, and the folds that imitate that difference."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,12 +11,9 @@ from stacker.core import log
 from stacker.data import Dataset, read_frame
 from stacker.data.duplicates import row_codes
 from stacker.folds.splitting import Folds
+from stacker.folds.time_columns import ColumnPairs, find_times, is_time_name, name_words
 
-# A number is taken for a time only if a word of its name says so, since ids rise from train to test too.
-_TIME_WORDS = re.compile(
-    r"(date|time)(time|stamp)?|(day|week|month|quarter|year|hour|period|step|season)s?|era|dt|ts|t|yr"
-)
-_PERIOD = r"\d{4}\D{0,2}\d{1,2}"
+_ENTITY_WORDS = {"id", "group", "subject", "patient", "user", "customer"}
 _FILLERS = [0, -1, -99, -999, -9999]
 _MIN_TIME_FOLDS, _MIN_GROUPS, _SAMPLE_ROWS = 3, 3, 20_000
 
@@ -38,20 +34,39 @@ def imitate_test(dataset: Dataset, plain: Folds, is_n_fixed: bool) -> InferredFo
     """
     if len(dataset.test) < 3:
         return InferredFolds(plain)
-    for name, train, test in _times(dataset):
-        if _is_later(train, test):
-            folds = horizon_folds(plain, train, test, is_n_fixed)
-            return InferredFolds(folds, f"test is later than train in {name!r}", {"time": name})
-    if group := _entity(dataset.train, dataset.test):
-        n_groups, why = dataset.train[group].nunique(), f"test holds other values of {group!r} than train"
-        return InferredFolds(
-            replace(plain, n=_possible(plain.n, n_groups, is_n_fixed), group=group), why, {"group": group}
-        )
-    codes, test_codes = map(pd.Series, row_codes(dataset.train, dataset.test))
+    columns, n_train = _columns(dataset), len(dataset.train)
+    for name, why, times in _later_times(columns, n_train):
+        folds = horizon_folds(plain, times[:n_train], times[n_train:], is_n_fixed)
+        return InferredFolds(folds, why, {"time": name})
+    for name, why, groups in _entities(columns, dataset):
+        n = _possible(plain.n, groups.nunique(), is_n_fixed)
+        return InferredFolds(replace(plain, n=n, group=groups), why, {"group": name})
+    # A name or a second id would hide the copies.
+    shared = [name for name, column in dataset.train.items() if not _is_serial(column)]
+    codes, test_codes = map(pd.Series, row_codes(dataset.train[shared], dataset.test[shared]))
     if _is_new(codes, test_codes, min_repeated=0.01) and codes.nunique() >= plain.n:
         why = f"{codes.duplicated().sum():,} rows of train are copies, which test does not share"
         return InferredFolds(replace(plain, group=codes.to_numpy()), why, {"copies": "together"})
     return InferredFolds(plain)
+
+
+def _is_serial(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuO" and column.head(2000).is_unique and column.is_unique
+
+
+def _columns(dataset: Dataset, named: str | None = None) -> ColumnPairs:
+    """The features, an id that may be a time, and the ends of an id such as `P12_3`."""
+    columns, name = {str(name): (dataset.train[name], dataset.test[name]) for name in dataset.train}, dataset.id_name
+    n_train, from_id = len(dataset.train), {}
+    some = pd.Series(dataset.train_ids[:: 1 + len(dataset.train) // 20], dtype=str)
+    if name and not dataset.key and (name == named or is_time_name(name) or not some.str.isdigit().all()):
+        ids = pd.Series(np.concatenate([dataset.train_ids, dataset.test_ids]), dtype=str)
+        if some.str.contains(r"\w[_|]\w").all():
+            cuts = {"start": r"[_|].*", "stem": r"[_|][^_|]*$", "end": r".*[_|]"}
+            from_id = {f"{end} of {name}": ids.str.replace(cut, "", regex=True) for end, cut in cuts.items()}
+        elif name == named or is_time_name(name) or some.str.contains(r"\d[-/.]\w{1,3}[-/.]\d\d").all():
+            from_id = {name: typed_ids(ids)}
+    return columns | {name: (both.iloc[:n_train], both.iloc[n_train:]) for name, both in from_id.items()}
 
 
 def _possible(n: int, max_n: int, is_n_fixed: bool) -> int:
@@ -62,9 +77,10 @@ def _possible(n: int, max_n: int, is_n_fixed: bool) -> int:
 
 def time_folds(dataset: Dataset, folds: Folds, is_n_fixed: bool) -> Folds:
     """Folds by a column that the user named, with test's horizon if test is later in it."""
-    for name, train, test in _times(dataset, folds.time):
-        if name == folds.time and not np.isnan(train).any() and _is_later(train, test):
-            return replace(horizon_folds(folds, train, test, is_n_fixed), time=name)
+    n_train, name = len(dataset.train), str(folds.time)
+    times = dict(find_times(_columns(dataset, name), name)).get(name)
+    if times is not None and not np.isnan(times[:n_train]).any() and _is_later(times[:n_train], times[n_train:]):
+        return replace(horizon_folds(folds, times[:n_train], times[n_train:], is_n_fixed), time=name)
     return folds
 
 
@@ -89,25 +105,21 @@ def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed:
     return replace(plain, n=n, time=filled, gap=gap, horizon=horizon)
 
 
-def _times(dataset: Dataset, named: Any = None) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Each column that may be a time, as numbers in train and in test. Dates come first, and then finer times."""
-    pairs = {name: (dataset.train[name], dataset.test[name]) for name in dataset.train}
-    n_train, name = len(dataset.train), dataset.id_name
-    if name and (name == named or _is_time_name(name) or _has_dates(dataset.train_ids)):
-        ids = typed_ids(np.concatenate([dataset.train_ids, dataset.test_ids]))
-        pairs[name] = ids[:n_train], ids[n_train:]
-    found, parts = [], {}
-    for name, (train, test) in pairs.items():
-        is_date = train.dtype.kind == "M"
-        if (is_date or name == named or _is_time_name(name)) and (both := _as_numbers(train, test)) is not None:
-            found.append((not is_date, name, both))
-            parts[name.lower()] = name, both
-    if {"year", "month"} <= parts.keys():
-        used = {part: days for part, days in (("year", 372), ("month", 31), ("day", 1)) if part in parts}
-        days = sum(parts[part][1] * days for part, days in used.items())
-        found.append((True, ", ".join(parts[part][0] for part in used), np.asarray(days)))
-    for _, name, both in sorted(found, key=lambda entry: (entry[0], -len(pd.unique(entry[2][:n_train])))):
-        yield name, both[:n_train], both[n_train:]
+def _later_times(columns: ColumnPairs, n_train: int) -> Iterator[tuple[str, str, np.ndarray]]:
+    """The name, reason and values of each time in which test is later: overall, or else within each series."""
+    found = list(find_times(columns))
+    for name, times in found:
+        if _is_later(times[:n_train], times[n_train:]):
+            yield name, f"test is later than train in {name!r}", times
+    for name, times in found[:1]:
+        for series, pair in columns.items():
+            if series == name or _is_measure(pair[0]) or pair[0].head(_SAMPLE_ROWS).is_unique:
+                continue
+            codes = pd.factorize(pd.concat(pair))[0]
+            since_end = times - pd.Series(times[:n_train]).groupby(codes[:n_train]).max().reindex(codes).to_numpy()
+            is_after = len(times) - n_train >= 20 and (since_end[n_train:] > 0).mean() >= 0.9
+            if is_after and _is_later(since_end[:n_train], since_end[n_train:]):
+                yield name, f"test is later than train in {name!r} for each {series!r}", since_end
 
 
 def typed_ids(ids: Any) -> pd.Series:
@@ -115,30 +127,6 @@ def typed_ids(ids: Any) -> pd.Series:
     typed = read_frame(pd.DataFrame({"id": np.asarray(ids)}))["id"]
     numbers = typed if typed.dtype.kind == "M" else pd.to_numeric(typed, errors="coerce")
     return numbers if numbers.notna().all() else typed
-
-
-def _has_dates(ids: np.ndarray) -> bool:
-    """Judged by a sample. One whose day and month cannot be told apart holds dates too."""
-    return all(re.search(r"\d\d?[-/.]\w{1,3}[-/.]\d\d", text) for text in ids[:: 1 + len(ids) // 20])
-
-
-def _is_time_name(name: str) -> bool:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)
-    return any(_TIME_WORDS.fullmatch(word.lower()) for word in words)
-
-
-def _as_numbers(train: pd.Series, test: pd.Series) -> np.ndarray | None:
-    """Dates, numbers, or periods such as 2020Q3 and 2021-W07, in their order."""
-    both = pd.concat([train, test], ignore_index=True)
-    if both.dtype.kind == "M":
-        return ((both - both.min()) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
-    if both.dtype.kind in "iuf":
-        return both.to_numpy(float, na_value=np.nan)
-    periods = [str(value) for value in both.dropna().unique()]
-    if not periods or not all(re.fullmatch(_PERIOD, period) for period in periods):
-        return None
-    periods.sort(key=lambda period: (period[:4], int(re.sub(r"\D", "", period[4:]))))
-    return both.astype(object).map({period: rank for rank, period in enumerate(periods)}).to_numpy(float)
 
 
 def _is_later(train: np.ndarray, test: np.ndarray) -> bool:
@@ -150,21 +138,34 @@ def _is_later(train: np.ndarray, test: np.ndarray) -> bool:
     return bool((new >= end).mean() >= 0.9 and (new > end).mean() >= 0.5)
 
 
-def _entity(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
-    """The column whose values repeat in train and are most surely new in test; of nested ones, the coarsest."""
-    found = {}
-    some_train, some_test = train.iloc[:: 1 + len(train) // _SAMPLE_ROWS], test.iloc[:: 1 + len(test) // 300]
-    for name in train:
-        column = some_train[name]
-        is_measure = column.dtype.kind == "f" and np.any(column.to_numpy(float, na_value=0) % 1 > 0)
-        if is_measure or _are_in(some_test[name], column).mean() > 0.5:
+def _is_measure(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool(np.any(column.head(_SAMPLE_ROWS).to_numpy(float, na_value=0) % 1 > 0))
+
+
+def _entities(columns: ColumnPairs, dataset: Dataset) -> Iterator[tuple[str, str, pd.Series]]:
+    """The name, reason and values of each column to group by. The most surely new is first, and then the coarsest."""
+    found, n_train = {}, len(dataset.train)
+    for name, (train, test) in columns.items():
+        if _is_measure(train):
             continue
-        known, new = _plainly(train[name]), _plainly(test[name])
+        if _are_in(test.iloc[:: 1 + len(test) // 300], train.iloc[:: 1 + n_train // _SAMPLE_ROWS]).mean() > 0.5:
+            continue
+        known, new = _plainly(train), _plainly(test)
         sizes = known.value_counts()
-        is_usable = len(sizes) >= _MIN_GROUPS and sizes.iloc[0] < 0.7 * len(train) and len(known) > 0.5 * len(train)
+        is_usable = len(sizes) >= _MIN_GROUPS and sizes.iloc[0] < 0.7 * n_train and len(known) > 0.5 * n_train
         if is_usable and _is_new(known, new, min_repeated=0.5):
             found[name] = round(float(_are_in(new, known).mean()), 1), len(sizes)
-    return min(found, key=found.__getitem__, default=None)
+    for name in sorted(found, key=found.__getitem__):
+        yield name, f"test holds other values of {name!r} than train", columns[name][0]
+    # Test cannot show whether it shares an entity that it does not name, so the stricter folds are taken.
+    for name in dataset.train_only:
+        column = dataset.train_only[name]
+        if (
+            _ENTITY_WORDS & {*name_words(name)}
+            and column.nunique() >= 10
+            and column.dropna().duplicated().sum() > n_train / 2
+        ):
+            yield name, f"only train has {name!r}, whose values repeat", column
 
 
 def _are_in(values: pd.Series, others: pd.Series) -> np.ndarray:
@@ -194,15 +195,22 @@ def _is_new(train: pd.Series, test: pd.Series, min_repeated: float) -> bool:
 def empty_in_test(train: pd.DataFrame, test: pd.DataFrame) -> list[str]:
     """The columns that train fills and test does not: models would lean on what test lacks, and CV would not show it.
 
-    Test may hold nothing there, a filler such as 0 or -999, or values for its first rows only, as a lag does.
+    Test may hold nothing there, a filler, or values for its first rows only, as a lag does.
     """
     if len(test) < 5:
         return []
     in_train, in_test = train.notna().mean(), test.notna().mean()
     is_sure = (1 - in_train) ** len(test) < 1e-5
     is_empty = (is_sure & (in_test == 0)) | ((in_train - in_test > 0.5) & (len(test) >= 20))
-    numbers = test.select_dtypes("number")
-    for name in numbers.columns[numbers.head(20).isin(_FILLERS).sum() == 20]:
-        if (test[name] == (filler := test[name].iloc[0])).all():
-            is_empty[name] |= (train[name] == filler).mean() < 0.5 and train[name].nunique() > 31
-    return [name for name in train if is_empty[name]]
+    return [name for name in train if is_empty[name] or (len(test) >= 20 and _is_filled_in(train[name], test[name]))]
+
+
+def _is_filled_in(train: pd.Series, test: pd.Series) -> bool:
+    """Whether test holds little but a filler: a marker, train's mean or median, or a text that train lacks."""
+    is_last = (test == (filler := test.iloc[-1])) if pd.notna(test.iloc[-1]) else np.zeros(1, dtype=bool)
+    if is_last.sum() < 0.9 * len(test) or (train == filler).sum() > 0.4 * len(train):
+        return False
+    if train.dtype.kind not in "iuf":
+        return train.dtype.kind == "O" and not (train == filler).any() and not is_time_name(str(train.name))
+    is_centre = min(abs(filler - train.mean()), abs(filler - train.median())) < 0.05 * train.std()
+    return bool(train.nunique() > 31 and (filler in _FILLERS or is_centre))

@@ -46,6 +46,9 @@ class Staleness:
         """Why the columns of one `with_features` call are stale. It may have used any column that it was given."""
         found = [self._compare(name, digests, "features") for name, digests in derivation["from"].items()]
         found += [self._compare(name, digests, "hidden") for name, digests in derivation.get("hidden", {}).items()]
+        latest = self.store.note("functions") or {}
+        edited = [name for name, code in derivation.get("functions", {}).items() if latest.get(name, code) != code]
+        found += [Stale(f"the feature function {name.rpartition(':')[2]} has changed") for name in edited]
         return _worst([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))])
 
     def _column(self, name: str, digests: list[str]) -> Stale | None:

@@ -134,9 +134,9 @@ def _for_other_rows(last: FoldPlan, changes: dict[str, Any], dataset: Dataset) -
 
 def _kept(last: FoldPlan, dataset: Dataset) -> FoldPlan:
     """The last folds, unless they were a default that does not imitate this test set."""
-    if last.reason == "":
+    if last.reason is not None:
         inferred = infer_fold_plan(dataset, Folds(last.keywords["n"], last.keywords["seed"]), is_n_fixed=False)
-        return inferred if inferred.reason else last
+        return inferred if inferred.reason != last.reason else last
     return last
 
 

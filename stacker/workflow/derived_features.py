@@ -152,9 +152,18 @@ def derive(setup: Setup, store: Store, functions: Sequence[Function]) -> tuple[D
     return dataset, replace(data, schema=schema)
 
 
+def versions_of(functions: Sequence[Function]) -> dict[str, str]:
+    """A digest of each function's own code, by its file and name. A lambda has no name to know it by after an edit."""
+    codes = [
+        code for function in functions if (code := getattr(function, "__code__", None)) and code.co_name != "<lambda>"
+    ]
+    return {f"{code.co_filename}:{code.co_qualname}": inspect_code(code).digest for code in codes}
+
+
 def _note(store: Store, derivation: dict[str, Any], functions: Sequence[Function], reads: Reads) -> None:
     """Keep what some columns were made from, and by which functions."""
     derivation["hidden"] = (store.present_columns() or {}).get("hidden", {})
+    derivation["functions"] = versions_of(functions)
     key = derivation_key(derivation)
     # A function that caches a file reads it only the first time.
     reads = (store.note("features") or {}).get(key, {}).get("reads", {}) | reads

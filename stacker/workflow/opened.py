@@ -57,6 +57,7 @@ class OpenCompetition:
         self.dataset = self.setup.dataset
         if self.functions:
             self.dataset, self.data = derived_features.derive(self.setup, self.store, self.functions)
+            self.store.extend_note("functions", derived_features.versions_of(self.functions))
 
     @cached_property
     def data(self) -> CompetitionData:

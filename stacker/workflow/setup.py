@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stacker import metrics
@@ -63,6 +64,10 @@ class Setup:
         why = "" if metric_given else " (name another with --metric, or metric= in Python)"
         since = f", since {self.fold_plan.reason} (--group '' asks for plain folds)" if self.fold_plan.reason else ""
         log.info("Metric: %s%s. Folds: %s%s.", self.metric.name, why, self.fold_plan, since)
+        if not np.ptp(self.source.target.values[self.fold_plan.splits.scored], axis=0).any():
+            log.warning(
+                "Every row that these folds score has the same target, so scores say nothing. Name other folds."
+            )
 
     def register(self, workspace: Workspace, name: str) -> Store:
         """Open the competition's store, and copy the data into it so that commands need only the workspace."""

@@ -21,6 +21,12 @@ def _state(path: Path, known: list[str] | None = None) -> list[str]:
     return state_of(f"file:{path}", Path(), known)
 
 
+def _outputs(store: Store) -> set[str]:
+    """The digests of the files that were written from this workspace."""
+    stores = Workspace(store.workspace).stores() if store.on_disk else [store]
+    return {digest for each in stores for digest in each.note("outputs") or ()}
+
+
 def describe_inputs(sources: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The path and content of each source that is a file, by its role. Call it before they are read."""
     places = {role: getattr(source, "path", source) for role, source in sources.items() if not hasattr(source, "shape")}
@@ -32,6 +38,8 @@ def describe_inputs(sources: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 def keep_inputs(store: Store, inputs: dict[str, dict[str, Any]]) -> None:
     """Note what the store's copy of the data was read from."""
+    if "sample" in inputs and inputs["sample"]["state"][0] in _outputs(store):
+        inputs = {role: file for role, file in inputs.items() if role != "sample"}  # An earlier submission of ours.
     store.keep_note("inputs", {"workspace": str(store.workspace), "files": inputs})
 
 
@@ -66,6 +74,7 @@ def check_inputs(store: Store, is_named: bool) -> None:
 def check_output(path: Path, store: Store, also_read: Iterable[Path] = ()) -> None:
     """Refuse a path that cannot be written, or that is one of the inputs."""
     check_writable(path)
+    path = path.resolve()  # `new/../train.csv` does not exist until `new` is made.
     inputs = [*(Path(file["path"]) for file in inputs_of(store).values()), *also_read]
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise StackerError(f"{path} is an input, and writing there would destroy it. Name another file with --out.")
@@ -75,11 +84,10 @@ def check_output(path: Path, store: Store, also_read: Iterable[Path] = ()) -> No
 def replacing(path: Path, store: Store) -> Iterator[None]:
     """Guard the writing of an output: refuse an input, and first copy a file that this workspace did not write."""
     check_output(path, store)
-    if path.is_file() and path.stat().st_size:
-        stores = Workspace(store.workspace).stores() if store.on_disk else [store]
-        if (checksum := _state(path)[0]) not in {known for each in stores for known in each.note("outputs") or ()}:
-            shutil.copy2(path, backup := path.with_name(f"{path.name}.{checksum[:8]}.bak"))
-            log.warning("%s was not written from this workspace, so it is kept as %s.", path, backup.name)
+    path = path.parent.resolve() / path.name
+    if path.is_file() and path.stat().st_size and (digest := _state(path)[0]) not in _outputs(store):
+        shutil.copy2(path, backup := path.with_name(f"{path.name}.{digest[:8]}.bak"))
+        log.warning("%s was not written from this workspace, so it is kept as %s.", path, backup.name)
     yield
     # A read-only workspace cannot remember, which costs only a needless copy next time.
     with suppress(StackerError):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
-from stacker import Competition, Folds, StackerError, blends, features
+from stacker import Competition, Folds, StackerError, blends, features, models
 from stacker.workflow import submitting
 from tests import samples
 
@@ -104,3 +104,15 @@ def test_derived_columns_go_stale_with_their_source_and_only_then(make, zoo):
     comp.with_features(product).train(LogisticRegression(), features.Select(["ab", "b"]), name="new")
     assert len(make(train=train).leaderboard()) == 3
     assert make(train=train, test=TEST.assign(a=np.sign(TEST["a"]))).leaderboard().empty
+
+
+def test_an_edited_function_sets_aside_only_the_columns_that_it_no_longer_makes(make):
+    def version(body):
+        exec(compile(f"def add(frame): return frame.assign({body})", "recipe.py", "exec"), names := {})
+        return make().with_features(names["add"])
+
+    version("square=frame.a**2").train(models.Linear(), name="first")
+    version("square=frame.a**2, leak=frame.a**3").train(models.Linear(), name="leaky")
+    assert {each.name for each in make().select()} == {"first", "leaky"}
+    assert {each.name for each in version("square=frame.a**2, cube=frame.a * 2").select()} == {"first"}
+    assert {each.name for each in version("square=frame.a**2, leak=frame.a**3").select()} == {"first", "leaky"}

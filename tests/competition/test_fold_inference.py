@@ -46,6 +46,11 @@ TIMES = {
     "week numbers": lambda n: {"WEEK_NUM": n},
     "seconds": lambda n: {"TransactionDT": 86_400 * n},
     "year and month": lambda n: {"year": 2000 + (n + 7) // 12, "month": 1 + (n + 7) % 12},
+    "integer dates": lambda n: {"fecha": dates(n).dt.strftime("%Y%m%d").astype(int)},
+    "odd text dates": lambda n: {"sold": dates(n).dt.strftime("%d%b%Y")},
+    "year and week": lambda n: {"sale_year": 2000 + n // 52, "sale_week": 1 + n % 52},
+    "month names": lambda n: {"Year": 2000 + (n + 7) // 12, "Month": dates(15 + (n + 7) % 12 * 30).dt.strftime("%b")},
+    "end of the id": lambda n: {"id": n.index.astype(str) + "_" + dates(n).dt.strftime("%Y-%m-%d")},
     "quarters": lambda n: {"period": (1990 + n // 4).astype(str) + "Q" + (1 + n % 4).astype(str)},
 }
 
@@ -81,6 +86,33 @@ def test_time_folds_follow_the_gap_and_the_history(make, end, start, folds, expe
     later = rows["number"] >= start
     comp = make(**split(rows.assign(sold=dates(rows["number"])), later), folds=folds)
     assert spans(comp, rows["number"][~later].to_numpy()) == expected
+
+
+def test_series_that_end_on_different_days_are_validated_at_their_own_ends(make):
+    rows = sales()
+    later, shifted = rows["number"] >= 110, rows["number"] + rows["shop"].map({"a": 0, "b": 30, "c": 60})
+    comp = make(**split(rows.assign(sold=dates(shifted)), later), folds=None)
+    assert spans(comp, rows["number"][~later].to_numpy()) == [(k - 1, k, k + 9) for k in range(60, 110, 10)]
+
+
+def test_folds_are_inferred_again_once_the_data_says_otherwise(make):
+    rows = sales()
+    assert not make(**split(rows.assign(code=rows["number"]), rows["number"] >= 110), folds=None).splits.ordered
+    assert make(**split(rows.assign(day=rows["number"]), rows["number"] >= 110), folds=None).splits.ordered
+
+
+@pytest.mark.parametrize("where", ["id", "train only"])
+def test_an_entity_that_is_no_feature_gives_group_folds(make, where):
+    rows = sales()
+    patient = rows["number"] // 4
+    data = split(
+        rows.assign(id="P" + patient.astype(str) + "_" + rows.index.astype(str)) if where == "id" else rows,
+        patient >= 24,
+    )
+    if where == "train only":
+        data["train"] = data["train"].assign(patient_id=patient)
+    patients = patient[patient < 24].to_numpy()
+    assert all(not set(patients[fit]) & set(patients[valid]) for fit, valid in make(**data, folds=None).splits.pairs)
 
 
 def test_rows_without_a_time_are_only_fitted_on(make):
@@ -139,7 +171,7 @@ def test_few_times_give_a_fold_for_each_but_the_first(make, n_years, folds):
 
 
 def test_copies_stay_in_one_fold_only_if_test_lacks_them(make):
-    rows = pd.concat([sales()] * 3).reset_index(names="row")
+    rows = pd.concat([sales()] * 3).reset_index(names="row").assign(serial=np.random.default_rng(0).permutation(1080))
     apart = split(rows, rows["row"] >= 300, drop=["number", "row"])
     shared = split(rows, rows.index % 7 == 0, drop=["number", "row"])
 
@@ -180,11 +212,13 @@ def test_inferred_folds_carry_over_and_can_be_changed(make):
     assert [len(valid) for _, valid in make(**data, folds=None).with_holdout(0.3).splits.pairs] == [30] * 3
 
 
-@pytest.mark.parametrize("in_test", ["nothing", "first day", "zeros"])
+@pytest.mark.parametrize("in_test", ["nothing", "first day", "zeros", "mean"])
 def test_a_lag_that_test_cannot_have_is_no_feature(make, said, tmp_path, in_test):
     rows = sales()
     later, lag = rows["number"] >= 110, rows["y"] + 0.3 * rows["x"]
-    lag = lag.mask(rows["number"] >= 110 + (in_test == "first day"), 0 if in_test == "zeros" else np.nan)
+    lag = lag.mask(
+        rows["number"] >= 110 + (in_test == "first day"), {"zeros": 0, "mean": lag[~later].mean()}.get(in_test, np.nan)
+    )
     comp = make(**split(rows.assign(day=rows["number"], lag=lag), later), folds=None)
 
     assert "'lag' is filled in train but not in test" in said.text

@@ -31,7 +31,7 @@ def test_no_output_is_written_over_an_input(comp, tmp_path, name):
     link.symlink_to(path)
     before, opened = path.read_bytes(), Competition.open(comp.store.workspace)
     for write in (comp.submit, opened.submit, opened.report):
-        for spelling in (path, link):
+        for spelling in (path, link, path.parent / "new/.." / name):
             with pytest.raises(StackerError, match="is an input"):
                 write(spelling)
     assert path.read_bytes() == before
@@ -52,6 +52,15 @@ def test_only_a_file_that_we_did_not_write_is_kept_as_a_copy(comp, tmp_path):
     path.write_text(edited := path.read_text() + "1,1")
     comp.submit(path)
     assert {file.read_text() for file in tmp_path.glob("*.bak")} == {"mine", edited}
+
+
+def test_our_own_submission_beside_train_can_be_written_again(comp, tmp_path):
+    (data := tmp_path / "project/data").joinpath("sample_submission.csv").unlink()
+    comp.submit(data / "my_submission.csv")
+    again = Competition.from_dir(data, workspace=comp.store.workspace, jobs=thread_workers(1))
+    for name in ("linear", again.train(models.KNN())):
+        again.submit(data / "my_submission.csv", name)
+    assert not list(data.glob("*.bak"))
 
 
 def test_an_export_keeps_the_files_that_were_in_its_folder(comp, tmp_path):
