@@ -124,10 +124,8 @@ class Booster(BoosterParams, IterativeModel):
             first = start(0)
             others = (map if first[2] > _LARGE else pool.map)(start, range(1, len(folds)))
             by_fold, fold_weights, _ = zip(first, *others, strict=True)
-            runs = [run for own in by_fold for run in own]
-            weights = np.repeat(fold_weights, len(by_fold[0]))
-            fit = self._advance(pool, runs, weights, context, samples[0])
-        width = len(by_fold[0])
+            runs, width = [run for own in by_fold for run in own], len(by_fold[0])
+            fit = self._advance(pool, runs, np.repeat(fold_weights, width), context, samples[0])
         finished = [fit.predictors[i : i + width] for i in range(0, len(runs), width)]
         predictors = [own[0] if width == 1 else PerTargetPredictor(own) for own in finished]
         return replace(fit, predictors=predictors, importance=total_importance(predictors))

@@ -1,7 +1,7 @@
 """A training step as a CUDA graph, since launching its small kernels one by one takes longer than running them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 
@@ -16,24 +16,21 @@ def start_up_calls(device: str) -> int:
 
 def repeatable(work: Callable[[], None], device: str) -> Callable[[], None]:
     """`work` must read and write the same tensors each time: a graph keeps no Python value up to date."""
-    return work if device == "cpu" else _Replay(work)
+    return work if device == "cpu" else partial(next, _replays(work))
 
 
-class _Replay:
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.work, self.calls, self.stream = work, 0, torch.cuda.Stream()
-        self.graph: Any = None
-
-    def __call__(self) -> None:
-        self.calls += 1
-        if self.calls <= _WARM_UP:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):
-                self.work()
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return
-        if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
-                self.work()
-        self.graph.replay()
+def _replays(work: Callable[[], None]) -> Iterator[None]:
+    """Do the work once for each item: at first on a side stream, and then by replaying its captured graph."""
+    stream = torch.cuda.Stream()
+    for _ in range(_WARM_UP):
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            work()
+        torch.cuda.current_stream().wait_stream(stream)
+        yield
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        work()
+    while True:
+        graph.replay()
+        yield

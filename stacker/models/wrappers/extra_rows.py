@@ -23,7 +23,9 @@ def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -
     own, target = fold.train, fold.target
     if not len(table):
         return fold
-    joined = Table(np.vstack([own.values, table.values]), own.columns, _joined_frames(own.frame, table.frame))
+    categories = dict.fromkeys((frame := own.frame).select_dtypes("category"), "category")
+    frame = pd.concat([frame, table.frame], ignore_index=True).astype(categories)
+    joined = Table(np.vstack([own.values, table.values]), own.columns, frame)
     if own.sparse is not None:
         from scipy import sparse
 
@@ -42,11 +44,6 @@ def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -
         weights = np.ones(len(target)) if target.weight is None else target.weight
         weights = np.r_[weights, np.full(len(table), weight * weights.mean())]
     return replace(fold, train=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
-
-
-def _joined_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    categories = first.select_dtypes("category").columns
-    return pd.concat([first, second], ignore_index=True).astype(dict.fromkeys(categories, "category"))
 
 
 class ExtraRows(Wrapper):
