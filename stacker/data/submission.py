@@ -184,3 +184,5 @@ def write_submission(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
                 frame.to_csv(scratch, index=False, lineterminator="\n", compression=compression)
     except OSError as error:
         raise StackerError(f"Cannot write {path}: {error.strerror}. Choose another path, or free space.") from error
+    except ImportError as error:
+        raise StackerError(f"Cannot write {path}: its compression is not installed. Use .gz or .zip.") from error

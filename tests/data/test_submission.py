@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,11 @@ def test_a_failed_write_leaves_the_old_file(write, tmp_path):
     with pytest.raises(StackerError, match="No space left"):
         write_submission(pd.DataFrame({"id": ["a", Unwritable()]}), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_compression_that_is_not_installed_is_refused(tmp_path, monkeypatch):
+    for module in ("zstandard", "compression.zstd", "backports.zstd"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(StackerError, match=r"not installed\. Use \.gz"):
+        write_submission(pd.DataFrame({"y": [1]}), tmp_path / "s.csv.zst")
+    assert not list(tmp_path.iterdir())
