@@ -16,7 +16,6 @@ KEY, FILES, DESCRIPTION = "stacker.key", "stacker.files", "mlflow.note.content"
 LEADERBOARD = "leaderboard"
 
 _CURVE_POINTS, _LISTED_MEMBERS = 40, 30
-_SHARED_NAMES = {"CatBoost": {"depth": "max_depth", "l2_leaf_reg": "reg_lambda", "rsm": "colsample_bytree"}}
 
 
 @dataclass(frozen=True)
@@ -107,6 +106,8 @@ def _keys(texts: list[str]) -> list[str]:
 
 def _params(record: Record) -> dict[str, str]:
     """A run's parameters. The first five are in every run, so that MLflow can compare runs across families."""
+    from stacker.models import learners
+
     shared = {
         "kind": record.kind,
         "family": record.family,
@@ -114,7 +115,7 @@ def _params(record: Record) -> dict[str, str]:
         "n_columns": len(record.columns),
         "n_members": len(record.members),
     }
-    synonyms = _SHARED_NAMES.get(record.family, {})
+    synonyms = learner.common_names if (learner := learners().get(record.family)) else {}
     names = [f"model.{name}" if name in shared else synonyms.get(name, name) for name in record.params]
     own = dict(zip(_keys(names), record.params.values(), strict=True))
     return {name: str(value)[:5000] for name, value in (shared | own).items()}
