@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from stacker.core import StackerError
 
@@ -25,26 +25,6 @@ _BOOKKEEPING = ("workspace.json", "about.json", "notes/", "functions/", "recipes
 
 class ReadOnlyError(StackerError):
     """A result cannot be kept, since the workspace cannot be written."""
-
-
-class Backend(Protocol):
-    """A place for a store's files."""
-
-    def read(self, name: str) -> Content | None: ...
-
-    def stamp(self, name: str) -> Hashable:
-        """Something cheap that changes when the file does; `None` if it is absent."""
-
-    def listing(self, folder: str) -> list[str]: ...
-
-    def write(self, name: str, *chunks: bytes) -> None:
-        """Write a file from chunks. Readers see the old content or the new, never a part."""
-
-    def remove(self, name: str) -> int:
-        """Delete a file, and return the bytes freed."""
-
-    def locked(self) -> AbstractContextManager[None]:
-        """Keep other writers out. It can be nested."""
 
 
 class FolderBackend:
@@ -72,6 +52,7 @@ class FolderBackend:
             return None
 
     def stamp(self, name: str) -> Hashable:
+        """Something cheap that changes when the file does; `None` if it is absent."""
         try:
             status = os.stat(f"{self.path}/{name}")  # noqa: PTH116 (a listing calls this for every candidate)
         except FileNotFoundError:
@@ -82,13 +63,11 @@ class FolderBackend:
         return sorted(path.name for path in (self.path / folder).glob("*"))
 
     def write(self, name: str, *chunks: bytes) -> None:
-        """Write a file, unless it has this content already."""
+        """Write a file, unless it has this content already. Readers see the old content or the new, never a part."""
         try:
             with self.locked():
                 if not self._holds(name, chunks):
-                    with self._scratch(chunks) as scratch:
-                        (file := self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                        _retry_if_in_use(lambda: scratch.replace(file))
+                    self._replace(self.path / name, chunks)
                     self._unsaved.pop(name, None)
         except ReadOnlyError:
             if not name.removeprefix("spare/").startswith(_BOOKKEEPING):
@@ -102,23 +81,25 @@ class FolderBackend:
         with file.open("rb") as stream:
             return all(stream.read(len(chunk)) == chunk for chunk in chunks)
 
-    @contextmanager
-    def _scratch(self, chunks: tuple[bytes, ...]) -> Iterator[Path]:
+    def _replace(self, file: Path, chunks: tuple[bytes, ...]) -> None:
         scratch = self.path / ".writing"
         with _lock(self.path, os.getpid()):
             try:
                 with scratch.open("wb") as stream:
                     stream.writelines(chunks)
-                yield scratch
+                file.parent.mkdir(parents=True, exist_ok=True)
+                _retry_if_in_use(lambda: scratch.replace(file))
             finally:
                 scratch.unlink(missing_ok=True)
 
     def check_writable(self) -> None:
         """Raise `ReadOnlyError` unless a file can be made here. Only trying tells, on Windows or a network."""
-        with self.locked(), self._scratch(()):
-            pass
+        with self.locked(), _lock(self.path, os.getpid()):
+            (scratch := self.path / ".writing").write_bytes(b"")
+            scratch.unlink()
 
     def remove(self, name: str) -> int:
+        """Delete a file, and return the bytes freed."""
         with self.locked(), _lock(self.path, os.getpid()):
             if not (file := self.path / name).exists():
                 return 0
@@ -128,7 +109,7 @@ class FolderBackend:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the folder's lock. In a read-only folder the block runs without it, and its writes fail."""
+        """Keep other writers out; it can be nested. In a read-only folder the block runs, and its writes fail."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with ExitStack() as stack:
@@ -191,3 +172,6 @@ class MemoryBackend:
 
     def locked(self) -> AbstractContextManager[None]:
         return nullcontext()
+
+
+Backend = FolderBackend | MemoryBackend

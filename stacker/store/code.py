@@ -17,20 +17,8 @@ from typing import Any
 import cloudpickle
 
 from stacker import stored
-from stacker.store.origins import is_users
-from stacker.store.reach import (
-    Import,
-    PartialModule,
-    Scope,
-    ShippedModule,
-    contents,
-    enclosed,
-    is_importable,
-    is_users_module,
-    is_users_scope,
-    names_in,
-    reach,
-)
+from stacker.store.origins import is_importable, is_users, is_users_scope
+from stacker.store.reach import Import, PartialModule, Scope, ShippedModule, contents, is_users_module, reach
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
@@ -42,14 +30,15 @@ def dumps(thing: Any, buffers: list[pickle.PickleBuffer] | None = None, *, to_st
     buffers : a list that gets the large arrays, so that they are not copied
     to_store : name this package's classes and functions so that a later release finds them wherever they have moved
     """
-    for kind in (_CodePickler, StoringPickler):
-        stream, found = io.BytesIO(), list[pickle.PickleBuffer]()
-        try:
-            kind(stream, None if buffers is None else found.append, to_store).dump(thing)
-            break
-        except (TypeError, pickle.PicklingError):
-            if kind is not _CodePickler:
-                raise
+    try:
+        return _dumps(_CodePickler, thing, buffers, to_store)
+    except (TypeError, pickle.PicklingError):
+        return _dumps(StoringPickler, thing, buffers, to_store)
+
+
+def _dumps(kind: type, thing: Any, buffers: list[pickle.PickleBuffer] | None, to_store: bool) -> bytes:
+    stream, found = io.BytesIO(), list[pickle.PickleBuffer]()
+    kind(stream, None if buffers is None else found.append, to_store).dump(thing)
     if buffers is not None:
         buffers += found
     return stream.getvalue()
@@ -132,13 +121,14 @@ class _CodePickler(StoringPickler):
 
     def _function(self, function: FunctionType) -> tuple[Any, ...]:
         """How to rebuild a function. What it refers to is filled in afterwards, since that may refer back to it."""
-        found, closure = reach(function), enclosed(function)
+        found = reach(function)
         cells = tuple(self._stand_in(cell, _new_cell) for cell in function.__closure__ or ())
         variables = [(self._scope(scope), name, value) for scope, name, value in found.variables]
-        values = [*closure.values(), *(value for _, _, value in variables)]
-        wanted = names_in(function.__code__).attributes
-        modules = [part for value in values if type(value) is ModuleType for part in _submodules(value, wanted)]
-        state = {name: getattr(function, name) for name in _ATTRIBUTES}, closure, variables, found.imports, modules
+        values = [*found.closure.values(), *(value for _, _, value in variables)]
+        packages = (value for value in values if type(value) is ModuleType)
+        modules = [module for package in packages for module in _submodules(package, found.names.attributes)]
+        attributes = {name: getattr(function, name) for name in _ATTRIBUTES}
+        state = attributes, found.closure, variables, found.imports, modules
         return _new_function, (function.__code__, self._scope(function.__globals__), cells), state, None, None, _fill
 
 

@@ -13,19 +13,8 @@ import numpy as np
 import pandas as pd
 
 from stacker.store.code import reduce_cache
-from stacker.store.origins import is_users, release, versions
-from stacker.store.reach import (
-    PartialModule,
-    contents,
-    enclosed,
-    files_named,
-    is_importable,
-    is_users_module,
-    names_in,
-    reach,
-)
-
-__all__ = ["Inspection", "fingerprint", "inspect_code", "versions"]
+from stacker.store.origins import is_importable, is_users, release
+from stacker.store.reach import PartialModule, contents, files_named, is_users_module, reach
 
 # What Python notes on a class by itself. A dataclass's defaults are in its `__init__`.
 _BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__"}
@@ -171,20 +160,19 @@ class _Walk:
             self._library(thing.__module__, thing.__qualname__)
 
     def _function(self, function: FunctionType) -> None:
-        found, names = reach(function), names_in(function.__code__)
-        home = function.__globals__.get("__name__")
+        found, home = reach(function), function.__globals__.get("__name__")
+        variables = [(name, value) for _, name, value in found.variables]
         if not is_users(home):
             self._library(str(home))
         else:
             self.is_foreign = True
-            self.files += map(str, files_named(function, found))
-            variables = [(function.__code__.co_freevars[place], value) for place, value in enclosed(function).items()]
-            variables += [(name, value) for _, name, value in found.variables]
-            self.names |= {id(value): f"the variable {name!r}" for name, value in variables}
-            if dynamic := sorted(names.globals & _DYNAMIC | names.attributes & {"import_module"}):
+            self.files += files_named(function, found)
+            enclosed = [(function.__code__.co_freevars[place], value) for place, value in found.closure.items()]
+            self.names |= {id(value): f"the variable {name!r}" for name, value in enclosed + variables}
+            if dynamic := sorted(found.names.globals & _DYNAMIC | found.names.attributes & {"import_module"}):
                 self.obstacles.append(f"{function.__qualname__} looks its code up with {dynamic[0]}()")
         self._each("function", [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)])
-        self.add([enclosed(function), [(name, value) for _, name, value in found.variables], found.imports])
+        self.add([found.closure, variables, found.imports])
         self.add([release(top) for top in found.libraries])
 
 

@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = Path(__file__).parent.parent
 _DECIDING = ("core", "data", "folds", "metrics", "features", "models", "blends", "engine")
@@ -59,6 +60,20 @@ def is_users(module_name: str | None) -> bool:
         return is_users(home)
     places = list(spec.submodule_search_locations or ([spec.origin] if spec.has_location else []))
     return bool(places) and not _holds_libraries(Path(str(places[0])).parent)
+
+
+def is_users_scope(scope: dict[str, Any]) -> bool:
+    """Whether these globals are the user's, or belong to no imported module."""
+    module = sys.modules.get(scope.get("__name__", ""))
+    return module is None or vars(module) is not scope or is_users(module.__name__)
+
+
+def is_importable(thing: Any) -> bool:
+    """Whether a library offers this function or class under its own name."""
+    found = sys.modules.get(thing.__module__)
+    for name in thing.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is thing and not is_users(thing.__module__)
 
 
 @cache

@@ -4,8 +4,6 @@ import builtins
 import dis
 import os
 import re
-import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -13,7 +11,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
-from stacker.store.origins import is_users
+from stacker.store.origins import is_users, is_users_scope
 
 Scope = dict[str, Any]
 # An import statement: the module's name, the names taken from it, and the number of leading dots.
@@ -33,30 +31,8 @@ def is_users_module(thing: Any) -> bool:
     return isinstance(thing, ShippedModule) or (isinstance(thing, ModuleType) and is_users(thing.__name__))
 
 
-def is_users_scope(scope: Scope) -> bool:
-    module = sys.modules.get(scope.get("__name__", ""))
-    return module is None or vars(module) is not scope or is_users(module.__name__)
-
-
-def is_importable(thing: Any) -> bool:
-    """Whether a library offers this function or class under its own name."""
-    found = sys.modules.get(thing.__module__)
-    for name in thing.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is thing and not is_users(thing.__module__)
-
-
 def contents(module: Any) -> Scope:
     return {name: value for name, value in vars(module).items() if not name.startswith("__") or name == "__all__"}
-
-
-def enclosed(function: FunctionType) -> dict[int, Any]:
-    """The closure's values by position. A variable that was never assigned has none."""
-    values = {}
-    for position, cell in enumerate(function.__closure__ or ()):
-        with suppress(ValueError):
-            values[position] = cell.cell_contents
-    return values
 
 
 @dataclass
@@ -70,17 +46,12 @@ class CodeNames:
     texts: set[str] = field(default_factory=set)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 @lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> CodeNames:
-    names, dots = CodeNames(), ("LOAD_ATTR", "LOAD_METHOD")
-    for inner in _nested(code):
+def _names_in(code: CodeType) -> CodeNames:
+    names, dots, todo = CodeNames(), ("LOAD_ATTR", "LOAD_METHOD"), [code]
+    while todo:
+        inner = todo.pop()
+        todo += [constant for constant in reversed(inner.co_consts) if isinstance(constant, CodeType)]
         names.texts |= {constant for constant in inner.co_consts if isinstance(constant, str)}
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
@@ -97,11 +68,15 @@ def names_in(code: CodeType) -> CodeNames:
 class Reach:
     """What a function uses from outside itself.
 
+    names : the names in its code
+    closure : the enclosed values by position; a variable that was never assigned has none
     variables : (scope, name, value) for each global, and for each such attribute
     imports : what each import statement that names a user's module gives
     libraries : the top-level names of the other modules that it imports
     """
 
+    names: CodeNames
+    closure: dict[int, Any] = field(default_factory=dict)
     variables: list[tuple[Scope, str, Any]] = field(default_factory=list)
     imports: dict[Import, Any] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
@@ -116,7 +91,10 @@ class PartialModule:
 
 def reach(function: FunctionType) -> Reach:
     """Find what a function uses. The user's modules that it would import are imported now."""
-    found, names, scope = Reach(), names_in(function.__code__), function.__globals__
+    found, scope = Reach(names := _names_in(function.__code__)), function.__globals__
+    for position, cell in enumerate(function.__closure__ or ()):
+        with suppress(ValueError):
+            found.closure[position] = cell.cell_contents
     if not is_users_scope(scope):
         return found
 
@@ -141,11 +119,11 @@ def reach(function: FunctionType) -> Reach:
     return found
 
 
-def files_named(function: FunctionType, found: Reach) -> list[Path]:
+def files_named(function: FunctionType, found: Reach) -> list[str]:
     """The data files whose path the function holds, whole or as a folder and a name."""
-    values = [*names_in(function.__code__).texts, *enclosed(function).values(), *(function.__defaults__ or ())]
+    values = [*found.names.texts, *found.closure.values(), *(function.__defaults__ or ())]
     values += [*(function.__kwdefaults__ or {}).values(), *(value for _, _, value in found.variables)]
     texts = {str(value) for value in values if isinstance(value, str | Path)}
     names = set(filter(_DATA_FILE.search, texts))
     paths = names | {f"{folder}/{name}" for folder in texts - names for name in names}
-    return [Path(path) for path in sorted(filter(os.path.isfile, paths))]
+    return [str(Path(path)) for path in sorted(filter(os.path.isfile, paths))]

@@ -39,7 +39,8 @@ _VIRTUAL = ("/proc/", "/sys/", "/dev/")
 _CLOCK_LAG_SECONDS = 0.02
 
 _RECORDERS: "WeakKeyDictionary[threading.Thread, Recorder]" = WeakKeyDictionary()
-_BUSY = threading.local()
+_RUNNING: set["Recorder"] = set()
+_BUSY, _LOCK, _UNWRAP = threading.local(), threading.Lock(), ExitStack()
 
 
 class _Caller(NamedTuple):
@@ -216,7 +217,7 @@ def record_reads(work: Callable[[], Any], named: Iterable[str] = ()) -> tuple[An
     for name in named:
         recorder.add("file", name)
     outer = _RECORDERS.get(thread)
-    with _HOOKS.installed():
+    with _hooked(recorder):
         _RECORDERS[thread] = recorder
         try:
             result = work()
@@ -237,13 +238,8 @@ _is_users = cache(is_users)
 @cache
 def _library_folders() -> tuple[str, ...]:
     """Where libraries keep their own files, settings and caches."""
-    folders = [
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        sysconfig.get_path("stdlib"),
-        str(Path(__file__).parents[1]),
-    ]
-    folders += ["/etc", "/lib", "/usr/bin", "/usr/lib", "/usr/share"]
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    folders += [str(Path(__file__).parents[1]), "/etc", "/lib", "/usr/bin", "/usr/lib", "/usr/share"]
     folders += [os.path.expanduser(f"~/{name}") for name in (".cache", ".config", "Library", "AppData/Roaming")]  # noqa: PTH111
     return tuple(os.path.normpath(folder) + os.sep for folder in folders)
 
@@ -283,7 +279,7 @@ _WRAPPED: list[tuple[Any, str, Callable[..., None]]] = [
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and _HOOKS.n_users:
+    if event in _EVENTS and _RUNNING:
         _tell(_EVENTS[event], *arguments)
 
 
@@ -300,28 +296,24 @@ def _wrapped(function: Callable[..., Any], handler: Callable[..., None]) -> Call
     return wrapper
 
 
-class _Hooks:
-    """The wrappers are in place from the first recording's start to the last one's end. An audit hook stays."""
-
-    def __init__(self) -> None:
-        self.n_users, self._is_audited, self._lock, self._undo = 0, False, threading.Lock(), ExitStack()
-
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        with self._lock:
-            if not self._is_audited:
-                sys.addaudithook(_on_audit_event)
-            for owner, name, handler in [] if self.n_users else _WRAPPED:
-                self._undo.callback(setattr, owner, name, original := getattr(owner, name))
-                setattr(owner, name, _wrapped(original, handler))
-            self.n_users, self._is_audited = self.n_users + 1, True
-        try:
-            yield
-        finally:
-            with self._lock:
-                self.n_users -= 1
-                if not self.n_users:
-                    self._undo.close()
+@cache
+def _add_audit_hook() -> None:
+    sys.addaudithook(_on_audit_event)
 
 
-_HOOKS = _Hooks()
+@contextmanager
+def _hooked(recorder: Recorder) -> Iterator[None]:
+    """Keep the wrappers in place from the first recording's start to the last one's end. An audit hook stays."""
+    with _LOCK:
+        _add_audit_hook()
+        for owner, name, handler in [] if _RUNNING else _WRAPPED:
+            _UNWRAP.callback(setattr, owner, name, original := getattr(owner, name))
+            setattr(owner, name, _wrapped(original, handler))
+        _RUNNING.add(recorder)
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _RUNNING.remove(recorder)
+            if not _RUNNING:
+                _UNWRAP.close()

@@ -39,7 +39,7 @@ class Staleness:
             found = [self._column(name, digests) for name, digests in record.columns.items()]
             under = map(self.store.record, {*record.members.values(), *(record.needs or [])})
             found += [self.of(member) for member in under if member]
-            self._judged[record.key] = _worst([*found, self.of_files(record.reads, record.cwd)])
+            self._judged[record.key] = max([*found, self.of_files(record.reads, record.cwd)], key=_severity)
         return self._judged[record.key]
 
     def of_derivation(self, derivation: dict[str, Any]) -> Stale | None:
@@ -49,7 +49,7 @@ class Staleness:
         latest = self.store.note("functions") or {}
         edited = [name for name, code in derivation.get("functions", {}).items() if latest.get(name, code) != code]
         found += [Stale(f"the feature function {name.rpartition(':')[2]} has changed") for name in edited]
-        return _worst([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))])
+        return max([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))], key=_severity)
 
     def _column(self, name: str, digests: list[str]) -> Stale | None:
         plain = self._compare(name, digests, "features")
@@ -74,9 +74,8 @@ class Staleness:
                 continue
             folders = [self.store.workspace / folder for folder in cwd]
             folder = next((folder for folder in folders if (folder / name).exists()), folders[-1])
-            if (digest := self._digest(read, folder, known)) == known[0]:
-                continue
-            if self._digest(read, Path.cwd(), known) == known[0]:
+            digest = self._digest(read, folder, known)
+            if digest == known[0] or self._digest(read, Path.cwd(), known) == known[0]:
                 continue
             if digest != ABSENT or (folder / name).parent.exists():
                 return Stale(f"the file {name} {'is gone' if digest == ABSENT else 'has changed'}")
@@ -91,7 +90,3 @@ class Staleness:
 
 def _severity(stale: Stale | None) -> int:
     return 0 if stale is None else 1 + stale.is_refused
-
-
-def _worst(found: list[Stale | None]) -> Stale | None:
-    return max(found, key=_severity)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -26,12 +26,6 @@ T = TypeVar("T")
 _PREDICTOR, _SPEC = "predictor.pkl", "spec.pkl"
 
 
-class _CachedRecord(NamedTuple):
-    stamp: Hashable
-    record: Record | None
-    checksums: dict[str, int]
-
-
 class Store:
     """Records by key, and the names that point to them.
 
@@ -44,7 +38,7 @@ class Store:
         self.workspace = folder.parent.parent
         self.on_disk = backend is None
         self._backend = backend or FolderBackend(folder)
-        self._entries: dict[str, _CachedRecord] = {}
+        self._entries: dict[str, tuple[Hashable, Record | None, dict[str, int]]] = {}
         self._warned: set[str] = set()
         self._opened_with: dict[str, Columns] | None = None
 
@@ -97,27 +91,27 @@ class Store:
         """The candidates' keys, without any files that a file manager has put beside them."""
         return [key for key in self._backend.listing("candidates") if key.isalnum()]
 
-    def _entry(self, key: str) -> _CachedRecord:
+    def _entry(self, key: str) -> tuple[Record | None, dict[str, int]]:
+        """A candidate's record and its files' checksums. They are read again only if their file has changed."""
         stamp = self._backend.stamp(file := _path(key, "record.json"))
-        if key not in self._entries or self._entries[key].stamp != stamp:
-            if (document := read_sealed(self._backend, file)) is None:
-                self._entries[key] = _CachedRecord(stamp, None, {})
-            else:
-                self._entries[key] = _CachedRecord(stamp, from_json(Record, document["record"]), document["checksums"])
-        return self._entries[key]
+        if key not in self._entries or self._entries[key][0] != stamp:
+            saved = read_sealed(self._backend, file)
+            record, checksums = (from_json(Record, saved["record"]), saved["checksums"]) if saved else (None, {})
+            self._entries[key] = stamp, record, checksums
+        return self._entries[key][1:]
 
     def record(self, key: str) -> Record | None:
         """A candidate's record, if it is there and intact. No predictions are read."""
-        return self._entry(key).record
+        return self._entry(key)[0]
 
     def _read(self, key: str, file: str) -> Content | None:
         """The file's content, if it is what was written."""
-        written, content = self._entry(key).checksums.get(file), self._backend.read(_path(key, file))
+        written, content = self._entry(key)[1].get(file), self._backend.read(_path(key, file))
         return content if content is not None and zlib.crc32(content) == written else None
 
     def finished(self, key: str) -> Record | None:
         """The record, if the work succeeded and its files are intact. A pruned predictor is no damage."""
-        _, record, checksums = self._entry(key)
+        record, checksums = self._entry(key)
         files = (file for file in checksums if file != _PREDICTOR or not self.is_pruned(key))
         return record if checksums and all(self._read(key, file) is not None for file in files) else None
 
@@ -137,12 +131,10 @@ class Store:
         return _from_npy(content)
 
     def predictor(self, key: str) -> bytes | None:
-        content = self._read(key, _PREDICTOR)
-        return None if content is None else bytes(content)
+        return bytes(self._read(key, _PREDICTOR) or b"") or None
 
     def spec(self, key: str) -> bytes | None:
-        content = self._read(key, _SPEC)
-        return None if content is None else bytes(content)
+        return bytes(self._read(key, _SPEC) or b"") or None
 
     def under(self, keys: Iterable[str]) -> list[str]:
         """These keys, and all that their candidates need to predict new rows."""
@@ -161,7 +153,7 @@ class Store:
             return sum(map(self._backend.remove, files))
 
     def is_pruned(self, key: str) -> bool:
-        _, record, checksums = self._entry(key)
+        record, checksums = self._entry(key)
         had_models = record is not None and record.kind == "model" and _PREDICTOR in checksums
         return had_models and self._backend.stamp(_path(key, _PREDICTOR)) is None
 
@@ -180,11 +172,9 @@ class Store:
             "Candidates have their first names again; tags and public scores are lost.",
         )
         aliases: dict[str, Alias] = {}
-        records = filter(None, map(self.record, self._keys()))
-        for record in sorted(records, key=lambda record: record.created):
-            _point(
-                aliases, read_sealed(self._backend, _path(record.key, "record.json"))["name"] or record.key, record.key
-            )
+        documents = filter(None, (read_sealed(self._backend, _path(key, "record.json")) for key in self._keys()))
+        for saved in sorted(documents, key=lambda saved: saved["record"]["created"]):
+            _point(aliases, saved["name"] or saved["record"]["key"], saved["record"]["key"])
         return aliases
 
     def warn_once(self, topic: str, message: str) -> None:
@@ -239,10 +229,8 @@ class Store:
     def entries(self) -> dict[str, tuple[Alias, Record]]:
         """Every name's alias and record, archived and failed ones too."""
         found = {name: (alias, self.record(alias.key)) for name, alias in self.aliases().items()}
-        if lost := [repr(name) for name, (alias, record) in found.items() if record is None and not alias.archived]:
-            self.warn_once(
-                "damage", f"The record of {', '.join(lost)} is damaged. Rerun what made it, to train it again."
-            )
+        if lost := ", ".join(repr(name) for name, (alias, record) in found.items() if not (record or alias.archived)):
+            self.warn_once("damage", f"The record of {lost} is damaged. Rerun what made it, to train it again.")
         return {name: (alias, record) for name, (alias, record) in found.items() if record}
 
     def keep_submission(self, key: str, content: bytes, ending: str) -> None:
@@ -257,8 +245,7 @@ class Store:
     def keep_recipe(self, text: str) -> str:
         """Keep the text of a script or command, and return the digest that records refer to it by."""
         digest = hashlib.sha256(content := seal(text)).hexdigest()[:16]
-        if self.recipe(digest) is None:
-            self._backend.write(f"recipes/{digest}.json", content)
+        self._backend.write(f"recipes/{digest}.json", content)
         return digest
 
     def recipe(self, digest: str) -> str | None:
@@ -278,8 +265,7 @@ class Store:
 
     def keep_functions(self, key: str, packed: bytes) -> None:
         """Keep the pickled feature functions behind an entry of the note "features"."""
-        if self.functions(key) != packed:
-            self._backend.write(f"functions/{_word(key)}.pkl", packed)
+        self._backend.write(f"functions/{_word(key)}.pkl", packed)
 
     def functions(self, key: str) -> bytes:
         return bytes(self._backend.read(f"functions/{_word(key)}.pkl") or b"")
