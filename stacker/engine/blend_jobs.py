@@ -63,8 +63,8 @@ def _pin(session: Session, source: Any) -> Any:
         pinned = source
     elif not isinstance(source, str):
         return as_step(source)
-    elif source not in session.data.train.names and (label := session.store.aliases().get(source)):
-        pinned = CandidateRef(source, label.key, session.store.key)
+    elif source not in session.data.train.names and (alias := session.store.aliases().get(source)):
+        pinned = CandidateRef(source, alias.key, session.store.key)
     else:
         return source
     if (record := session.store.record(pinned.key_in(session.store.key))) and record.error:
@@ -78,22 +78,14 @@ def _cross_fit(
     """The OOF predictions and the fitted blend. The members stay memory-mapped, and are read in blocks of rows."""
     data, store = session.data, session.store
     pinned = [source for source in sources if isinstance(source, CandidateRef)]
-    maker, meta = None, None
-    if sources:
-        others = [source for source in sources if not isinstance(source, CandidateRef)]
-        maker, meta = resolve(data, others, {p.name: store.predictions(p.key, "oof") for p in pinned}, session.seed)
+    others = [source for source in sources if not isinstance(source, CandidateRef)]
+    pinned_oof = {source.name: store.predictions(source.key, "oof") for source in pinned}
+    maker, meta = resolve(data, others, pinned_oof, session.seed) if sources else (None, None)
+    inputs = [store.predictions(member, "oof") for member in members.values()], data.target, data.metric, data.splits
+    context = Context(session.seed, session.cores)
     with _kept_sums(store, spec.family, sources) as sums:
         oof, fitted = blends.cross_fit(
-            spec,
-            [store.predictions(member, "oof") for member in members.values()],
-            data.target,
-            data.metric,
-            data.splits,
-            names=list(members),
-            meta=meta,
-            table=data.train,
-            context=Context(session.seed, session.cores),
-            sums=sums,
+            spec, *inputs, names=list(members), meta=meta, table=data.train, context=context, sums=sums
         )
     return oof, BlendNode(data.schema, fitted, maker, [source.key for source in pinned])
 

@@ -66,8 +66,6 @@ class CompetitionData:
         if not (np.isfinite(oof[self.splits.covered]).all() and np.isfinite(test).all()):
             raise ArithmeticError("some predictions are missing or infinite")
         score, fold_scores, decision = cross_score(self.metric, self.target, oof, self.splits)
-        block_scores = score_blocks(self.metric, self.target, oof, self.blocks, decision)
-        record = replace(
-            record, score=score, fold_scores=list(fold_scores), block_scores=block_scores, decision=decision
-        )
+        by_block = score_blocks(self.metric, self.target, oof, self.blocks, decision)
+        record = replace(record, score=score, fold_scores=list(fold_scores), block_scores=by_block, decision=decision)
         return Outcome(record, oof, test, predictor)

@@ -1,6 +1,6 @@
 """Fitted candidates, as the store keeps them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -72,9 +72,7 @@ class ModelNode:
         return chunks
 
     def predict(self, table: Table) -> np.ndarray:
-        if can_clash() and self.folds and needs_own_process(libraries := openmp_libraries(_pickle_in(self.folds[0]))):
-            return _predict_in_worker(libraries, self, table)
-        return self._predict(table)
+        return _predict_safely(self, lambda: _pickle_in(self.folds[0]) if self.folds else b"", table)
 
     def _predict(self, table: Table) -> np.ndarray:
         """Predict here. For few rows the fold models stay unpacked; for many, one at a time is in memory."""
@@ -109,16 +107,16 @@ class BlendNode:
     needs: list[str]
 
     def predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
-        if can_clash() and needs_own_process(libraries := openmp_libraries(dumps(self.fitted))):
-            return _predict_in_worker(libraries, self, table, members, needed)
-        return self._predict(table, members, needed)
+        return _predict_safely(self, lambda: dumps(self.fitted), table, members, needed)
 
     def _predict(self, table: Table, members: Sequence[np.ndarray | None], needed: list[np.ndarray]) -> np.ndarray:
         return self.fitted.apply(members, meta=self.meta and self.meta(table, needed), table=table)
 
 
-def _predict_in_worker(libraries: frozenset[str], node: ModelNode | BlendNode, *inputs: Any) -> np.ndarray:
-    """Predict in a process that keeps these libraries apart from those that they clash with."""
+def _predict_safely(node: ModelNode | BlendNode, pickled: Callable[[], bytes], *inputs: Any) -> np.ndarray:
+    """Predict here, or in a worker if the libraries that the pickled model names could clash with others here."""
+    if not (can_clash() and needs_own_process(libraries := openmp_libraries(pickled()))):
+        return node._predict(*inputs)
     from stacker.parallel.calls import JobCall
     from stacker.parallel.processes import local_workers
 

@@ -63,8 +63,8 @@ class Job:
         return next((error for future in self.futures if future.done() and (error := future.exception())), None)
 
     @property
-    def is_over(self) -> bool:
-        return all(future.done() for future in self.futures) or self.failure is not None
+    def running(self) -> list[Future[Any]]:
+        return [future for future in self.futures if not future.done()]
 
 
 def _fit_recording(
@@ -115,9 +115,8 @@ class Session:
         """A record's library versions, and the running script or else the command line."""
         script = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
         is_recipe = script.suffix == ".py" and script.name != "__main__.py" and script.is_file()
-        text = (
-            script.read_text(encoding="utf-8", errors="replace") if is_recipe else " ".join(["stacker", *sys.argv[1:]])
-        )
+        command = " ".join(["stacker", *sys.argv[1:]])
+        text = script.read_text(encoding="utf-8", errors="replace") if is_recipe else command
         return {"versions": versions(), "recipe": self.store.keep_recipe(text)}
 
     def spec(self, model: Any, features: Any = (), refit: float | None = None) -> Spec:
@@ -177,19 +176,18 @@ class Session:
         deadline: float | None = None,
         study: str | None = None,
         grace: float = 0.0,
+        alone: bool = False,
     ) -> Job:
         """Train on `threads` cores, once they are free. What the store holds comes back as a job that is done.
 
-        A worker's start-up puts off the deadline by at most `grace` seconds.
+        A worker's start-up puts off the deadline by at most `grace` seconds. `alone` says that no other job will be
+        waiting for cores.
         """
-        return self._start(spec, name, Context(threads=threads, deadline=deadline, grace=grace), study)
-
-    def _start(self, spec: Spec, name: str | None, context: Context, study: str | None, alone: bool = False) -> Job:
         key = spec.key(self.data, self.device)
         if name and (found := self.store.reusable(key)):
             return self._name(Job(name, spec, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
-        job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), context.threads)
+        job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), threads)
         try:
             job.packed = pack(spec)
         except (TypeError, pickle.PicklingError) as error:
@@ -197,11 +195,11 @@ class Session:
                 f"{name or record.family} cannot be sent to a worker or stored: {error}. "
                 "Open files, connections and locks inside the function that uses them."
             ) from error
-        self._submit(job, context, alone)
+        self._submit(job, Context(deadline=deadline, grace=grace), alone)
         return job
 
     def _submit(self, job: Job, context: Context, alone: bool) -> None:
-        """Hand a job's folds to the workers. `alone` says that no other job is waiting for cores."""
+        """Hand a job's folds to the workers."""
         job.began = self.clock.now()
         if not self._has_room and self.workers.is_local:
             check_memory(self.data, min(self.workers.size, len(self.data.splits.pairs)))
@@ -211,7 +209,7 @@ class Session:
         check_disk(self.data, self.store)
         folds = [*range(len(self.data.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
         named = self._files_named(job.name, job.spec) if job.name else None
-        for some, threads in _split_folds(folds, job.spec.model.is_iterative, context.threads, alone):
+        for some, threads in _split_folds(folds, job.spec.model.is_iterative, job.threads, alone):
             arguments = job.spec, some, replace(context, threads=threads, device=self.device), named
             job.futures.append(self.workers.submit(_fit_recording, self.data, *arguments, threads=threads))
 
@@ -224,16 +222,13 @@ class Session:
 
     def wait(self, jobs: Sequence[Job]) -> list[Job]:
         """Wait until some of the jobs are done or past their limit, store those, and return them."""
-        done = self._over(jobs)
-        for job in done:
-            self._collect(job)
-        return done
+        return [self._collect(job) for job in self._over(jobs)]
 
     def _over(self, jobs: Sequence[Job]) -> list[Job]:
-        """Wait until some of the jobs are done or past their limit, and return those."""
+        """Wait until some of the jobs are done, have failed or are past their limit, and return those."""
         while jobs:
-            running = [future for job in jobs for future in job.futures if not future.done()]
-            if done := [job for job in jobs if job.is_over or self.clock.now() > job.limit]:
+            running = [future for job in jobs for future in job.running]
+            if done := [job for job in jobs if not job.running or job.failure or self.clock.now() > job.limit]:
                 return done
             self.clock.wait(running, min(1, *(job.limit - self.clock.now() for job in jobs)))
         return []
@@ -244,10 +239,10 @@ class Session:
             for future in reversed(job.futures):
                 self.workers.stop(future)
 
-    def _collect(self, job: Job) -> None:
+    def _collect(self, job: Job) -> Job:
         """Store and name the outcome of a job that is over, be it a failure."""
         if not job.futures:
-            return
+            return job
         record = replace(job.record, seconds=self.clock.now() - job.began)
         try:
             outcome = self._outcome(job, record)
@@ -258,11 +253,11 @@ class Session:
             log.warning("%s failed. %s%s", job.name or record.family, cause.splitlines()[0], where)
         job.futures = []
         job.record = self._put(job.name, outcome) if job.name else outcome.record
-        self._name(job)
+        return self._name(job)
 
     def _outcome(self, job: Job, record: Record) -> Outcome:
         """Join the results of a job's tasks. If one failed or still runs, stop them all and raise."""
-        if not all(future.done() for future in job.futures) or job.failure:
+        if job.running or job.failure:
             failure = job.failure or TimeoutError("it was still running when its time was up")
             self.stop([job])
             raise failure
@@ -289,7 +284,7 @@ class Session:
         jobs: list[Job] = []
         try:
             for number, (name, spec) in enumerate(specs.items(), 1):
-                jobs.append(self._start(spec, name, Context(threads=self.workers.size), None, number == len(specs)))
+                jobs.append(self.start(spec, name, self.workers.size, alone=number == len(specs)))
             for job in jobs:
                 while job.futures:
                     # The others are stored as they end, so that an interruption loses none of them.
@@ -313,7 +308,7 @@ class Session:
         """Run a job now, for as many rounds as its record had if that was cut short."""
         rounds = job.record.rounds if job.record.cut_short else None
         try:
-            self._submit(job, Context(threads=job.threads, rounds=rounds), alone=True)
+            self._submit(job, Context(rounds=rounds), alone=True)
             return self._outcome(self._over([job])[0], job.record)
         except Exception as error:
             raise StackerError(f"The pruned models of {job.name!r} could not be trained. {describe(error)}") from error
