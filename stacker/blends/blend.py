@@ -240,24 +240,21 @@ def cross_fit(
     CrossFit
     """
     blend.check(target.task, len(names))
-    space = metric if metric.space != "raw" else None
+    space, target = metric if metric.space != "raw" else None, metric.target_in_space(target)
     inputs = BlendInputs(members, meta, table, space)
     if splits.ordered and len(earliest := np.setdiff1d(splits.covered, splits.scored, assume_unique=True)):
         # These rows are not scored, but later folds and further blends are fitted on them.
         splits = replace(splits, blend_pairs=((earliest[:0], earliest), *splits.blend_pairs))
     subfolds, fits = split_subfolds(splits)
     plain = replace(metric, space="raw")
-    data = BlendData(
-        inputs, metric.target_in_space(target), plain, subfolds, splits.ordered, len(fits) + 1, context, sums
-    )
+    data = BlendData(inputs, target, plain, subfolds, splits.ordered, len(fits) + 1, context, sums)
     fit = _by_column(blend, data) if blend.by_column and len(target.task.names) > 1 else blend.prepare(data)
     oof = np.full((splits.n_rows, target.task.n_outputs), np.nan)
     for chosen, (rows, valid) in zip(fits, splits.blend_pairs, strict=True):
         rule = fit(chosen) if data.weight(rows).any() else WeightedSum(target.task, np.full(len(names), 1 / len(names)))
         oof[valid] = metric.from_space(rule.predict_all(inputs, valid))
-    return CrossFit(
-        oof, Fitted(fit(range(len(subfolds))), target.task, tuple(names), space, meta.names if meta else ())
-    )
+    rule = fit(range(len(subfolds)))
+    return CrossFit(oof, Fitted(rule, target.task, tuple(names), space, meta.names if meta else ()))
 
 
 def _by_column(blend: Blend, data: BlendData) -> Fitter:

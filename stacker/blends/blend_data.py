@@ -34,12 +34,10 @@ class BlendInputs:
     @cached_property
     def shape(self) -> tuple[int, int, int]:
         """Rows, members, outputs."""
-        first = self.members[:, 0] if self._stacked else next(each for each in self.members if each is not None)
-        return (
-            len(first),
-            self.members.shape[1] if self._stacked else len(self.members),
-            first[:, self.outputs].shape[1],
-        )
+        if self._stacked:
+            return self.members[..., self.outputs].shape
+        n_rows, n_outputs = next(each for each in self.members if each is not None)[:, self.outputs].shape
+        return n_rows, len(self.members), n_outputs
 
     @property
     def _stacked(self) -> bool:

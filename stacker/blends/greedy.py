@@ -74,9 +74,7 @@ class Greedy(Blend):
         members = np.tile(bag, 1 + self.negative)
         signs, squares = np.repeat([1, -1][: 1 + self.negative], len(bag)), gram.diagonal()[members]
         counts, best, min_loss = np.zeros(len(gram)), np.zeros(len(gram)), np.inf
-        search = scorer and _GreedySearch(
-            scorer, members, signs, self.shortlist or int(np.clip(2**17 // scorer.size, 6, 12))
-        )
+        search = scorer and _GreedySearch(scorer, members, signs, self.shortlist)
         for _ in range(self.steps):
             totals, gradient = counts.sum() + signs, gram @ counts
             squared = (counts @ gradient + 2 * signs * gradient[members] + squares) / np.maximum(totals, 1) ** 2
@@ -127,9 +125,8 @@ class _GreedyScorer:
         self.loss = partial(loss, target)
         sampled = thin(rows, max(2000, _SAMPLE_SIZE * len(rows) // self.size))
         sample = data.target.take(sampled)
-        self.member_losses = np.array(
-            [loss(sample, each) for each in _read(data.inputs.block(sampled), sample, likelihood)]
-        )
+        members = _read(data.inputs.block(sampled), sample, likelihood)
+        self.member_losses = np.array([loss(sample, member) for member in members])
 
     def losses(self, blended: Callable[[int], np.ndarray], moves: list[int]) -> np.ndarray:
         if self.threads == 1:
@@ -152,8 +149,9 @@ def _log_loss(target: Target, proba: np.ndarray) -> float:
 class _GreedySearch:
     """One selection's running sum, and what each move cost when it was last tried."""
 
-    def __init__(self, scorer: _GreedyScorer, members: np.ndarray, signs: np.ndarray, width: int) -> None:
-        self._scorer, self._members, self._signs, self._width = scorer, members.tolist(), signs, width
+    def __init__(self, scorer: _GreedyScorer, members: np.ndarray, signs: np.ndarray, width: int | None) -> None:
+        self._scorer, self._members, self._signs = scorer, members.tolist(), signs
+        self._width = width or int(np.clip(2**17 // scorer.size, 6, 12))
         member_losses = np.nan_to_num(scorer.member_losses[members], posinf=0)
         self._costs = member_losses - member_losses.min()
         self._sum: np.ndarray | float = 0.0

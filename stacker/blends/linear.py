@@ -117,6 +117,7 @@ class FWLS(Blend):
     penalty: float | None = None
 
     gates: ClassVar[bool] = False
+    reads_columns = True
 
     def __post_init__(self) -> None:
         Linear(self.constraint, self.penalty)
@@ -130,10 +131,6 @@ class FWLS(Blend):
                 "In a competition, meta names columns, candidates or steps. Add values with with_features."
             )
         return self.meta if isinstance(self.meta, Sequence) else [self.meta] * (self.meta is not None)
-
-    @property
-    def reads_columns(self) -> bool:
-        return True
 
     def prepare(self, data: BlendData) -> Fitter:
         inputs, linear, everything = data.inputs, Linear(self.constraint, self.penalty), range(len(data.subfolds))
@@ -150,9 +147,11 @@ class FWLS(Blend):
         if self.meta is not None:
             raise StackerError(f"{self.family} on arrays needs the meta-features' values. Pass them as meta=.")
         plain = Linear().prepare(data)
-        return lambda subfolds: fitter(meta_features.choose(data, data.rows(subfolds), plain(subfolds)), subfolds)(
-            subfolds
-        )
+
+        def fit(subfolds: SubfoldIds) -> Rule:
+            return fitter(meta_features.choose(data, data.rows(subfolds), plain(subfolds)), subfolds)(subfolds)
+
+        return fit
 
 
 @dataclass(frozen=True)
@@ -196,10 +195,10 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldId
         loss = SquaredLoss(weighted, terms, within, keep=len(within) == len(data.subfolds))
     else:
         loss = newton.NewtonLoss(weighted, terms, within, floors)
-    ridge = Ridge(task, count, depth, linear.constraint, gates, linear.penalty)
+    ridge = Ridge(loss, task, count, depth, linear.constraint, gates, linear.penalty)
 
     def fit(subfolds: SubfoldIds) -> Rule:
-        table, penalties = ridge.fit(loss, subfolds, [len(data.subfolds[subfold]) for subfold in subfolds])
+        table, penalties = ridge.fit(subfolds, [len(data.subfolds[subfold]) for subfold in subfolds])
         weights, shift = table[:count], np.eye(depth)[0] - table[:count].sum(axis=0)
         intercepts = table[count:] * loss.scale + shift * loss.centre
         rule = LinearRule(task, weights, intercepts, floors, terms, penalties[:depth])

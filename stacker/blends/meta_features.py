@@ -69,9 +69,8 @@ def fit_terms(readers: dict[str, Reader], inputs: BlendInputs, rows: np.ndarray,
         if gates:
             knots = np.unique(np.quantile(values, [0.05, 0.4, 0.6, 0.95]))
             knots = knots if len(knots) > 1 else ends
-            features.append(
-                MetaFeature(read, (*(f"{name} at {k:.8g}" for k in knots),), knots, np.eye(len(knots)), mean)
-            )
+            names = tuple(f"{name} at {knot:.8g}" for knot in knots)
+            features.append(MetaFeature(read, names, knots, np.eye(len(knots)), mean))
         else:
             features.append(MetaFeature(read, (name,), ends, (ends[None] - mean) / values.std(), mean))
     return MetaTerms(tuple(features))
@@ -131,9 +130,8 @@ def _follows_time(table: Table, column: Column, rows: np.ndarray) -> bool:
 
 def _disagreement(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
     """The root of the members' standard deviation, which tames its long tail."""
-    return np.concatenate(
-        [inputs.block(c).var(axis=0, dtype=np.float64).sum(axis=0) ** 0.25 for c in inputs.chunks(rows)]
-    )
+    variances = [inputs.block(chunk).var(axis=0, dtype=np.float64).sum(axis=0) for chunk in inputs.chunks(rows)]
+    return np.concatenate(variances) ** 0.25
 
 
 def _consensus(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:

@@ -8,14 +8,7 @@ import numpy as np
 
 from stacker.blends.arrays import read_shares
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import (
-    BlendData,
-    BlendInputs,
-    Rule,
-    WeightedSum,
-    by_class,
-    of_classes,
-)
+from stacker.blends.blend_data import BlendData, BlendInputs, Rule, WeightedSum, by_class, of_classes
 from stacker.core import Task
 
 

@@ -3,22 +3,6 @@
 `P` is `(n_rows, n_members)` or `(n_rows, n_members, n_outputs)`, as for `Blend.fit`.
 """
 
-from stacker.diagnostics.contribution import contributions
-from stacker.diagnostics.decompositions import (
-    Ambiguity,
-    BiasVariance,
-    ErrorCovariance,
-    ambiguity,
-    bias_variance,
-    error_covariance,
-)
+import lazy_loader
 
-__all__ = [
-    "Ambiguity",
-    "BiasVariance",
-    "ErrorCovariance",
-    "ambiguity",
-    "bias_variance",
-    "contributions",
-    "error_covariance",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

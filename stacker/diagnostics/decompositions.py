@@ -90,9 +90,8 @@ def error_covariance(P: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     correlation = products / np.outer(sizes, sizes)
     np.fill_diagonal(correlation, 1)
     effective = products.diagonal().mean() / products.mean() if products.mean() > 0 else np.inf
-    return ErrorCovariance(
-        pd.DataFrame(products, names, names), pd.DataFrame(correlation, names, names), float(effective)
-    )
+    covariance = pd.DataFrame(products, names, names)
+    return ErrorCovariance(covariance, pd.DataFrame(correlation, names, names), float(effective))
 
 
 def ambiguity(

@@ -25,12 +25,10 @@ def scale_mismatch(oof: np.ndarray, test: np.ndarray, target: Target) -> str | N
 def off_scale(oof: np.ndarray, test: np.ndarray, target: Target, splits: Splits, metric: Metric) -> str | None:
     """As `scale_mismatch`, for a stored candidate. Under time folds, test may also resemble just the latest fold."""
     max_rows = max(1000, _MAX_VALUES // oof.shape[1])
-    mismatch, test = None, metric.to_space(test[:: 1 + len(test) // max_rows].astype(np.float64))
+    test = metric.to_space(test[:: 1 + len(test) // max_rows].astype(np.float64))
     for rows in (splits.scored, *([splits.blend_pairs[-1][1]] if splits.ordered else [])):
         rows = rows[:: 1 + len(rows) // max_rows]
-        mismatch = scale_mismatch(
-            metric.to_space(oof[rows].astype(np.float64)), test, metric.target_in_space(target.take(rows))
-        )
-        if not mismatch:
+        valid, truth = metric.to_space(oof[rows].astype(np.float64)), metric.target_in_space(target.take(rows))
+        if not (mismatch := scale_mismatch(valid, test, truth)):
             break
     return mismatch

@@ -33,9 +33,7 @@ class SquaredLoss:
             grams = self._update()
         else:
             grams = [self._gram(data.subfolds[subfold], None) for subfold in subfolds]
-        self._errors = {
-            subfold: np.einsum("tt->t", gram[:-2, 0, :-2, 0]) for subfold, gram in zip(subfolds, grams, strict=True)
-        }
+        self._errors = dict(zip(subfolds, (gram[:-2, 0, :-2, 0].diagonal() for gram in grams), strict=True))
         self._losses = dict(zip(subfolds, map(_loss, grams), strict=True))
 
     def unit(self, subfolds: SubfoldIds) -> float:
@@ -49,9 +47,7 @@ class SquaredLoss:
         """`(columns, terms, columns, terms)`, or its rows for the `new` members."""
         data, width, depth = self._data, self._data.n_members + 2, len(self._terms.names)
         if new is None and (depth < 8 or width < 32):
-            flats = (
-                (columns[:, None] * factors).reshape(width * depth, -1) for columns, factors in self._read(subfold)
-            )
+            flats = ((columns[:, None] * terms).reshape(width * depth, -1) for columns, terms in self._read(subfold))
             return _sum_in_float64(flat @ flat.T for flat in flats).reshape(width, depth, width, depth)
         # The sums are symmetric in the columns and, apart from that, in the terms: a quarter of them is enough.
         left, right = np.triu_indices(depth)

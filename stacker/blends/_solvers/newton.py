@@ -55,17 +55,12 @@ class NewtonLoss:
         self.centre, self.scale = centre_and_scale(data) if self._task.is_regression else (0.0, 1.0)
         size = sum(len(data.subfolds[subfold]) for subfold in subfolds) * data.n_members * self._task.n_outputs
         share = _MAX_BYTES / (size * np.dtype(self._dtype).itemsize)
-        kept = {
-            subfold: thin(data.subfolds[subfold], int(len(data.subfolds[subfold]) * share) + 1) for subfold in subfolds
-        }
-        self._blocks = {
-            subfold: [self._read(data, terms, chunk, min_proba) for chunk in data.inputs.chunks(rows)]
-            for subfold, rows in kept.items()
-        }
-        self._sizes = {subfold: len(rows) for subfold, rows in kept.items()}
-        self._units = {
-            subfold: np.sum([*map(self._unit_sums, blocks)], axis=0) for subfold, blocks in self._blocks.items()
-        }
+        self._blocks, self._sizes, self._units = dict[int, list[_Block]](), {}, {}
+        for subfold in subfolds:
+            rows = thin(data.subfolds[subfold], int(len(data.subfolds[subfold]) * share) + 1)
+            self._blocks[subfold] = [self._read(data, terms, chunk, min_proba) for chunk in data.inputs.chunks(rows)]
+            self._sizes[subfold] = len(rows)
+            self._units[subfold] = np.sum([*map(self._unit_sums, self._blocks[subfold])], axis=0)
         self._smoothings = {subfold: self._smoothing(subfold) for subfold in subfolds}
         self._first: dict[int, tuple[np.ndarray, Quadratic]] = {}
 
@@ -178,10 +173,8 @@ def _add_hessian(hessian: np.ndarray, block: _Block, curvature: np.ndarray) -> N
         hessian[split:, split:] += roots[:, 0] @ roots[:, 0].T
         return
     # In float64, since a confident row's two parts all but cancel.
-    factors, proba = (
-        block.factors * np.sqrt(block.weight, dtype=np.float64),
-        curvature / curvature.sum(0, dtype=np.float64),
-    )
+    factors = block.factors * np.sqrt(block.weight, dtype=np.float64)
+    proba = curvature / curvature.sum(0, dtype=np.float64)
     shared = (factors * proba).transpose(1, 0, 2)
     corner = -shared.reshape(-1, n_rows) @ shared.reshape(-1, n_rows).T
     np.einsum("kikj->kij", corner.reshape(outputs, depth, outputs, depth))[...] += shared @ factors[:, 0].T

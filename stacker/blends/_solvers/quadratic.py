@@ -42,9 +42,6 @@ class Bounds(NamedTuple):
     summed: np.ndarray
     zero: np.ndarray
 
-    def every(self, step: int) -> "Bounds":
-        return Bounds(self.signed[::step], self.summed[::step], self.zero[::step])
-
 
 def minimise(hessians: np.ndarray, linear_terms: np.ndarray, bounds: Bounds, guess: np.ndarray) -> np.ndarray:
     """The minima `(n, size)` of `n` positive definite problems, starting from the variables that `guess` uses.

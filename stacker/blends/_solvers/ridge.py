@@ -5,8 +5,7 @@ intercepts, under the constant term and then each meta-feature's. Losses are mea
 prior precision and means the same on any scale and any number of rows.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +30,7 @@ Loss = SquaredLoss | NewtonLoss
 class Ridge:
     """Fits the penalised weights. `positive_terms` forbids negative ones under every term, not only the constant."""
 
+    objective: Loss
     task: Task
     n_members: int
     n_terms: int
@@ -38,21 +38,17 @@ class Ridge:
     positive_terms: bool
     penalty: float | None
 
-    def fit(self, objective: Loss, subfolds: SubfoldIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
+    def fit(self, subfolds: SubfoldIds, sizes: list[int]) -> tuple[np.ndarray, tuple[float, float]]:
         """The table of variables and the two penalties. `sizes` are the subfolds' numbers of rows."""
-        unit, point = objective.unit(subfolds), self._mask(np.s_[: self.n_members, 0]) / self.n_members
-        expansions = [objective.expand(subfold, point) for subfold in subfolds]
+        unit, point = self.objective.unit(subfolds), self._mask(np.s_[: self.n_members, 0]) / self.n_members
+        expansions = [self.objective.expand(subfold, point) for subfold in subfolds]
         penalties = _FIRST_PENALTIES if self.penalty is None else (self.penalty, self.penalty)
         if self.penalty is None and len(subfolds) > 1:
-            if isinstance(objective, NewtonLoss):
-                point = self._descend(
-                    objective, subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.5 * unit
-                )
-                expansions = [objective.expand(subfold, point) for subfold in subfolds]
+            if isinstance(self.objective, NewtonLoss):
+                point = self._descend(subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.5 * unit)
+                expansions = [self.objective.expand(subfold, point) for subfold in subfolds]
             penalties = self._choose(expansions, sizes, unit, point)
-        point = self._descend(
-            objective, subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.005 * unit
-        )
+        point = self._descend(subfolds, total(expansions), self._penalty(unit, *penalties), point, 0.005 * unit)
         return point.reshape(-1, self.n_terms), penalties
 
     def _mask(self, where: tuple[slice, slice | int], condition: bool = True) -> np.ndarray:
@@ -80,16 +76,10 @@ class Ridge:
         return Quadratic(0.0, -unit * on_sum * self._mask(np.s_[:count, 0]), hessian)
 
     def _descend(
-        self,
-        objective: Loss,
-        subfolds: SubfoldIds,
-        loss: Quadratic,
-        penalty_term: Quadratic,
-        point: np.ndarray,
-        tolerance: float,
+        self, subfolds: SubfoldIds, loss: Quadratic, penalty_term: Quadratic, point: np.ndarray, tolerance: float
     ) -> np.ndarray:
         """Newton's method from `point`, where `loss` was expanded. A Hessian is kept while it predicts well."""
-        bounds = self._bounds
+        objective, bounds = self.objective, self._bounds
         for _ in range(100):
             model = total([loss, penalty_term])
             goal = minimise(model.hessian[None], model.gradient[None], bounds, point)[0]
@@ -113,45 +103,33 @@ class Ridge:
         self, expansions: list[Quadratic], sizes: list[int], unit: float, guess: np.ndarray
     ) -> tuple[float, float]:
         """Cross-validate the two penalties. The members' comes first, so that useless terms leave the plain blend."""
-        step, bounds = self.n_terms, self._bounds
-        plain = Ridge(self.task, self.n_members, 1, self.constraint, False, None)
-        search = _PenaltySearch(
-            [expansion.every(step) for expansion in expansions], sizes, bounds.every(step), guess[::step]
-        )
-        penalty = search.best(lambda value: plain._penalty(unit, value, 0), _POWERS, unit, self.task)
-        if step == 1:
-            return penalty, 0.0
-        search = _PenaltySearch(expansions, sizes, bounds, guess)
-        return penalty, search.best(lambda value: self._penalty(unit, penalty, value), _TERM_POWERS, unit, self.task)
+        step, plain = self.n_terms, replace(self, n_terms=1)
+        constant_only = [expansion.every(step) for expansion in expansions]
+        penalty = plain._search(constant_only, sizes, unit, guess[::step], None)
+        return penalty, 0.0 if step == 1 else self._search(expansions, sizes, unit, guess, penalty)
 
+    def _search(
+        self, expansions: list[Quadratic], sizes: list[int], unit: float, guess: np.ndarray, chosen: float | None
+    ) -> float:
+        """Cross-validate the members' penalty or, once that is `chosen`, the terms'.
 
-@dataclass(frozen=True)
-class _PenaltySearch:
-    """Cross-validation over quarters of the subfolds, on their expansions alone. Fewer if they are wide."""
-
-    expansions: list[Quadratic]
-    sizes: list[int]
-    bounds: Bounds
-    guess: np.ndarray
-
-    def best(self, penalty_term: Callable[[float], Quadratic], powers: np.ndarray, unit: float, task: Task) -> float:
-        """A penalty: the powers averaged by their validation likelihood, which is steadier than taking the best."""
-        size, count = len(self.guess), len(self.expansions)
-        groups = [group.tolist() for group in np.array_split(range(count), min(4, count))][-max(1, 256 // size) :]
-        valid = [total(self.expansions[i] for i in group) for group in groups]
-        trains = [total(expansion for i, expansion in enumerate(self.expansions) if i not in group) for group in groups]
-        hessians, gradients = (
-            np.array([train.hessian for train in trains]),
-            np.array([train.gradient for train in trains]),
-        )
-        losses, guess = np.full(len(powers), np.inf), self.guess
+        The folds are quarters of the subfolds, fewer if they are wide, and only their expansions are read. The powers
+        are averaged by their validation likelihood, which is steadier than taking the best.
+        """
+        powers, bounds, count = _POWERS if chosen is None else _TERM_POWERS, self._bounds, len(expansions)
+        groups = [group.tolist() for group in np.array_split(range(count), min(4, count))][-max(1, 256 // len(guess)) :]
+        valid = [total(expansions[i] for i in group) for group in groups]
+        trains = [total(expansion for i, expansion in enumerate(expansions) if i not in group) for group in groups]
+        _, gradients, hessians = map(np.array, zip(*trains, strict=True))
+        losses = np.full(len(powers), np.inf)
         # From the strongest penalty down, each solution starting the next, until the validation loss is clearly worse.
         for i in reversed(range(len(powers))):
-            penalty = penalty_term(10 ** powers[i])
-            guess = minimise(hessians + penalty.hessian, gradients + penalty.gradient, self.bounds, guess)
+            tried = 10 ** powers[i]
+            penalty = self._penalty(unit, tried, 0) if chosen is None else self._penalty(unit, chosen, tried)
+            guess = minimise(hessians + penalty.hessian, gradients + penalty.gradient, bounds, guess)
             losses[i] = sum(loss(point) for loss, point in zip(valid, guess, strict=True)) / unit
             if losses[i] > losses.min() + 7:
                 break
-        if task.is_regression:  # The unit is the best member's noise, and the blend's may be far less.
-            losses /= np.clip(2 * losses.min() / sum(self.sizes[i] for group in groups for i in group), 1e-9, 1)
+        if self.task.is_regression:  # The unit is the best member's noise, and the blend's may be far less.
+            losses /= np.clip(2 * losses.min() / sum(sizes[i] for group in groups for i in group), 1e-9, 1)
         return float(10 ** np.average(powers, weights=np.exp(losses.min() - losses)))
