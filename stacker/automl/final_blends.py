@@ -62,16 +62,18 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).rank().to_numpy()
 
 
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-30)
+
+
 def _on_scale(session: Session, zoo: dict[str, str]) -> dict[str, str]:
     """The zoo without the few members whose test predictions go astray, which no OOF score can show."""
     data, read = session.data, session.store.predictions
     if data.splits.ordered:
         return zoo  # The one member that follows a trend may rightly leave the range of the past.
-    astray = {
-        name: mismatch
-        for name, key in zoo.items()
-        if (mismatch := off_scale(read(key, "oof"), read(key, "test"), data.target, data.splits, data.metric))
-    }
+    context = data.target, data.splits, data.metric
+    mismatches = {name: off_scale(read(key, "oof"), read(key, "test"), *context) for name, key in zoo.items()}
+    astray = {name: mismatch for name, mismatch in mismatches.items() if mismatch}
     # If most do, it is the test rows that differ.
     if 2 * len(astray) >= len(zoo):
         return zoo
@@ -100,12 +102,10 @@ def has_signal(session: Session, keys: list[str]) -> bool:
     data, rows = session.data, session.data.splits.covered[:: 1 + len(session.data.train) // 200_000]
     # An absolute error is blind to a few wild values, which would hide any correlation.
     view = _ranks if data.metric.absolute else np.asarray
-    truth = view(data.fit_target.take(rows).matrix)
-    truth = (truth - truth.mean(axis=0)) / (truth.std(axis=0) + 1e-30)
+    truth = _standardised(view(data.fit_target.take(rows).matrix))
 
     def z_score(predictions: np.ndarray) -> float:
-        centred = (predictions - predictions.mean(axis=0)) / (predictions.std(axis=0) + 1e-30)
-        return float((centred * truth).sum() / np.sqrt(truth.size))
+        return float((_standardised(predictions) * truth).sum() / np.sqrt(truth.size))
 
     each = (data.metric.to_space(session.store.predictions(key, "oof")[rows]).astype(np.float64) for key in keys)
     total, best = np.zeros(truth.shape), -np.inf

@@ -51,7 +51,7 @@ def built_in_zoo(stats: DatasetStats) -> list[ZooEntry]:
         network(
             "network_levels",
             0.3 * bool(stats.repeating),
-            _network_on_levels,
+            partial(_network, steps=(features.Categories(most=16),)),
             1.5 * cost.network,
             efforts=(0.5, 4),
             row_bytes=4 * (width + 28 * min(stats.repeating, 16)),
@@ -97,9 +97,8 @@ def _plain(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
 
 def _encoded(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
     order, most = pick((3, 20), (2, 30), (1, 40), (3, 40)) if stats.rows < 150_000 else pick((2, 12), (1, 30), (2, 20))
-    encode = features.TargetEncode(
-        order=order, most=most, smoothing=pick(5.0, 1.5, 20.0), counts=pick(True, True, False)
-    )
+    smoothing, counts = pick(5.0, 1.5, 20.0), pick(True, True, False)
+    encode = features.TargetEncode(order=order, most=most, smoothing=smoothing, counts=counts)
     return _lightgbm(stats, effort, pick, 0.25, max_bin=pick(63, 255)), [encode, features.Codes(8)]
 
 
@@ -128,12 +127,8 @@ def _on_text(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
 
 def _shallow(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
     depth = pick(3, 2, 4, 5) + 2 * (stats.rows > 50_000)
-    params = {
-        "colsample_bytree": pick(0.4, 0.25, 0.7),
-        "min_child_weight": pick(0.3, 0.01, 3),
-        "reg_lambda": pick(1, 8),
-    }
-    params |= {"max_bin": 1024, "max_cat_to_onehot": pick(4, 32)}
+    params = {"colsample_bytree": pick(0.4, 0.25, 0.7), "min_child_weight": pick(0.3, 0.01, 3)}
+    params |= {"reg_lambda": pick(1, 8), "max_bin": 1024, "max_cat_to_onehot": pick(4, 32)}
     return models.XGBoost(max_depth=depth, learning_rate=round(0.12 / effort, 4), **params), [features.Codes(100)]
 
 
@@ -166,10 +161,6 @@ def _network(stats: DatasetStats, effort: float, pick: ParamSampler, steps: tupl
     params |= {"frequencies": pick(6, 0, 12), "emphasis": pick(0.3, 0.1, 0.5)}
     network = models.Network(members=members, epochs=round(epochs, 1), batch=batch, log=stats.skewed, **params)
     return network, list(steps) or pick([features.Arithmetic(most=10)], [features.Arithmetic(most=5)], [])
-
-
-def _network_on_levels(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-    return _network(stats, effort, pick, (features.Categories(most=16),))
 
 
 def _splines(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
