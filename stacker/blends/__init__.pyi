@@ -10,12 +10,12 @@ from .greedy import Greedy as Greedy
 from .linear import FWLS as FWLS
 from .linear import Gated as Gated
 from .linear import Linear as Linear
-from .simple import Algebraic as Algebraic
 from .simple import Best as Best
 from .simple import Mean as Mean
 from .simple import MinVariance as MinVariance
 from .stacking import AnyBlend as AnyBlend
 from .votes import BKS as BKS
+from .votes import Algebraic as Algebraic
 from .votes import DecisionTemplate as DecisionTemplate
 from .votes import Vote as Vote
 from .without_labels import from_scores as from_scores

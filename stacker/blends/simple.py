@@ -1,4 +1,4 @@
-"""Blends with little or nothing to learn: `Best`, `Mean`, `Algebraic` and `MinVariance`."""
+"""Blends with little or nothing to learn: `Best`, `Mean` and `MinVariance`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +9,8 @@ import numpy as np
 from stacker.blends._solvers.error_products import error_sums, exact_differences
 from stacker.blends.arrays import read_shares
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import (
-    BlendData,
-    BlendInputs,
-    Fitter,
-    Rule,
-    SubfoldIds,
-    WeightedSum,
-    as_valid,
-    by_class,
-    of_classes,
-    thin,
-)
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds, WeightedSum, as_valid, thin
 from stacker.blends.linear import LinearRule
-from stacker.core import Task
 from stacker.core.task import TINY
 
 _MAX_KNOTS = 4096
@@ -101,45 +89,6 @@ class _Ranks(WeightedSum):
         members = zip(inputs.block(rows, self.used), self.distributions, strict=True)
         ranks = [[np.interp(values, *knots) for values, knots in zip(*pair, strict=True)] for pair in members]
         return as_valid(self.task, np.einsum("t,tkn->nk", self.weights[self.used], np.array(ranks)))
-
-
-@dataclass(frozen=True)
-class Algebraic(Blend):
-    """A fixed function of the members' values, or of their probabilities for each class, renormalised.
-
-    Parameters
-    ----------
-    rule : {"median", "min", "max", "sum", "product"}, default "median"
-        For regression, "sum" is the mean and "product" is refused.
-    """
-
-    rule: str = "median"
-
-    def __post_init__(self) -> None:
-        self._one_of("rule", ("min", "max", "median", "product", "sum"))
-
-    @property
-    def needs_classes(self) -> bool:
-        return self.rule == "product"
-
-    def prepare(self, data: BlendData) -> Fitter:
-        return lambda subfolds: _Reduced(data.task, self.rule)
-
-
-@dataclass(frozen=True)
-class _Reduced(Rule):
-    """An `Algebraic` rule."""
-
-    task: Task
-    rule: str
-
-    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
-        block = inputs.block(rows).astype(np.float64)
-        if self.rule == "product":
-            logs = np.log(np.maximum(by_class(block), TINY)).sum(axis=0)
-            return of_classes(self.task, np.exp(logs - logs.max(axis=0)))
-        reduce = getattr(np, "mean" if self.rule == "sum" else self.rule)
-        return reduce(block, 0).T if self.task.is_regression else of_classes(self.task, reduce(by_class(block), 0))
 
 
 @dataclass(frozen=True)

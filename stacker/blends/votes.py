@@ -1,4 +1,4 @@
-"""Combiners of classifiers' votes and profiles: `Vote`, `BKS` and `DecisionTemplate`."""
+"""The classic combiners of the members' votes and supports: `Vote`, `BKS`, `Algebraic` and `DecisionTemplate`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ import numpy as np
 
 from stacker.blends.arrays import read_shares
 from stacker.blends.blend import Blend
-from stacker.blends.blend_data import BlendData, BlendInputs, Rule, WeightedSum, by_class, of_classes
+from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, WeightedSum, by_class, of_classes
 from stacker.core import Task
+from stacker.core.task import TINY
 
 
 def _votes(inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
@@ -148,6 +149,45 @@ class _VoteTable(Rule):
         known = self.patterns.searchsorted(asked, "right") > places
         supports[:, known] = 0.999 * supports[:, known] + self.counts[places[known]].T
         return of_classes(self.task, supports)
+
+
+@dataclass(frozen=True)
+class Algebraic(Blend):
+    """A fixed function of the members' values, or of their probabilities for each class, renormalised.
+
+    Parameters
+    ----------
+    rule : {"median", "min", "max", "sum", "product"}, default "median"
+        For regression, "sum" is the mean and "product" is refused.
+    """
+
+    rule: str = "median"
+
+    def __post_init__(self) -> None:
+        self._one_of("rule", ("min", "max", "median", "product", "sum"))
+
+    @property
+    def needs_classes(self) -> bool:
+        return self.rule == "product"
+
+    def prepare(self, data: BlendData) -> Fitter:
+        return lambda subfolds: _Reduced(data.task, self.rule)
+
+
+@dataclass(frozen=True)
+class _Reduced(Rule):
+    """An `Algebraic` rule."""
+
+    task: Task
+    rule: str
+
+    def predict(self, inputs: BlendInputs, rows: np.ndarray) -> np.ndarray:
+        block = inputs.block(rows).astype(np.float64)
+        if self.rule == "product":
+            logs = np.log(np.maximum(by_class(block), TINY)).sum(axis=0)
+            return of_classes(self.task, np.exp(logs - logs.max(axis=0)))
+        reduce = getattr(np, "mean" if self.rule == "sum" else self.rule)
+        return reduce(block, 0).T if self.task.is_regression else of_classes(self.task, reduce(by_class(block), 0))
 
 
 @dataclass(frozen=True)

@@ -80,10 +80,8 @@ def select(
         raise StackerError(f"There is no kind {kind!r}. {suggest(kind, KINDS)}")
     if top is not None and top < 1:
         raise StackerError(f"top must be 1 or more, not {top}.")
-    ranked = best_first(entries := current(store), store)
-    names = [
-        n for n, r in ranked.items() if is_sound(r) and kind in (None, r.kind) and tag in (None, *entries[n][0].tags)
-    ]
+    tagged = {name: entry for name, entry in current(store).items() if tag in (None, *entry[0].tags)}
+    names = [n for n, record in best_first(tagged, store).items() if is_sound(record) and kind in (None, record.kind)]
     return [n for n in names if not patterns or any(n == p or fnmatchcase(n, p) for p in patterns)][:top]
 
 

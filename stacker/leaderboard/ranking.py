@@ -6,7 +6,7 @@ from stacker.core import StackerError
 from stacker.leaderboard.entries import best_first, current
 from stacker.leaderboard.gaps import GapTest, deviation
 from stacker.leaderboard.recommendation import recommend
-from stacker.store import Record, Store
+from stacker.store import Alias, Record, Store
 
 # pandas prints only the outer columns of a wide frame.
 COLUMNS = ["name", "kind", "score", "std", "seconds", "family", "tags", "public_score", "notes", "recommended"]
@@ -19,29 +19,29 @@ def _notes(record: Record) -> str:
     return "; ".join(notes)
 
 
+def _row(name: str, alias: Alias, record: Record, is_recommended: bool) -> dict[str, Any]:
+    scores = [score for score in record.fold_scores if score is not None]
+    return {
+        "name": name,
+        "kind": record.kind,
+        "family": record.family,
+        "score": record.score,
+        "std": deviation(scores) if scores else None,
+        "seconds": record.seconds,
+        "recommended": is_recommended,
+        "public_score": alias.public_score,
+        "tags": alias.tags,
+        "notes": _notes(record),
+        "flags": record.flags,
+        "key": record.key,
+    }
+
+
 def leaderboard(store: Store) -> list[dict[str, Any]]:
     """A row for each candidate that is neither archived nor stale: best first, failed ones last."""
     ranked = best_first(entries := current(store), store)
-    recommended, rows = recommend(ranked, GapTest(ranked, store.about["greater_is_better"])), []
-    for name, record in ranked.items():
-        scores, alias = [score for score in record.fold_scores if score is not None], entries[name][0]
-        rows.append(
-            {
-                "name": name,
-                "kind": record.kind,
-                "family": record.family,
-                "score": record.score,
-                "std": deviation(scores) if scores else None,
-                "seconds": record.seconds,
-                "recommended": name == recommended,
-                "public_score": alias.public_score,
-                "tags": alias.tags,
-                "notes": _notes(record),
-                "flags": record.flags,
-                "key": record.key,
-            }
-        )
-    return rows
+    chosen = recommend(ranked, GapTest(ranked, store.about["greater_is_better"]))
+    return [_row(name, *entries[name], name == chosen) for name in ranked]
 
 
 def recommended(store: Store) -> str:
