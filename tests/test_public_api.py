@@ -43,3 +43,11 @@ def test_every_parameter_is_described_and_typed(name):
     assert inspect.getdoc(thing)
     assert not {*names, *getattr(thing, "defaults", ())} - described(thing) - {"cls"}
     assert not [each.name for each in parameters(thing) if re.fullmatch(r"(typing\.)?Any", str(each.annotation))]
+
+
+@pytest.mark.parametrize(
+    "path", ["core.Table", "core.Target", "core.Transform", "core.require", "data.Dataset", "models.averaged.Bag"]
+)
+def test_what_the_first_releases_manual_and_recipes_import_is_still_there(path):
+    module, _, name = path.rpartition(".")
+    assert hasattr(import_module(f"stacker.{module}"), name)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -10,49 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stacker.core import Context, FitResult, FoldData, Model, Predictor, StackerError, Table, Target, Task, as_public
+from stacker.core import Context, FitResult, FoldData, Model, StackerError, Table, Target, Task, as_public
 from stacker.core.user_types import ModelLike
+from stacker.models.averaged import Bag, MeanPredictor, as_table
 from stacker.models.preprocessing import started
 from stacker.models.wrappers.wrapper import Wrapper, fit_model, mean_details, together
-
-
-@dataclass(frozen=True)
-class MeanPredictor:
-    """The mean of several predictors."""
-
-    predictors: list[Predictor]
-
-    def predict(self, table: Table) -> np.ndarray:
-        total = sum(predictor.predict(table).astype(np.float64) for predictor in self.predictors)
-        return np.divide(total, len(self.predictors))
-
-
-@dataclass(frozen=True, eq=False)
-class Bag:
-    """A `Bagged` model fitted on arrays. It predicts values, or probabilities (of `classes[1]`, or of each class).
-
-    counts : `(n, n_rows)`, how often each training row is in each sample
-    out_of_bag : each training row's mean prediction by the fits that did not draw it; NaN if all did
-    """
-
-    average: MeanPredictor
-    classes: tuple[Any, ...]
-    counts: np.ndarray
-    out_of_bag: np.ndarray
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        return as_public(self.average.predict(_as_table(X)))
-
-    def predict_each(self, X: ArrayLike) -> np.ndarray:
-        """Each fit's predictions: `(n_rows, n)` or `(n_rows, n, n_classes)`, as blends take them."""
-        table = _as_table(X)
-        return as_public(np.stack([predictor.predict(table) for predictor in self.average.predictors], axis=1))
-
-
-def _as_table(X: ArrayLike) -> Table:
-    if (values := np.asarray(X, dtype=np.float64)).ndim != 2:
-        raise StackerError(f"X must be (n_rows, n_columns), not {values.shape}.")
-    return Table.of_numbers(values)
 
 
 class _Averaged(Wrapper):
@@ -187,7 +149,7 @@ class Bagged(_Averaged):
         Bag
             It has `predict(X)`, `predict_each(X)`, `out_of_bag` and `counts`.
         """
-        table, y = _as_table(X), np.asarray(y)
+        table, y = as_table(X), np.asarray(y)
         weight = None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)
         if y.shape != (len(table),) or (weight is not None and weight.shape != y.shape):
             raise StackerError(f"X has {len(table)} rows. Give one y, and one weight if any, for each.")
