@@ -49,6 +49,9 @@ class Store:
         store.describe(about or {})
         return store
 
+    def before_pickling(self) -> None:
+        """Called before storing what an older release could not load. A workspace in an older format replaces it."""
+
     @property
     def about(self) -> dict[str, Any]:
         """`name`, `metric`, `greater_is_better`, `task`, `n_rows`, `n_folds`, and the digests `data` and `folds`."""
@@ -71,6 +74,7 @@ class Store:
 
     def put(self, outcome: Outcome, name: str | None = None) -> Record:
         """Keep an outcome and return its record, or the earlier one if another process has done the same work."""
+        self.before_pickling()
         key = outcome.record.key
         arrays = {"oof.npy": _as_npy(outcome.oof), "test.npy": _as_npy(outcome.test)}
         files = {**arrays, _PREDICTOR: outcome.predictor, _SPEC: [outcome.spec] if outcome.spec else None}
@@ -265,6 +269,7 @@ class Store:
 
     def keep_functions(self, key: str, packed: bytes) -> None:
         """Keep the pickled feature functions behind an entry of the note "features"."""
+        self.before_pickling()
         self._backend.write(f"functions/{_word(key)}.pkl", packed)
 
     def functions(self, key: str) -> bytes:

@@ -42,11 +42,15 @@ class Workspace:
         """The store with this key, made if need be. It becomes the one that commands work on."""
         store = Store(self.root / "competitions" / key)
         store.describe(about)
+        self._mark(key)
+        return store
+
+    def _mark(self, *keys: str) -> None:
+        """Write this release's format in the marker, and put these stores last in its order of use."""
         with (backend := FolderBackend(self.root)).locked():
-            marker = {"format": FORMAT, "used": [*(other for other in self._used() if other != key), key]}
+            marker = {"format": FORMAT, "used": [*(other for other in self._used() if other not in keys), *keys]}
             if self._marker() != marker:
                 backend.write("workspace.json", json.dumps(marker).encode())
-        return store
 
     def _used(self) -> list[str]:
         return list(self._marker().get("used", []))
@@ -58,7 +62,7 @@ class Workspace:
         return sorted(stores, key=lambda store: (places.get(store.key, -1), store.folder.stat().st_mtime))
 
     def current(self) -> Store:
-        """The store that was opened last."""
+        """The store that was opened last. A workspace keeps an older format until something is added to it."""
         stores, used = self.stores(), self._used()
         if not stores and not used:
             raise StackerError(
@@ -70,6 +74,8 @@ class Workspace:
                 f"The competition last used in {self.root} is damaged or was deleted. "
                 "Run it again: finished candidates that are still there are kept."
             )
+        if self._marker().get("format", FORMAT) < FORMAT:
+            stores[-1].before_pickling = self._mark  # type: ignore[method-assign]
         return stores[-1]
 
 

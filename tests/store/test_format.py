@@ -113,6 +113,15 @@ def test_its_pruned_candidate_is_trained_again(extract):
     assert not comp.store.is_pruned(pruned.record.key)
 
 
+def test_it_stays_format_1_until_a_candidate_is_added(extract):
+    comp = reopen(root := extract("binary"))
+    marker, members = root / "workspace/workspace.json", comp.select(kind="model", top=2)
+    assert json.loads(marker.read_text())["format"] == 1
+
+    comp.blend(blends.Mean(), members, name="again")
+    assert json.loads(marker.read_text()) == {"format": 2, "used": [CASES["binary"]["key"]]}
+
+
 def modules_named(packed):
     """The package's modules that a stored node or its fold models name."""
     pickles = [_pickle_in(each) for each in (packed, *getattr(unpack(packed), "folds", ()))]
