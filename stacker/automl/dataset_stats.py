@@ -33,6 +33,7 @@ class DatasetStats:
     outputs : the numbers predicted for a row, and so the trees that a booster grows in a round
     skewed : whether the target is positive with a long right tail
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
+    dropped : the original columns that the user's steps remove, wholly or in part
     """
 
     rows: float
@@ -48,16 +49,19 @@ class DatasetStats:
     skewed: bool
     is_sparse: bool = False
     first_fold: float = 1.0
+    dropped: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":
         """Describe the data as it is after `steps`, which are tried on at most 1,000 rows to see their columns."""
         table, target, sizes = data.train, data.fit_target, [len(train) for train, _ in data.splits.pairs]
-        if steps:
-            # A step may need more rows. If it is broken, the jobs record its traceback.
+        for n_steps in range(len(steps), 0, -1):
+            # A step may need more rows, so those before it are tried. If it is broken, the jobs record its traceback.
             with suppress(Exception):
-                table = fit_steps(steps, table.take(rows := _sample_rows(table)), target.take(rows), 0)[0]
+                table = fit_steps(steps[:n_steps], table.take(rows := _sample_rows(table)), target.take(rows), 0)[0]
+                break
         y, numbers = target.values, {table.columns[i].name for i in numeric(table)}
+        kept = set(table.names)
         skew = (((y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)) ** 3).mean()
         return cls(
             rows=float(np.mean(sizes)),
@@ -73,6 +77,7 @@ class DatasetStats:
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
             is_sparse=table.sparse is not None,
             first_fold=sizes[0] / float(np.mean(sizes)),
+            dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
         )
 
     @property

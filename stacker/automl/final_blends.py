@@ -82,8 +82,8 @@ def _on_scale(session: Session, zoo: dict[str, str]) -> dict[str, str]:
     return {name: key for name, key in zoo.items() if name not in astray}
 
 
-def _not_wild(session: Session, zoo: dict[str, str]) -> dict[str, str]:
-    """Under an absolute error, the zoo without the members that a wild target has dragged far from most rows."""
+def _near_targets(session: Session, zoo: dict[str, str]) -> dict[str, str]:
+    """Under an absolute error, the zoo without the members that an extreme target has dragged far from most rows."""
     data, rows = session.data, thin(session.data.splits.covered, 20_000)
     if not data.metric.absolute:
         return zoo
@@ -100,7 +100,7 @@ def has_signal(session: Session, keys: list[str]) -> bool:
     other folds' predictions come from models that trained on the validation rows, so the blend's score would flatter.
     """
     data, rows = session.data, session.data.splits.covered[:: 1 + len(session.data.train) // 200_000]
-    # An absolute error is blind to a few wild values, which would hide any correlation.
+    # An absolute error is blind to a few extreme values, which would hide any correlation.
     view = _ranks if data.metric.absolute else np.asarray
     truth = _standardised(view(data.fit_target.take(rows).matrix))
 
@@ -131,7 +131,7 @@ def make_final_blends(
         except (StackerError, ArithmeticError, MemoryError) as error:
             log.warning("%s failed. %s", name, error)
 
-    zoo = _on_scale(session, _not_wild(session, members(session.store)))
+    zoo = _on_scale(session, _near_targets(session, members(session.store)))
     if len(zoo) > 1 and not (saw_signal or has_signal(session, list(zoo.values()))):
         log.info("The models do no better than luck could, so the blend weighs them equally.")
         attempt("blend_linear", blends.Linear(penalty=1e6), zoo)

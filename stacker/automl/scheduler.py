@@ -251,7 +251,8 @@ class Scheduler:
         if not any(record.score is not None for _, record in current(self.session.store).values()):
             raise StackerError("No model finished. `stacker leaderboard` shows why; a larger budget may help.")
         self.progress.status = "blending"
-        made = final_blends.make_final_blends(self.session, end, wanted, self.has_signal)
+        session = replace(self.session, data=self.session.data.without(self.planner.stats.dropped))
+        made = final_blends.make_final_blends(session, end, wanted, self.has_signal)
         for name, record in made.items():
             self.progress.finished(name, record)
         return list(made)

@@ -1,5 +1,6 @@
 """Everything that training needs to know about a competition."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -49,6 +50,13 @@ class CompetitionData:
     @property
     def is_large(self) -> bool:
         return self.train.n_bytes > 20_000_000
+
+    def without(self, names: Collection[str]) -> "CompetitionData":
+        """The data without these original columns, and those derived from them."""
+        if not names:
+            return self
+        schema = replace(self.schema, features=tuple(f for f in self.schema.features if f.field.name not in names))
+        return replace(self, train=self.train.select(schema.names), test=self.test.select(schema.names), schema=schema)
 
     def adopt(self, copy: "CompetitionData") -> None:
         """Free the tables' values, and read those of an equal copy instead: the one that the workers share."""

@@ -21,11 +21,7 @@ def load_pruned(data: CompetitionData, store: Store, key: str, name: str) -> tup
         raise StackerError(f"The models of {name!r} were pruned, and its data has changed since. Make it again.")
     with made_with(record.versions, repr(name)):
         spec = unpack(packed)
-    if added := spec.columns(data).keys() - record.columns.keys():
-        kept = tuple(feature for feature in data.schema.features if feature.field.name not in added)
-        schema = replace(data.schema, features=kept)
-        data = replace(data, train=data.train.select(schema.names), test=data.test.select(schema.names), schema=schema)
-    return data, spec, record
+    return data.without(spec.columns(data).keys() - record.columns.keys()), spec, record
 
 
 def store_restored(store: Store, record: Record, again: Outcome, name: str) -> None:

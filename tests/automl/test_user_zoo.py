@@ -193,6 +193,18 @@ def test_features_come_before_each_entrys_own_steps(make):
     assert {type(own) for spec, _ in started(comp) for own in spec.features[1:]} >= {features.Codes, features.Rotate}
 
 
+@pytest.mark.parametrize("others", [[], [features.Rotate(3), features.Drop(["a", "b", "tenure", "city"])]])
+def test_the_blends_do_not_see_the_columns_that_features_remove(make, small_zoo, others):
+    train, test = DATA
+    comp = make((train.assign(leak=train["y"]), test := test.assign(leak=20 + test["a"])))
+    comp.auto(60, features=[features.Drop("leak"), *others])
+
+    fwls = comp["blend_fwls"]
+    assert "leak" not in fwls.record.columns
+    assert not [term for term in fwls.weights if "leak" in term]
+    np.testing.assert_allclose(fwls.predict(test.assign(leak=9.0)), fwls.test, rtol=1e-5)
+
+
 def test_the_zoo_suits_the_columns_that_features_leave():
     train, test = (rows.assign(note=[f"a few words on row {i}, or so" for i in rows.index]) for rows in DATA)
 
