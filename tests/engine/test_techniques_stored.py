@@ -20,8 +20,8 @@ def competition(workspace, train=TRAIN, test=TEST, **keywords):
 def test_going_from_two_to_five_seeds_trains_three_and_adds_one_member(tmp_path, monkeypatch):
     comp, trained, start = competition(tmp_path), [], Session.start
 
-    def counting(session, spec, *arguments):
-        job = start(session, spec, *arguments)
+    def counting(session, spec, *arguments, **keywords):
+        job = start(session, spec, *arguments, **keywords)
         trained.extend([spec.seed] * bool(job.futures))
         return job
 
