@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from stacker import metrics, report
-from stacker.automl import scheduler, tuning
+from stacker.automl import scheduler
 from stacker.automl.budget import Limits, seconds_in
 from stacker.blends import as_blend
 from stacker.candidate import Candidate
@@ -363,6 +363,8 @@ class Competition:
         >>> comp.tune(models.KNN(), space={"n_neighbors": [1, 30]}, trials=2).record.params
         {'n_neighbors': 30}
         """
+        from stacker.automl import tuning  # Here, so that other verbs need not import Optuna.
+
         session = self.opened.session
         return self[tuning.tune(session, session.spec(model, features), Limits(trials, budget), space, name)]
 

@@ -24,7 +24,9 @@ _NAMED_MONTH = rf"(?i)^([a-z]+,? )?(\d\d?[-/ ]{_MONTH}[-/ ,]+(\d\d)?\d\d|{_MONTH
 _SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.)({})($| \d)"
 
 _NEVER = r"(000[01]|2999|4712|8888|[3-9](000|999))"
-_NO_DATE = rf"^\s*({_NEVER}[-/.]\d\d?[-/.]\d\d?|(\d\d?|\pL{{3,9}})[-/. ](\d\d?|\pL{{3,9}}),?[-/. ]{_NEVER})\s*($|[ T])"
+# Not `\pL`, which takes milliseconds to compile for each column.
+_WORD = r"[^\d\s./-]{3,9}"
+_NO_DATE = rf"^\s*({_NEVER}[-/.]\d\d?[-/.]\d\d?|(\d\d?|{_WORD})[-/. ](\d\d?|{_WORD}),?[-/. ]{_NEVER})\s*($|[ T])"
 _FIRST, _LAST = datetime(1000, 1, 2), datetime(2999, 1, 1)
 # The ends of the calendars of pandas, SQL Server, Excel and Unix, and round ends. These may be real dates too.
 _CALENDAR_ENDS = np.array(
