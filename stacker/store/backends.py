@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +20,7 @@ _MAPPED_FROM = 2 << 20
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 # What opening a workspace writes along the way. If it is read-only, these are kept in memory instead.
 _BOOKKEEPING = ("workspace.json", "about.json", "notes/", "functions/", "recipes/")
+_LOCKS: dict[tuple[Path, int], Any] = {}
 
 
 class ReadOnlyError(StackerError):
@@ -141,12 +141,12 @@ def _retry_if_in_use(action: Callable[[], T]) -> T:
     return action()
 
 
-@cache
 def _lock(folder: Path, process: int) -> Any:
     """A folder's lock: the same one within a process, so that it nests, and a new one after a fork."""
     from filelock import FileLock
 
-    return FileLock(folder / "write.lock")
+    # Two threads may both find none. `setdefault` gives them the same one, which `functools.cache` would not.
+    return _LOCKS.get((folder, process)) or _LOCKS.setdefault((folder, process), FileLock(folder / "write.lock"))
 
 
 class MemoryBackend:

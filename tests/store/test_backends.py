@@ -3,15 +3,18 @@
 import subprocess
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import filelock
 import pytest
 
 from stacker import Competition, blends, models
 from stacker.parallel.threads import thread_workers
 from stacker.store import backends
-from stacker.store.backends import FolderBackend
+from stacker.store.backends import FolderBackend, _lock
 from tests.samples import write_folder
 
 LARGE = bytes(3 << 20)
@@ -82,3 +85,13 @@ def test_on_windows_nothing_is_mapped_and_a_file_in_use_is_waited_for(tmp_path, 
     monkeypatch.setattr(Path, "replace", once_free)
     (folder := FolderBackend(tmp_path)).write("oof.npy", LARGE)
     assert type(folder.read("oof.npy")) is bytes and folder.read("oof.npy") == LARGE
+
+
+def test_threads_that_first_use_a_folder_together_share_one_lock(tmp_path, monkeypatch):
+    together, make = threading.Barrier(2, timeout=10), filelock.FileLock
+    monkeypatch.setattr(filelock, "FileLock", lambda path: (together.wait(), make(path))[1])
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: _lock(tmp_path, 0), range(2))
+
+    assert first is second
