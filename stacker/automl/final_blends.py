@@ -1,11 +1,11 @@
 """The blends that an automatic run makes of its zoo."""
 
 import numpy as np
-import pandas as pd
 
 from stacker import blends, models
 from stacker.blends.blend_data import thin
 from stacker.core import Splits, StackerError, log
+from stacker.core.table import column_ranks
 from stacker.diagnostics.scale import off_scale
 from stacker.engine.blend_jobs import blend
 from stacker.engine.competition_data import CompetitionData
@@ -58,10 +58,6 @@ def weights_of(session: Session, keys: list[str]) -> np.ndarray:
     return weights / max(weights.sum(), 1e-12)
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values).rank().to_numpy()
-
-
 def _standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-30)
 
@@ -84,9 +80,9 @@ def _on_scale(session: Session, zoo: dict[str, str]) -> dict[str, str]:
 
 def _near_targets(session: Session, zoo: dict[str, str]) -> dict[str, str]:
     """Under an absolute error, the zoo without the members that an extreme target has dragged far from most rows."""
-    data, rows = session.data, thin(session.data.splits.covered, 20_000)
-    if not data.metric.absolute:
+    if not (data := session.data).metric.absolute:
         return zoo
+    rows = thin(data.splits.covered, 20_000)
     truth = data.target.values[rows]
     errors = {name: np.median(np.abs(session.store.predictions(key, "oof")[rows] - truth)) for name, key in zoo.items()}
     limit = 5 * max(np.quantile(np.abs(truth - np.median(truth, axis=0)), 0.9), min(errors.values()))
@@ -101,7 +97,7 @@ def has_signal(session: Session, keys: list[str]) -> bool:
     """
     data, rows = session.data, session.data.splits.covered[:: 1 + len(session.data.train) // 200_000]
     # An absolute error is blind to a few extreme values, which would hide any correlation.
-    view = _ranks if data.metric.absolute else np.asarray
+    view = column_ranks if data.metric.absolute else np.asarray
     truth = _standardised(view(data.fit_target.take(rows).matrix))
 
     def z_score(predictions: np.ndarray) -> float:

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
 ENORMOUS = 2.0**64
 
 
+def column_ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's rank within its column, from 1. Ties get their mean rank."""
+    import pandas as pd
+
+    return pd.DataFrame(values).rank().to_numpy()
+
+
 def cell_limit(column: np.ndarray) -> float:
     """The largest magnitude that is a measurement in this column, and not a stand-in for infinity such as 1e39."""
     if not (sizes := np.abs(column[~np.isnan(column)])).max(initial=0) > ENORMOUS:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stacker.core import Target
+from stacker.core.table import column_ranks
 from stacker.data.duplicates import row_codes
 from stacker.data.raw_table import listed
 from stacker.data.schema import Schema
@@ -17,7 +18,7 @@ def leak_notes(schema: Schema, train: pd.DataFrame, target: Target) -> list[str]
     table = schema.encode(train.take(rows))
     values = target.values[rows, :10]
     if target.task.is_regression:
-        values = pd.DataFrame(values).rank().to_numpy()
+        values = column_ranks(values)
 
     def roughness(ordered: np.ndarray) -> np.ndarray:
         steps = np.diff(ordered, axis=0)

@@ -1,9 +1,9 @@
 """Reasons to keep an import out of automatic blends. Arrays hold the covered training rows, or the test rows."""
 
 import numpy as np
-import pandas as pd
 
 from stacker.core import Target
+from stacker.core.table import column_ranks
 from stacker.external.repairs import MIN_Z, correlations
 
 # An import is implausible if, mixed with its peers, it leaves less than a share of their squared error and takes more
@@ -16,7 +16,7 @@ _MAX_ROWS = 20_000
 def is_noise(oof: np.ndarray, target: Target) -> bool:
     """Whether the predictions are uncorrelated with the target, by rank too, since outliers hide a correlation."""
     rows = np.random.default_rng(0).permutation(len(oof))[:_MAX_ROWS]
-    views = (oof, target.matrix), (_ranks(oof[rows]), _ranks(target.matrix[rows]))
+    views = (oof, target.matrix), (column_ranks(oof[rows]), column_ranks(target.matrix[rows]))
     return all(correlations(a, b).trace() * np.sqrt(len(a) / a.shape[1]) < 3 for a, b in views)
 
 
@@ -47,12 +47,8 @@ def diverges_on_test(oof: np.ndarray, test: np.ndarray, peer_oof: np.ndarray, pe
     if len(test) < 20:
         return False
     before, after = (
-        correlations(_ranks(ours[:_MAX_ROWS]), _ranks(theirs[:_MAX_ROWS])).diagonal()
+        correlations(column_ranks(ours[:_MAX_ROWS]), column_ranks(theirs[:_MAX_ROWS])).diagonal()
         for ours, theirs in ((oof, peer_oof), (test, peer_test))
     )
     noise = 1 / np.sqrt(min(len(oof), len(test), _MAX_ROWS))
     return bool(((before > 0.5) & (after < 0.4 * before) & (before - after > MIN_Z * noise)).any())
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values).rank().to_numpy()
