@@ -10,22 +10,38 @@ from stacker.store.staleness import Staleness
 
 
 def current(store: Store) -> dict[str, tuple[Alias, Record]]:
-    """The candidates that are neither archived nor stale. A blend inherits its members' flags and doubtful folds."""
+    """The candidates that are neither archived nor stale."""
+    return _without_stale(store, {name: entry for name, entry in all_entries(store).items() if not entry[0].archived})
+
+
+def all_entries(store: Store) -> dict[str, tuple[Alias, Record]]:
+    """Every name's alias and record. A blend inherits its members' flags and doubtful folds."""
     entries = store.entries()
     known = {record.key: record for _, record in entries.values()}
+    names = present_names({name: alias for name, (alias, _) in entries.items()})
 
     @cache
     def with_inherited(key: str) -> Record | None:
         if (record := known.get(key) or store.record(key)) is None or not record.members:
             return record
-        members = {name: member for name, key in record.members.items() if (member := with_inherited(key))}
+        members = {names.get(key, key): member for key in record.members.values() if (member := with_inherited(key))}
         flags = [f"holds the flagged {name}" for name, member in members.items() if member.flags]
         kinds = {record.folds, *(member.folds for member in members.values())}
         folds: Any = next(kind for kind in ("foreign", "unknown", "declared", "verified") if kind in kinds)
         return replace(record, flags=[*record.flags, *flags[:1]], folds=folds)
 
-    listed = _without_stale(store, {name: entry for name, entry in entries.items() if not entry[0].archived})
-    return {name: (alias, with_inherited(record.key) or record) for name, (alias, record) in listed.items()}
+    return {name: (alias, with_inherited(record.key) or record) for name, (alias, record) in entries.items()}
+
+
+def present_names(aliases: dict[str, Alias]) -> dict[str, str]:
+    """A name for each key: its first that is not archived, if it has one."""
+    listed_first = sorted(aliases.items(), key=lambda item: item[1].archived)
+    return {alias.key: name for name, alias in reversed(listed_first)}
+
+
+def is_replaced(name: str, alias: Alias) -> bool:
+    """Whether it was archived because another candidate took its name."""
+    return alias.archived and name.endswith(f"@{alias.key[:6]}")
 
 
 def _without_stale(store: Store, entries: dict[str, tuple[Alias, Record]]) -> dict[str, tuple[Alias, Record]]:

@@ -1,11 +1,12 @@
 """A folder of stores, one for each combination of rows, target, folds and metric."""
 
 import json
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from stacker.core import StackerError
+from stacker.core import StackerError, suggest
 from stacker.store.backends import FolderBackend
 from stacker.store.store import Store
 
@@ -45,10 +46,10 @@ class Workspace:
         self._mark(key)
         return store
 
-    def _mark(self, *keys: str) -> None:
-        """Write this release's format in the marker, and put these stores last in its order of use."""
+    def _mark(self, *keys: str, format: int = FORMAT) -> None:
+        """Write the format in the marker, and put these stores last in its order of use."""
         with (backend := FolderBackend(self.root)).locked():
-            marker = {"format": FORMAT, "used": [*(other for other in self._used() if other not in keys), *keys]}
+            marker = {"format": format, "used": [*(other for other in self._used() if other not in keys), *keys]}
             if self._marker() != marker:
                 backend.write("workspace.json", json.dumps(marker).encode())
 
@@ -61,15 +62,36 @@ class Workspace:
         stores = [store for store in map(Store, self.root.glob("competitions/*/")) if store.about]
         return sorted(stores, key=lambda store: (places.get(store.key, -1), store.folder.stat().st_mtime))
 
-    def current(self) -> Store:
-        """The store that was opened last. A workspace keeps an older format until something is added to it."""
+    def names(self) -> dict[str, str]:
+        """Each store's name by key. Stores that share a name, as under two metrics, are told apart as `NAME@KEY`."""
+        names = {store.key: str(store.about["name"]) for store in self.stores()}
+        uses = Counter(names.values())
+        return {key: name if uses[name] == 1 else f"{name}@{key[:6]}" for key, name in names.items()}
+
+    def named(self, name: str) -> list[Store]:
+        """The stores that go by a name or by `NAME@KEY`, in order of use."""
+        return [each for each in self.stores() if name in (own := str(each.about["name"]), f"{own}@{each.key[:6]}")]
+
+    def switch(self, store: Store) -> None:
+        """Make a store the one that commands work on."""
+        self._mark(store.key, format=self._marker().get("format", FORMAT))
+
+    def current(self, name: str | None = None) -> Store:
+        """The store that was opened last, of all or of those with this name.
+
+        A workspace keeps an older format until something is added to it.
+        """
         stores, used = self.stores(), self._used()
         if not stores and not used:
             raise StackerError(
                 f"There is no competition in the workspace {self.root}. "
                 "Start one with `stacker run DIR`, or name another with --workspace."
             )
-        if used and not (stores and stores[-1].key == used[-1]):
+        if name is not None and not (stores := self.named(name)):
+            raise StackerError(
+                f"There is no competition {name!r} in {self.root}. {suggest(name, self.names().values())}"
+            )
+        if name is None and used and not (stores and stores[-1].key == used[-1]):
             raise StackerError(
                 f"The competition last used in {self.root} is damaged or was deleted. "
                 "Run it again: finished candidates that are still there are kept."

@@ -22,12 +22,12 @@ localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
 </script><style>[data-assistant-ui] {display: none !important}</style>"""
 
 
-def serve_ui(workspace: Workspace, port: int = 5000) -> None:
+def serve_ui(workspace: Workspace, port: int = 5000, competition: str | None = None) -> None:
     """Sync, print a link to the current competition's runs, and be MLflow's server until interrupted.
 
     Port 0 takes any free one. If `MLFLOW_TRACKING_URI` names a server, the link goes there and nothing is served.
     """
-    current, destination = workspace.current(), Destination.of(workspace.root)
+    current, destination = workspace.current(competition), Destination.of(workspace.root)
     if not destination.is_file:
         # Only a file's replacement is noticed; a server may have lost its runs since the last sync.
         current.keep_note(NOTE, {})

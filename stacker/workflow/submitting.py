@@ -13,6 +13,7 @@ from stacker.data.arrow_columns import to_frame
 from stacker.data.raw_table import listed, read_raw_table
 from stacker.diagnostics.scale import off_scale
 from stacker.engine.stack import Stack
+from stacker.leaderboard.history import add_submission
 from stacker.metrics import Metric
 from stacker.workflow import user_files
 from stacker.workflow.derived_features import DerivedSchema
@@ -113,11 +114,17 @@ def submission(opened: OpenCompetition, ref: CandidateRef, source: Any = None, e
     return _as_submission(dataset, metric, opened.record(ref).decision, ids, values)
 
 
-def submit(opened: OpenCompetition, ref: CandidateRef, path: Path) -> None:
-    """Write the submission, and keep a copy with its candidate."""
+def submit(opened: OpenCompetition, ref: CandidateRef, path: Path, is_interim: bool = False) -> None:
+    """Write the submission, enter it in the history, and keep a copy with its candidate.
+
+    An interim one, which a run in progress will write over, is written quietly and leaves nothing behind once it is.
+    """
     frame, setup = submission(opened, ref), opened.setup
     with user_files.replacing(path, opened.store):
         write_submission(frame, path)
+    add_submission(opened.store, ref.key, path, is_interim)
+    if is_interim:
+        return
     opened.store.keep_submission(ref.key, path.read_bytes(), "".join(path.suffixes[-2:]))
     opened.notify()
     opened.wait_for_tracker()
