@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
@@ -23,7 +23,8 @@ from stacker.diagnostics import drift
 from stacker.engine import blend_jobs, seed_averaging
 from stacker.external import exporting, importing
 from stacker.folds.splitting import FoldsLike
-from stacker.leaderboard import lookup, naming, ranking
+from stacker.leaderboard import history, lookup, naming, ranking
+from stacker.leaderboard.finalists import finalists
 from stacker.leaderboard.gaps import Comparison
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
@@ -164,17 +165,20 @@ class Competition:
         cls,
         workspace: PathName = "experiments",
         *,
+        competition: str | None = None,
         jobs: int | Workers | None = None,
         client: "Client | str | None" = None,
         device: str = "auto",
         seed: int = 0,
     ) -> Self:
-        """Open the competition last used in a workspace, from the workspace's own copy of the data.
+        """Open a competition in a workspace, from the workspace's own copy of the data.
 
         Parameters
         ----------
         workspace : path, default "experiments"
             The workspace's folder.
+        competition : str, optional
+            Its name, as `stacker competitions` lists it; by default the one last used.
         jobs, client, device, seed
             As for `Competition`.
 
@@ -182,7 +186,7 @@ class Competition:
         -------
         Competition
         """
-        store = Workspace(workspace).current()
+        store = Workspace(workspace).current(competition)
         return cls._of(OpenCompetition(Setup.restore(store), store, Resources.of(jobs, client, device, seed)))
 
     @property
@@ -537,17 +541,55 @@ class Competition:
         """
         self._annotate(candidates, archived=not undo)
 
-    def record_lb(self, candidate: Candidate | str, score: float) -> None:
+    def record_lb(self, candidate: Candidate | PathName, score: float) -> None:
         """Note a candidate's score on the public leaderboard.
 
         Parameters
         ----------
-        candidate : Candidate or str
-            The candidate that was submitted.
+        candidate : Candidate, str or path
+            The candidate that was submitted, or the file that `submit` wrote.
         score : float
             Its public score.
         """
-        self._annotate(self.resolve(candidate), public_score=float(score))
+        submitted = candidate.ref if isinstance(candidate, Candidate) else fspath(candidate)
+        history.record_public_score(self.store, submitted, float(score))
+        self.opened.notify()
+
+    def submissions(self) -> pd.DataFrame:
+        """List the submissions that were written, also those whose candidate has since been replaced.
+
+        Returns
+        -------
+        DataFrame
+            Oldest first: the `file`, the candidate's present `name` and its `key`, the `time`, the CV `score`, the
+            `public_score`, and whether the file has been `overwritten`.
+
+        Examples
+        --------
+        >>> comp.record_lb(comp.submit("first.csv", comp.train(models.Linear(), name="linear")), 0.98)
+        >>> comp.submissions()[["file", "name", "public_score"]]
+                file    name  public_score
+        0  first.csv  linear          0.98
+        """
+        return pd.DataFrame(history.submissions(self.store), columns=list(history.Submission.__annotations__))
+
+    def finalists(self) -> list[Candidate]:
+        """Propose two final submissions that hedge each other, and print why.
+
+        Returns
+        -------
+        list of Candidate
+            The recommended one, and the one likeliest to make up for it if it is unlucky on the test rows.
+
+        Examples
+        --------
+        >>> _ = comp.train_all({"linear": models.Linear(), "knn": models.KNN()})
+        >>> sorted(candidate.name for candidate in comp.finalists())
+        ['knn', 'linear']
+        """
+        reasons = finalists(self.store)
+        log.info("%s", "\n".join(reasons.values()))
+        return [self[name] for name in reasons]
 
     def compare(self, first: Candidate | str, second: Candidate | str) -> Comparison:
         """Judge whether the gap between two candidates' scores is real.
@@ -596,7 +638,8 @@ class Competition:
         Returns
         -------
         DataFrame
-            A row for each candidate that is neither archived nor set aside, best first.
+            A row for each candidate that is neither archived nor set aside, best first. One that has a public score
+            stays when another takes its name.
 
         Examples
         --------

@@ -28,6 +28,8 @@ app = typer.Typer(
 )
 
 Workspace = Annotated[Path, Option(help="The folder that holds the results and MLflow's database.")]
+Which = Annotated[str | None, Option(metavar="NAME", help="One of `stacker competitions`; by default the last used.")]
+Json = Annotated[bool, Option("--json", help="Print a list of objects.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use; all by default.")]
 Name = Annotated[str | None, Argument(help="A candidate; the recommended one by default.")]
@@ -35,10 +37,12 @@ Encoding = Annotated[str, Option(help="The files' text encoding.")]
 WORKSPACE, SUBMISSION = Path("experiments"), Path("submission.csv")
 
 
-def _open(workspace: Path, jobs: int | None = None) -> "Competition":
+def _open(workspace: Path, competition: str | None, jobs: int | None = None) -> "Competition":
     from stacker import Competition
+    from stacker.cli.choosing import announce
 
-    return Competition.open(workspace, jobs=jobs, device="cpu")
+    announce((comp := Competition.open(workspace, competition=competition, jobs=jobs, device="cpu")).store)
+    return comp
 
 
 def _start_mlflow() -> None:
@@ -70,6 +74,7 @@ def run(
     seed: Annotated[int | None, Option(min=0, help="Seeds the models, and new folds.")] = None,
     out: Out = SUBMISSION,
     workspace: Workspace = WORKSPACE,
+    competition: Annotated[str | None, Option(metavar="NAME", help="Its name; by default the folder's.")] = None,
 ) -> None:
     """Train a zoo out of fold, blend it and write the submission."""
     began = now()
@@ -84,10 +89,12 @@ def run(
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
     workers.warm("stacker.engine.cross_validation", "lightgbm")
+    from stacker.cli import choosing
     from stacker.competition import Competition
     from stacker.workflow import user_files
 
     asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
+    named = choosing.name_for_run(workspace, competition)
     comp = Competition.from_dir(
         folder,
         target=target[0] if target and len(target) == 1 else target or None,
@@ -101,9 +108,12 @@ def run(
         jobs=workers,
         device=device,
         seed=seed or 0,
+        **named,
     )
+    choosing.check_name(comp.store, named)
     user_files.check_output(out, comp.store)
     comp = comp if holdout is None else comp.with_holdout(holdout)
+    choosing.announce(comp.store)
     with stopping_as_interrupt():
         try:
             comp.auto(budget, exclude=exclude or (), since=began)
@@ -118,23 +128,50 @@ def run(
 
 
 @app.command()
-def leaderboard(
-    json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False, workspace: Workspace = WORKSPACE
-) -> None:
+def leaderboard(json: Json = False, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
     """List the candidates, best first."""
-    from stacker import store
+    from stacker.cli.choosing import chosen_store
     from stacker.cli.output import print_leaderboard
     from stacker.leaderboard import ranking
 
-    current = store.Workspace(workspace).current()
+    current = chosen_store(workspace, competition)
     print_leaderboard(ranking.leaderboard(current), current.about["metric"], json)
 
 
 @app.command()
-def submit(name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE) -> None:
+def finalists(json: Json = False, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
+    """Propose two final submissions that hedge each other."""
+    from stacker.cli import choosing, output
+
+    output.print_finalists(choosing.chosen_store(workspace, competition), json)
+
+
+@app.command()
+def submissions(json: Json = False, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
+    """List the submissions written, with their CV and public scores."""
+    from stacker.cli import choosing, output
+
+    output.print_submissions(choosing.chosen_store(workspace, competition), json)
+
+
+@app.command()
+def competitions(json: Json = False, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
+    """List the workspace's competitions. With --competition, later commands work on that one."""
+    from stacker import store
+    from stacker.cli import choosing, output
+
+    if competition is not None:
+        store.Workspace(workspace).switch(choosing.chosen_store(workspace, competition))
+    output.print_competitions(store.Workspace(workspace), json)
+
+
+@app.command()
+def submit(
+    name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE, competition: Which = None
+) -> None:
     """Write a candidate's submission."""
     _start_mlflow()
-    print(_open(workspace).submit(out, name))
+    print(_open(workspace, competition).submit(out, name))
 
 
 @app.command()
@@ -144,6 +181,7 @@ def predict(
     out: Out = Path("predictions.csv"),
     encoding: Encoding = "utf-8",
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Predict new rows, in the submission's form.
 
@@ -151,7 +189,7 @@ def predict(
     """
     from stacker.workflow import submitting
 
-    comp = _open(workspace)
+    comp = _open(workspace, competition)
     submitting.write_predictions(comp.opened, comp.resolve(name).ref, file, out, encoding)
     print(out)
 
@@ -166,12 +204,13 @@ def add(
     column: Annotated[list[str] | None, Option(help="The column to take; repeat it for each class.")] = None,
     trust: Annotated[bool, Option("--trust", help="Skip the checks of scale and plausibility.")] = False,
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Import predictions that were made elsewhere."""
     from stacker import StackerError
 
     _start_mlflow()
-    comp = _open(workspace)
+    comp = _open(workspace, competition)
     hints: ImportHints = {"folds": folds, "scale": scale, "columns": column, "trust": trust}
     if oof or test:
         added = [comp.add(name, oof, test, **hints)]
@@ -192,13 +231,14 @@ def blend(
     model: Annotated[str | None, Option(help="For any: lightgbm (the default), xgboost, linear, knn, ...")] = None,
     jobs: Jobs = None,
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Cross-fit a blend of candidates."""
     _start_mlflow()
     from stacker.cli.specs import blend_from
 
     spec = blend_from(method, param or [], meta or [], model)
-    comp = _open(workspace, jobs)
+    comp = _open(workspace, competition, jobs)
     _print_rows(comp, [comp.blend(spec, members or None, name=name)])
 
 
@@ -217,13 +257,14 @@ def export(
     names: Annotated[list[str] | None, Argument(help="Names or globs; by default every model and import.")] = None,
     model: Annotated[bool, Option("--model", help="Write one candidate as an MLflow model instead.")] = False,
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Write predictions and folds for a teammate, or a model."""
     from stacker import StackerError
 
     if model and len(names or []) > 1:
         raise StackerError("A model is exported from one candidate. Name one, or none for the recommended one.")
-    comp = _open(workspace)
+    comp = _open(workspace, competition)
     print(
         comp.resolve(names[0] if names else None).export_model(folder) if model else comp.export(folder, names or None)
     )
@@ -231,42 +272,47 @@ def export(
 
 @app.command()
 def record_lb(
-    name: Annotated[str, Argument(help="The candidate that was submitted.")],
+    name: Annotated[str, Argument(metavar="NAME|FILE", help="The candidate that was submitted, or its file.")],
     score: Annotated[float, Argument(help="Its score on the public leaderboard.")],
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Note a candidate's public score."""
     _start_mlflow()
-    _open(workspace).record_lb(name, score)
+    _open(workspace, competition).record_lb(name, score)
 
 
 @app.command()
-def report(out: Out = Path("report.html"), workspace: Workspace = WORKSPACE) -> None:
+def report(out: Out = Path("report.html"), workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
     """Write an HTML page on what to submit and try next."""
-    print(_open(workspace).report(out))
+    print(_open(workspace, competition).report(out))
 
 
 @app.command()
 def prune(
     keep: Annotated[list[str] | None, Argument(help="Names or globs; the recommended one and all blends.")] = None,
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Free disk space: delete fold models, except those that the named candidates use.
 
     Predictions and scores stay, and pruned models are trained again when new rows need them.
     """
-    print(f"Freed {_open(workspace).prune(keep or None) / 1e6:,.1f} MB.")
+    print(f"Freed {_open(workspace, competition).prune(keep or None) / 1e6:,.1f} MB.")
 
 
 @app.command()
 def ui(
     port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1.")] = 5000,
     workspace: Workspace = WORKSPACE,
+    competition: Which = None,
 ) -> None:
     """Start the MLflow UI on the workspace."""
     from stacker import store, tracking
+    from stacker.cli.choosing import chosen_store
 
-    tracking.serve_ui(store.Workspace(workspace), port)
+    chosen_store(workspace, competition)
+    tracking.serve_ui(store.Workspace(workspace), port, competition)
 
 
 def invoke(arguments: list[str] | None = None) -> None:
