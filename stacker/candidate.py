@@ -1,6 +1,7 @@
 """`Candidate`: a trained model, an import or a blend, as recipes see it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from stacker import report, tracking
 from stacker.core import CandidateRef, Model, StackerError, as_public
@@ -16,7 +18,7 @@ from stacker.engine.stack import Stack
 from stacker.engine.stored_teacher import StoredTeacher
 from stacker.leaderboard import ranking
 from stacker.store import Record
-from stacker.workflow import submitting
+from stacker.workflow import explaining, submitting
 from stacker.workflow.opened import OpenCompetition
 
 if TYPE_CHECKING:
@@ -120,6 +122,52 @@ class Candidate:
         (3,)
         """
         return as_public(submitting.predict(self.opened, self.ref, frame)[1])
+
+    def importance(self, rows: int | None = None) -> pd.DataFrame:
+        """Measure how much the score worsens when each column is shuffled. This unpickles stored models.
+
+        Each fold's models predict that fold's validation rows, and blends combine them with their final weights.
+        The report shows the result from then on.
+
+        Parameters
+        ----------
+        rows : int, optional
+            How many rows to use; more give smaller errors. By default 500 to 20,000, so that it takes seconds.
+
+        Returns
+        -------
+        DataFrame
+            By column, most important first: its `importance` in the metric's units, and the standard `error` of that.
+
+        Examples
+        --------
+        >>> candidate = comp.train(models.Linear(), [features.Select(["worst area", "fractal dimension error"])])
+        >>> candidate.importance().index.tolist()
+        ['worst area', 'fractal dimension error']
+        """
+        return explaining.importance(self.opened, self.ref, rows)
+
+    def errors(self, by: str | Sequence[str] | ArrayLike | None = None) -> pd.DataFrame:
+        """Score the out-of-fold predictions by segment.
+
+        Parameters
+        ----------
+        by : str, list of str or array, optional
+            Columns of train, the target's included, or a label for each training row. By default, the levels and
+            ranges of any one feature whose loss is higher than chance explains; there may be none.
+
+        Returns
+        -------
+        DataFrame
+            By value or segment: its `rows`, `score`, `bias` (the mean prediction less the mean target; with several
+            classes, overconfidence) and `loss_ratio` (its mean loss over that of all rows).
+
+        Examples
+        --------
+        >>> comp.train(models.Linear()).errors(by="target")["rows"].to_dict()
+        {0: 173, 1: 227}
+        """
+        return explaining.errors(self.opened, self.ref, by)
 
     def export_model(self, folder: str | PathLike[str]) -> Path:
         """Save this candidate as an MLflow pyfunc model that answers in the submission's form.

@@ -1,7 +1,9 @@
 """A candidate and everything under it, loaded to predict new rows."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -57,17 +59,32 @@ class Stack:
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Predict new rows: `(n_rows, n_outputs)` in the target's units."""
-        done: dict[str, np.ndarray] = {}
         tables: dict[str, Table] = {}
+
+        def table(key: str) -> Table:
+            if (schema := repr(self.nodes[key].schema)) not in tables:
+                tables[schema] = self.nodes[key].schema.encode(frame)
+            return tables[schema]
+
+        def of_model(key: str) -> np.ndarray:
+            return self.metric.from_space(cast(ModelNode, self.nodes[key]).predict(table(key)))
+
+        return self.combine(of_model, table)
+
+    def combine(self, of_model: Callable[[str], np.ndarray], table: Callable[[str], Table]) -> np.ndarray:
+        """Pass the models' predictions up through the blends. Both functions take a node's key.
+
+        of_model : a model's predictions, in the target's units
+        table : the rows as a blend sees them
+        """
+        done: dict[str, np.ndarray] = {}
         for key, node in self.nodes.items():
             with made_with(*self.origins[key]) if self.origins else nullcontext():
-                if (schema := repr(node.schema)) not in tables:
-                    tables[schema] = node.schema.encode(frame)
                 if isinstance(node, ModelNode):
-                    done[key] = self.metric.from_space(node.predict(tables[schema]))
+                    done[key] = of_model(key)
                 else:
                     members = [done[member] if member else None for member in self.members[key]]
-                    done[key] = node.predict(tables[schema], members, [done[needed] for needed in node.needs])
+                    done[key] = node.predict(table(key), members, [done[needed] for needed in node.needs])
             # Blends were fitted on predictions as stored, and logits would magnify the difference.
             done[key] = done[key].astype(self.dtype)
         return done[key]

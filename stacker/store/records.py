@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 # By name, the digests of a column in train and in test.
 Columns = dict[str, list[str]]
+# The flag of a candidate that has test predictions only.
+UNSCORED = "unscored"
 
 
 class Weights(TypedDict):
@@ -17,6 +19,23 @@ class Weights(TypedDict):
     members: list[str]
     terms: list[str]
     values: list[list[float]]
+
+
+class Code(TypedDict):
+    """The pieces of Python that make a candidate again. Another candidate is written as `candidate_KEY`.
+
+    arguments : those of the verb that made it, apart from its members, name and seed
+    functions : those of the `with_features` calls before it
+    imports, definitions : the statements that these need; the definitions are the user's own code
+    gaps : a sentence for each thing that could not be written
+    """
+
+    arguments: list[str]
+    functions: list[str]
+    seed: int
+    imports: list[str]
+    definitions: list[str]
+    gaps: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,13 @@ class Record:
     # Where it came from: library versions, and the digest of the script or command (see `Store.recipe`).
     versions: dict[str, str] = field(default_factory=dict)
     recipe: str | None = None
+    # Format 1 has none.
+    code: Code | None = None
+
+    @property
+    def is_unscored(self) -> bool:
+        """Whether it has test predictions only: an import without OOF predictions, or a blend that holds one."""
+        return self.score is None and UNSCORED in self.flags
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,250 @@
+"""Out-of-fold permutation importance: how much a score worsens when one column's values change rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from stacker import metrics
+from stacker.analysis.quick_model import quick_model
+from stacker.blends.blend_data import thin
+from stacker.core import Context, StackerError, Table, log
+from stacker.data import Schema
+from stacker.engine.competition_data import CompetitionData
+from stacker.engine.cross_validation import fit_folds
+from stacker.engine.nodes import BlendNode, ModelNode, unpack
+from stacker.engine.session import Session
+from stacker.engine.spec import Spec
+from stacker.engine.stack import Stack
+from stacker.folds import inner_ids
+from stacker.metrics.decisions import Decision
+from stacker.store import Record, Store
+from stacker.store.backends import ReadOnlyError
+
+# What a sparse matrix's unnamed features are listed as, together.
+SPARSE = "(sparse features)"
+# By default, rows x columns x fold models x outputs stays near this, between these numbers of rows.
+_PREDICTIONS, _MIN_ROWS, _MAX_ROWS = 800_000, 500, 20_000
+# A small table is shuffled up to this many times.
+_MAX_SHUFFLES = 5
+_BLOCKS, _BATCH_ROWS, _BATCH_CELLS = 20, 20_000, 2_000_000
+_STAND_IN_CELLS, _STAND_IN_ROUNDS, _STAND_IN_PREDICTIONS = 100_000, 60, 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Shuffle:
+    """Some of a fold's validation rows, and for each the row of that fold whose value it takes."""
+
+    fold: int
+    rows: np.ndarray
+    donors: np.ndarray
+
+
+def _shuffles(data: CompetitionData, folds: list[int], n_rows: int) -> list[_Shuffle]:
+    """Draw about `n_rows` rows from these folds. Under repeated folds, a row belongs to the first that validates it."""
+    owners, rng = np.full(len(data.train), -1), np.random.default_rng(0)
+    for fold in reversed(folds):
+        owners[data.splits.pairs[fold][1]] = fold
+    chosen = thin(data.splits.scored[owners[data.splits.scored] >= 0], n_rows)
+    times, shuffles = min(max(n_rows // len(chosen), 1), _MAX_SHUFFLES), []
+    for fold in np.unique(owners[chosen]).tolist():
+        orders = [rng.permutation(chosen[owners[chosen] == fold]) for _ in range(times)]
+        shuffles.append(_Shuffle(fold, np.concatenate(orders), np.concatenate([np.roll(o, 1) for o in orders])))
+    return shuffles
+
+
+def _as_seen_by(schema: Schema, table: Table) -> Table:
+    """The table with the columns that a stored model knows. Those that the data has lost since, it does not use."""
+    if schema.columns == table.columns:
+        return table
+    encoded = Schema(schema.features).encode(table.frame.reindex(columns=schema.names))
+    return replace(encoded, sparse=table.sparse, groups=table.groups, times=table.times)
+
+
+class _ShuffledTable:
+    """Rows and their donors, from which tables with one column shuffled are made."""
+
+    def __init__(self, schema: Schema, train: Table, rows: np.ndarray, donors: np.ndarray) -> None:
+        self.size = len(rows)
+        both = _as_seen_by(schema, train.take(np.concatenate([rows, donors])))
+        self._both = replace(both, original=both.frame, rows=None)
+        self.plain = self._both.take(np.arange(self.size))
+
+    def changed(self, name: str) -> np.ndarray:
+        """The rows whose value in this column is not their donor's."""
+        if name == SPARSE:
+            return np.arange(self.size)
+        frame = self._both.original
+        codes = pd.factorize(frame[name])[0] if frame is not None and name in frame else np.zeros(2 * self.size)
+        return np.flatnonzero(codes[: self.size] != codes[self.size :])
+
+    def shuffled(self, rows_by_name: Mapping[str, np.ndarray]) -> Table:
+        """For each column in turn, some rows with their donors' values in it and in the columns cut from it."""
+        rows = np.concatenate(list(rows_by_name.values()))
+        turns = np.repeat(np.arange(len(rows_by_name)), [len(some) for some in rows_by_name.values()])
+        table, original = self._both.take(rows), self._both.original
+        frame, sparse = table.frame, table.sparse
+        for turn, name in enumerate(rows_by_name):
+            sources = rows + self.size * (turns == turn)
+            if name == SPARSE:
+                sparse = self._both.take(sources).sparse
+            elif original is not None and name in original:
+                frame[name] = original[name].array.take(sources)
+                parts = [i for i, column in enumerate(table.columns) if name == (column.source or column.name)]
+                table.values[:, parts] = self._both.values[np.ix_(sources, parts)]
+        return replace(table, original=frame, rows=None, sparse=sparse)
+
+
+def _fitted(data: CompetitionData, spec: Spec, folds: list[int], context: Context) -> ModelNode:
+    fitted = fit_folds(data, spec, folds, context).models
+    return ModelNode(data.schema, list(fitted.values()), [1 / len(fitted)] * len(fitted), list(fitted))
+
+
+def _predict_shuffled(
+    data: CompetitionData, model: ModelNode | Spec, context: Context, shuffle: _Shuffle, names: list[str]
+) -> dict[str | None, np.ndarray]:
+    """One fold model's predictions with each column shuffled, and under `None` with none. A spec is fitted first."""
+    if isinstance(model, Spec):
+        model = _fitted(data, model, [shuffle.fold], context).of_fold(shuffle.fold)
+    table = _ShuffledTable(model.schema, data.train, shuffle.rows, shuffle.donors)
+    plain = data.metric.from_space(model.predict(table.plain))
+    found: dict[str | None, np.ndarray] = {None: plain}
+    changed = ((name, rows) for name in names if len(rows := table.changed(name)))
+    per_batch = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(1, len(table.plain.columns))) // table.size)
+    while batch := dict(islice(changed, per_batch)):
+        predictions, start = data.metric.from_space(model.predict(table.shuffled(batch))), 0
+        for name, rows in batch.items():
+            found[name] = plain.copy()
+            found[name][rows], start = predictions[start : start + len(rows)], start + len(rows)
+    return found
+
+
+def _joined(folds: list[dict[str | None, np.ndarray]], name: str | None) -> np.ndarray:
+    return np.concatenate([fold.get(name, fold[None]) for fold in folds])
+
+
+def _table(
+    data: CompetitionData,
+    decision: Decision | None,
+    shuffles: list[_Shuffle],
+    names: list[str],
+    predict: Callable[[str | None], np.ndarray],
+) -> pd.DataFrame:
+    """Each column's importance, with the jackknife's standard error over blocks of rows."""
+    distinct, positions = np.unique(np.concatenate([shuffle.rows for shuffle in shuffles]), return_inverse=True)
+    blocks, target = inner_ids(data.train.take(distinct), _BLOCKS, seed=0)[positions], data.target.take(distinct)
+    subsets = [np.arange(len(blocks)), *(np.flatnonzero(blocks != block) for block in np.unique(blocks))]
+    targets, metric = [target.take(positions[rows]) for rows in subsets], data.metric
+
+    def scores(predictions: np.ndarray) -> np.ndarray:
+        answers = metric.decide(target.task, predictions, decision)
+        return np.array(
+            [metric.score_answers(some, answers[rows]) for some, rows in zip(targets, subsets, strict=True)]
+        )
+
+    plain, sign = scores(predict(None)), 1 if metric.greater_is_better else -1
+    drops = sign * np.array([plain - scores(predict(name)) for name in names]) + 0.0
+    errors = drops[:, 1:].std(axis=1) * np.sqrt(len(subsets) - 2)
+    table = pd.DataFrame({"importance": drops[:, 0], "error": errors}, pd.Index(names, dtype=object, name="column"))
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _names(data: CompetitionData, record: Record) -> list[str]:
+    return [*record.columns, *([SPARSE] if data.train.sparse is not None else [])]
+
+
+def _default_rows(predictions: int, n_columns: int, n_models: int, n_outputs: int) -> int:
+    return min(max(predictions // ((n_columns + 1) * n_models * n_outputs), _MIN_ROWS), _MAX_ROWS)
+
+
+def _fold_models(store: Store, key: str, node: ModelNode, folds: list[int]) -> Iterator[ModelNode | Spec]:
+    """Each fold's stored models, or what to train if only the model fitted on all rows was kept."""
+    for fold in folds:
+        if (own := node.of_fold(fold)).folds:
+            yield own
+        elif packed := store.spec(key):
+            yield replace(unpack(packed), refit=0.0)
+        else:
+            raise StackerError(f"{store.name_of(key)!r} kept no fold models. Train it again with refit=0.")
+
+
+def importance(
+    session: Session,
+    stack: Stack,
+    record: Record,
+    data_of: Callable[[Record], CompetitionData],
+    n_rows: int | None = None,
+) -> pd.DataFrame:
+    """A candidate's importance by column, which is also stored for the report.
+
+    data_of : the data with the columns that a candidate was made from
+    """
+    if n_rows is not None and (not isinstance(n_rows, Integral) or n_rows < 100):
+        raise StackerError(f"rows must be a whole number of 100 or more, not {n_rows!r}.")
+    data, store, names = session.data, session.store, _names(session.data, record)
+    records = {key: own for key in stack.nodes if (own := store.record(key))}
+    nodes = {key: node for key, node in stack.nodes.items() if isinstance(node, ModelNode)}
+    folds = list(range(len(data.splits.pairs)))
+    if lacking := sum(not node.of_fold(0).folds for node in nodes.values()):
+        log.info("%d of the models kept only their fit on all rows, so the last fold is trained again.", lacking)
+        folds = folds[-1:]
+    n_models = sum(max(1, len(node.of_fold(0).folds)) for node in nodes.values())
+    n_rows = n_rows or _default_rows(_PREDICTIONS, len(names), n_models, data.target.task.n_outputs)
+    shuffles = _shuffles(data, folds, n_rows)
+    futures: dict[str, list[Future[dict[str | None, np.ndarray]]]] = {key: [] for key in nodes}
+    try:
+        for key, node in nodes.items():
+            own, context = records[key], Context(rounds=records[key].rounds, device=session.device)
+            for shuffle, model in zip(
+                shuffles, _fold_models(store, key, node, [s.fold for s in shuffles]), strict=True
+            ):
+                arguments = data_of(own), model, context, shuffle, _names(data, own)
+                futures[key].append(session.workers.submit(_predict_shuffled, *arguments, threads=1))
+        predicted = {key: [future.result() for future in some] for key, some in futures.items()}
+    finally:
+        for future in reversed([future for some in futures.values() for future in some]):
+            session.workers.stop(future)
+    rows, donors = (np.concatenate([getattr(shuffle, side) for shuffle in shuffles]) for side in ("rows", "donors"))
+    blends = {key: node for key, node in stack.nodes.items() if isinstance(node, BlendNode)}
+    tables = {k: _ShuffledTable(node.schema, data_of(records[k]).train, rows, donors) for k, node in blends.items()}
+
+    def predict(name: str | None) -> np.ndarray:
+        def table(key: str) -> Table:
+            return tables[key].plain if name is None else tables[key].shuffled({name: np.arange(len(rows))})
+
+        return stack.combine(lambda key: _joined(predicted[key], name), table)
+
+    found = _table(data, record.decision, shuffles, names, predict)
+    with suppress(ReadOnlyError):
+        store.keep_note(f"importance-{record.key}", found.reset_index().to_dict("list"))
+    return found
+
+
+def for_report(data: CompetitionData, store: Store, record: Record) -> tuple[pd.DataFrame, bool]:
+    """A candidate's stored importance and `True`; else that of a small model on its columns, and `False`.
+
+    No stored model is unpickled.
+    """
+    if stored := store.note(f"importance-{record.key}"):
+        return pd.DataFrame(stored).set_index("column"), True
+    data = data.without(data.columns.keys() - record.columns.keys())
+    if not (names := _names(data, replace(record, columns=data.columns))):
+        raise StackerError("There are no columns to rank.")
+    # A workspace does not hold the user's own metric, and on a sample, counting labels is too coarse.
+    if data.metric.function or data.metric.form not in ("values", "probabilities"):
+        data = replace(data, metric=metrics.get("rmse" if data.target.task.is_regression else "logloss"))
+    data = replace(data, test=data.test.take(np.arange(0)))
+    spec = Spec.of(*quick_model(data, _STAND_IN_CELLS, n_estimators=_STAND_IN_ROUNDS, early_stopping_rounds=10))
+    n_rows = _default_rows(_STAND_IN_PREDICTIONS, len(names), 1, data.target.task.n_outputs)
+    # As few folds as hold that many rows, the latest first.
+    sizes = np.cumsum([len(valid) for _, valid in reversed(data.splits.pairs)])
+    n_folds = min(int(sizes.searchsorted(min(n_rows, len(data.splits.covered)))) + 1, 5)
+    shuffles = _shuffles(data, list(range(len(sizes)))[-n_folds:], n_rows)
+    node = _fitted(data, spec, [shuffle.fold for shuffle in shuffles], Context())
+    predicted = [_predict_shuffled(data, node.of_fold(each.fold), Context(), each, names) for each in shuffles]
+    return _table(data, None, shuffles, names, lambda name: _joined(predicted, name)), False
