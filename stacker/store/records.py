@@ -59,6 +59,8 @@ class Record:
     decision: dict[str, Any] | None = None
     # The columns used.
     columns: Columns = field(default_factory=dict)
+    # The digest of the original data, if it used the competition's.
+    original: str = ""
     # What the user's code read (see `stacker.store.reads`), and the folder that relative paths started from.
     reads: dict[str, list[str]] = field(default_factory=dict)
     cwd: list[str] = field(default_factory=list)
