@@ -17,6 +17,7 @@ from stacker.data.raw_table import Source
 from stacker.engine.stack import Stack
 from stacker.engine.stored_teacher import StoredTeacher
 from stacker.leaderboard import ranking
+from stacker.leaderboard.blend_weights import BlendResolver
 from stacker.store import Record
 from stacker.workflow import explaining, submitting
 from stacker.workflow.opened import OpenCompetition
@@ -73,10 +74,20 @@ class Candidate:
 
     @property
     def weights(self) -> pd.DataFrame:
-        """A linear blend's weights, with a row for each member and a column for each term."""
-        if (weights := self.record.weights) is None:
+        """A linear blend's weights, with a row for each member and a column for each term.
+
+        For a blend of blends the rows are the models under them. `record.weights` has its own members.
+        """
+        if (weights := BlendResolver(self.opened.store).table(self.record)) is None:
             raise AttributeError(f"{self.name!r} is a {self.record.family}, which has no weights.")
         return pd.DataFrame(weights["values"], index=weights["members"], columns=weights["terms"])
+
+    @property
+    def mean_weights(self) -> pd.Series:
+        """One weight for each model under a linear blend, heaviest first: its mean over the rows and the targets."""
+        if not (weights := BlendResolver(self.opened.store).mean_weights(self.record)):
+            raise AttributeError(f"{self.name!r} is a {self.record.family}, which has no mean weights.")
+        return pd.Series(weights, name="weight")
 
     def stack(self) -> Stack:
         """Load the fitted models under this candidate, training again any that were pruned.

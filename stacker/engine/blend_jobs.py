@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from stacker import blends
+from stacker.blends.term_summary import summarise_terms
 from stacker.core import CandidateRef, Context, StackerError, write_atomically
 from stacker.core.user_types import BlendLike
 from stacker.engine.meta_sources import resolve
@@ -32,15 +33,13 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
     if found := store.reusable(key):
         return session.point(name, found)
 
-    (oof, node), reads = session.watch(name, spec, lambda: _cross_fit(session, spec, members, sources))
+    (oof, node, weights), reads = session.watch(name, spec, lambda: _cross_fit(session, spec, members, sources))
     keys, used = list(members.values()), set(node.fitted.used)
     test = np.empty((0, oof.shape[1]))
     if len(data.test):
         tests = [store.predictions(member, "test") if i in used else None for i, member in enumerate(keys)]
         test = node.predict(data.test, tests, [store.predictions(needed, "test") for needed in node.needs])
     under = filter(None, map(store.record, [*keys, *node.needs]))
-    terms = node.fitted.rule.terms
-    values = np.transpose([*terms.values()]).tolist()
     record = Record(
         key,
         "blend",
@@ -51,7 +50,7 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
         role=spec.role,
         reads=reads,
         needs=[*(keys[i] for i in sorted(used)), *node.needs],
-        weights=Weights(members=list(members), terms=list(terms), values=values) if terms else None,
+        weights=weights,
         columns={column: digests for each in under for column, digests in each.columns.items()} | columns,
     )
     return session.keep(name, data.outcome(record, oof, test, [pack(node)]))
@@ -74,8 +73,8 @@ def _pin(session: Session, source: Any) -> Any:
 
 def _cross_fit(
     session: Session, spec: blends.Blend, members: dict[str, str], sources: list[Any]
-) -> tuple[np.ndarray, BlendNode]:
-    """The OOF predictions and the fitted blend. The members stay memory-mapped, and are read in blocks of rows."""
+) -> tuple[np.ndarray, BlendNode, Weights | None]:
+    """The OOF predictions, the fitted blend and its weights. The members stay memory-mapped, and are read in blocks."""
     data, store = session.data, session.store
     pinned = [source for source in sources if isinstance(source, CandidateRef)]
     others = [source for source in sources if not isinstance(source, CandidateRef)]
@@ -87,7 +86,13 @@ def _cross_fit(
         oof, fitted = blends.cross_fit(
             spec, *inputs, names=list(members), meta=meta, table=data.train, context=context, sums=sums
         )
-    return oof, BlendNode(data.schema, fitted, maker, [source.key for source in pinned])
+    node = BlendNode(data.schema, fitted, maker, [source.key for source in pinned])
+    if not (terms := fitted.rule.terms):
+        return oof, node, None
+    weights = Weights(members=list(members), terms=list(terms), values=np.transpose([*terms.values()]).tolist())
+    if summaries := summarise_terms(fitted, inputs[0], meta, data.train, data.splits.covered):
+        weights["summaries"] = summaries
+    return oof, node, weights
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, TypeVar
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,11 +14,12 @@ UNSCORED = "unscored"
 
 
 class Weights(TypedDict):
-    """A linear blend's members x terms table."""
+    """A linear blend's members x terms table. With meta-features it has `blends.term_summary`'s `summaries`."""
 
     members: list[str]
     terms: list[str]
     values: list[list[float]]
+    summaries: NotRequired[dict[str, Any]]
 
 
 class Code(TypedDict):
