@@ -1,0 +1,118 @@
+"""Which rows of another table copy a competition's rows, exactly or nearly. Targets play no part in it."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stacker.data.arrow_columns import as_text, distinct, from_series, is_numeric, to_floats
+
+_DECIMALS = range(7)
+# A near copy is this many times as close to one row as to any other.
+_CLOSER = 4.0
+# Beyond this share of a table, rows that all but equal the competition's are no accident. A generator that has
+# learnt a small original by heart repeats up to about a third of it.
+_SYSTEMATIC = 0.4
+_MAX_DIMENSIONS = 12
+
+
+def find_copies(rows: pd.DataFrame, known: pd.DataFrame) -> np.ndarray:
+    """A mask of the rows that copy a known one in the columns that they fill, though rounded, jittered or edited.
+
+    Rows that are equal by chance count too, since nothing tells them from copies.
+    """
+    pairs = [_as_numbers(rows[name], known[name]) for name in rows if rows[name].notna().any()]
+    new, old = (np.array(side) for side in zip(*pairs, strict=True))
+    old = old[:, ~pd.Index(sum(_hashes(old))).duplicated()]
+    copies = _equal_when_rounded(new, old)
+    for search in (_equal_but_for_one_column, _near):
+        if len(rest := np.flatnonzero(~copies)):
+            copies[rest] = search(new[:, rest], old)
+    return copies
+
+
+def _as_numbers(new: pd.Series, old: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Both columns as floats. Labels and texts are numbered, regardless of letter case and punctuation."""
+    columns = from_series(new), from_series(old)
+    if pa.types.is_timestamp(columns[1].type):
+        return to_floats(columns[0].cast(pa.int64())), to_floats(columns[1].cast(pa.int64()))
+    if is_numeric(columns[1]):
+        return to_floats(columns[0]), to_floats(columns[1])
+    texts, positions = distinct(pa.chunked_array([as_text(column) for column in columns]))
+    plain = pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]", "")
+    codes = to_floats(distinct(plain)[1].take(positions))
+    return codes[: len(new)], codes[len(new) :]
+
+
+def _hashes(columns: np.ndarray) -> list[np.ndarray]:
+    """A hash of each value, which depends on its column. A row's hash is their sum."""
+    return [pd.util.hash_array(_hash(column) + np.uint64(i)) for i, column in enumerate(columns)]
+
+
+def _hash(column: np.ndarray) -> np.ndarray:
+    return pd.util.hash_array(np.where(np.isnan(column), np.inf, column + 0.0))
+
+
+def _equal_when_rounded(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Rows that equal a known one as it is, rounded to some decimals, or rounded as each of their columns is."""
+    inexact = np.flatnonzero([_decimals(column) > 0 for column in old])
+    whole = [sum(_hashes(np.delete(side, inexact, axis=0))) for side in (new, old)]
+    new, old = new[inexact], old[inexact]
+
+    def keys(columns: np.ndarray, side: int) -> pd.Index:
+        return pd.Index(whole[side] + np.uint64(3) * sum(_hashes(columns)))
+
+    own, by_column = keys(new, 0), [_decimals(column) for column in new]
+    copies = own.isin(keys(old, 1))
+    uniform = ([decimals] * len(new) for decimals in _DECIMALS if (new.round(decimals) == new).all(axis=0).any())
+    for decimals in (by_column, *uniform) if len(new) else ():
+        copies |= own.isin(keys(np.array([*map(np.round, old, decimals)]), 1))
+    return np.array(copies)
+
+
+def _decimals(column: np.ndarray) -> int:
+    """The fewest decimals that hold all values of a column, or one more than are tried."""
+    return next((n for n in _DECIMALS if np.array_equal(column.round(n), column, equal_nan=True)), len(_DECIMALS))
+
+
+def _equal_but_for_one_column(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Rows that differ from a known one in a single column, if that is far more common than among the known rows."""
+    own, theirs = _hashes(new), _hashes(old)
+    own_total, their_total = sum(own), sum(theirs)
+    copies, by_chance = np.zeros(new.shape[1], dtype=bool), np.zeros(old.shape[1], dtype=bool)
+    for mine, other in zip(own, theirs, strict=True):
+        keys = pd.Index(their_total - other)
+        copies |= pd.Index(own_total - mine).isin(keys)
+        by_chance |= keys.duplicated(keep=False)
+    return copies & (copies.mean() > by_chance.mean() + _SYSTEMATIC)
+
+
+def _near(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Rows that are much closer to one known row than to any other, and if those are many, all that are as close."""
+    from scipy.spatial import KDTree
+
+    points, known = _points(new, old)
+    tree = KDTree(known, leafsize=32, balanced_tree=False)
+    # A rough search is sure to find a row that is so much closer than the rest, but may overrate the second distance.
+    distances = tree.query(points, k=2, eps=_CLOSER - 1)[0]
+    suspects = _CLOSER * distances[:, 0] < distances[:, 1]
+    distances[suspects] = tree.query(points[suspects], k=2)[0]
+    copies = _CLOSER * distances[:, 0] < distances[:, 1]
+    if copies.mean() <= _SYSTEMATIC:
+        return copies
+    reach = 2 * np.quantile(distances[copies, 0], 0.99) + 1e-12
+    return copies | np.isfinite(tree.query(points, distance_upper_bound=reach)[0])
+
+
+def _points(new: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows as quantiles of the known columns, with the median where missing, projected to few dimensions."""
+    sides = np.zeros(new.shape), np.zeros(old.shape)
+    for i, column in enumerate(old):
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        quantiles = (counts.cumsum() - counts / 2) / max(counts.sum(), 1) - 0.5
+        for points, given in zip(sides, (new[i], column), strict=True) if len(values) else ():
+            points[i] = np.nan_to_num(np.interp(given, values, quantiles))
+    if len(old) <= _MAX_DIMENSIONS:
+        return sides[0].T, sides[1].T
+    projection = np.random.default_rng(0).normal(size=(len(old), _MAX_DIMENSIONS))
+    return sides[0].T @ projection, sides[1].T @ projection
