@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class BlendResolver:
     """Follows a store's blends down to their models, and knows each candidate's present name."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self._record = store, cache(store.record)
 
     @cached_property
     def _names(self) -> dict[str, str]:
@@ -65,11 +65,15 @@ class BlendResolver:
         """What a candidate is called now. A blend recorded its members' names, which others may have taken since."""
         return self._names.get(key, key)
 
+    def members(self, record: Record) -> dict[str, str]:
+        """A blend's own members: their keys by their present names."""
+        return {self.name(key): key for key in record.members.values()}
+
     def _down(self, weights: dict[str, float], split: Callable[[Record], dict[str, float]]) -> dict[str, float]:
         """Hand each member's weight on to those that `split` gives for it, until it gives none."""
         pairs = []
         for key, weight in weights.items():
-            inner = split(record) if (record := self.store.record(key)) else {}
+            inner = split(record) if (record := self._record(key)) else {}
             pairs += [(leaf, weight * share) for leaf, share in (self._down(inner, split) or {key: 1.0}).items()]
         return _summed(pairs)
 
@@ -86,11 +90,14 @@ class BlendResolver:
 
         return _heaviest_first(self._down(split(record), split))
 
-    def table(self, record: Record) -> Weights | None:
-        """A blend's table of weights. If it blends blends, the rows are their models, under their present names."""
+    def table(self, record: Record, rename: bool = False) -> Weights | None:
+        """A blend's table of weights. If it blends blends, the rows are their models, under their present names.
+
+        Otherwise they have the names that they were blended under, unless it is to `rename` them.
+        """
         keys = list(record.members.values())
-        inner = [member for member in map(self.store.record, keys) if member and member_weights(member)]
-        if not record.weights or not inner:
+        inner = [member for member in map(self._record, keys) if member and member_weights(member)]
+        if not record.weights or not (inner or rename):
             return record.weights
         targets = {term: target for target, means in _term_means(record).items() for term in means}
         columns = []

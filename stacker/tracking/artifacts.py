@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stacker.store import Alias, Record, Store
-from stacker.tracking.views import member_weights
+from stacker.tracking.views import RunLinks
 
 _STYLE = (
     "body{font:14px system-ui,sans-serif;color:#1f2933;background:#fff;margin:20px}"
@@ -18,20 +18,20 @@ _STYLE = (
 )
 
 
-def write_artifacts(folder: Path, store: Store, alias: Alias, record: Record, runs: dict[str, str]) -> None:
-    """Write a candidate's artifacts to a folder. `runs` holds a run's id for each candidate's key."""
+def write_artifacts(folder: Path, store: Store, alias: Alias, record: Record, links: RunLinks) -> None:
+    """Write a candidate's artifacts to a folder."""
     if record.recipe and (recipe := store.recipe(record.recipe)):
         (folder / ("recipe.py" if "\n" in recipe else "recipe.txt")).write_text(recipe, encoding="utf-8")
     if record.importance:
         _write_bars(folder / "importance.html", "Feature importance", record.importance)
     if record.members:
-        rows = [(name, runs.get(key)) for name, key in record.members.items()]
+        rows = [(name, links.runs.get(key)) for name, key in links.resolver.members(record).items()]
         _write_table(folder / "members.csv", ["member", "run_id"], rows)
-    if weights := record.weights:
+    if weights := links.resolver.table(record, rename=True):
         values = zip(weights["members"], weights["values"], strict=True)
         _write_table(folder / "weights.csv", ["member", *weights["terms"]], [(name, *row) for name, row in values])
-        title = "Weights" if len(weights["terms"]) == 1 else f"Weights of the term {weights['terms'][0]}"
-        _write_bars(folder / "weights.html", title, member_weights(weights))
+    if means := links.resolver.mean_weights(record):
+        _write_bars(folder / "weights.html", "Mean weights of the models", means)
     for submission in (store.folder / "submissions" / Path(name).name for name in alias.submissions):
         if submission.exists():
             shutil.copyfile(submission, folder / f"submission-{submission.name}")

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from stacker.core import StackerError
+from stacker.leaderboard.standing import Standing, standings
 from stacker.store import Store
 
 # Without these, MLflow contacts hosts that the user did not name.
@@ -41,6 +42,10 @@ def mlflow_version() -> str:
 def without_passwords(text: str) -> str:
     """The text without the `user:password@` of any URL in it."""
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
 def _own_file(workspace: Path) -> str:
@@ -99,13 +104,18 @@ class Destination:
                 return None
             raise
 
-    def stamp(self, store: Store, entries: dict[str, Any]) -> str:
-        """A digest of all that a sync of a store's `entries` depends on."""
+    def stamp(self, store: Store, entries: dict[str, Any], standing: dict[str, Standing]) -> str:
+        """Digests of all that a sync depends on: first the store's `entries`, and then their `standing`."""
+        return self._entries_stamp(store, entries) + _digest(standing)
+
+    def _entries_stamp(self, store: Store, entries: dict[str, Any]) -> str:
         content = [(name, alias, record.created) for name, (alias, record) in entries.items()]
         version = mlflow_version()
         schema = (self.revision(), version) if self.belongs_to(store) else None
-        return hashlib.sha256(repr((self.address, self.created(), schema, content)).encode()).hexdigest()
+        return _digest((self.address, self.created(), schema, content))
 
     def is_current(self, store: Store) -> bool:
         """Whether the last sync wrote all that the store holds now."""
-        return (store.note(NOTE) or {}).get("stamp") == self.stamp(store, store.entries())
+        written, first = (store.note(NOTE) or {}).get("stamp") or "", self._entries_stamp(store, store.entries())
+        # While a run adds candidates the first part differs, which spares ranking them.
+        return written.startswith(first) and written == first + _digest(standings(store))

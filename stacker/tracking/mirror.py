@@ -13,12 +13,25 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
+from stacker.leaderboard.blend_weights import BlendResolver
+from stacker.leaderboard.standing import Standing, standings
 from stacker.parallel.child_loop import keep_alive
 from stacker.store import Alias, Record, Store
 from stacker.tracking import database
 from stacker.tracking.artifacts import write_artifacts
 from stacker.tracking.destination import NOTE, Destination
-from stacker.tracking.views import DESCRIPTION, FILES, KEY, View, candidate_view, experiment_tags, study_key, study_view
+from stacker.tracking.views import (
+    DESCRIPTION,
+    FILES,
+    KEY,
+    WEIGHT,
+    RunLinks,
+    View,
+    candidate_view,
+    experiment_tags,
+    study_key,
+    study_view,
+)
 
 # A run's key and name.
 RunKey = tuple[str, str]
@@ -39,12 +52,12 @@ class Mirror:
     def sync(self) -> None:
         with FileLock(self.store.folder / "mlflow.lock"):
             entries, note = self.store.entries(), self.store.note(NOTE) or {}
-            stamp = self.destination.stamp(self.store, entries)
+            stamp = self.destination.stamp(self.store, entries, standing := standings(self.store))
             self.store.keep_note(NOTE, note | {"stamp": None, "writer": None})
             wrote_last = note.get("writer") == self.writer
             if not wrote_last or self.client.get_experiment(self.experiment).lifecycle_stage != "active":
                 self._read()
-            self._write(entries)
+            self._write(entries, standing)
             self.store.keep_note(NOTE, {"stamp": stamp, "writer": self.writer, "experiment": self.experiment})
 
     def _read(self) -> None:
@@ -73,24 +86,28 @@ class Mirror:
         experiment = found[0]
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
+        for name, value in experiment_tags(key, about).items():
+            if experiment.tags.get(name) != value:
+                self.client.set_experiment_tag(experiment.experiment_id, name, value)
         if location and experiment.artifact_location != location:
             database.relocate(self.destination, experiment.experiment_id, experiment.artifact_location, location)
         return experiment.experiment_id
 
-    def _write(self, entries: dict[str, tuple[Alias, Record]]) -> None:
-        about, trials = self.store.about, defaultdict(list)
-        for _, record in entries.values():
+    def _write(self, entries: dict[str, tuple[Alias, Record]], standing: dict[str, Standing]) -> None:
+        about, trials = self.store.about, defaultdict[str, dict[str, Record]](dict)
+        for name, (_, record) in entries.items():
             if record.study:
-                trials[record.study].append(record)
+                trials[record.study][name] = record
         studies = {(study_key(name), f"{name} (study)"): study_view(some, about) for name, some in trials.items()}
         starts = {(record.key, name): record.created - record.seconds for name, (_, record) in entries.items()}
         self._place({run_key: view.start for run_key, view in studies.items()} | starts)
         by_key = {key: self.runs[key, name] for key, name in reversed([*studies, *starts])}
+        links = RunLinks(self.experiment, by_key, BlendResolver(self.store))
         for run_key, view in studies.items():
             self._show(self.runs[run_key], view, None)
         for name, (alias, record) in entries.items():
-            view = candidate_view(alias, record, about, self.experiment, by_key)
-            attach = partial(write_artifacts, store=self.store, alias=alias, record=record, runs=by_key)
+            view = candidate_view(alias, record, about, links, standing.get(name, Standing()))
+            attach = partial(write_artifacts, store=self.store, alias=alias, record=record, links=links)
             self._show(self.runs[record.key, name], view, attach)
 
     def _place(self, starts: dict[RunKey, float]) -> None:
@@ -139,7 +156,9 @@ class Mirror:
             self.client.delete_tag(run_id, name)
         tags = [RunTag(name, value) for name, value in wanted.items() if value not in (None, logged.tags.get(name))]
         params = [Param(name, value) for name, value in view.params.items() if name not in logged.params]
-        metrics = _changed(view.metrics, logged.metrics)
+        # A member's weight is logged under its name, which another candidate may have taken since.
+        outdated = dict.fromkeys(name for name in logged.metrics if name.startswith(WEIGHT))
+        metrics = _changed(outdated | view.metrics, logged.metrics)
         if unfinished:
             metrics += [Metric("held_out_loss", loss, int(view.end * 1000), step) for step, loss in view.curve]
         if metrics or params or tags:

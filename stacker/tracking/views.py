@@ -7,11 +7,13 @@ import re
 import statistics
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from stacker.store import Alias, Record, Weights
+from stacker.leaderboard.blend_weights import BlendResolver, member_weights
+from stacker.leaderboard.standing import Standing
+from stacker.store import Alias, Record
 
-KEY, FILES, DESCRIPTION = "stacker.key", "stacker.files", "mlflow.note.content"
+KEY, FILES, DESCRIPTION, WEIGHT = "stacker.key", "stacker.files", "mlflow.note.content", "weight/"
 # The name of the experiment's saved view: its columns and sort order.
 LEADERBOARD = "leaderboard"
 
@@ -31,15 +33,33 @@ class View:
     tags: dict[str, str | None] = field(default_factory=dict)
 
 
+class RunLinks(NamedTuple):
+    """What a run needs to name others: the experiment's id, a run's id for each key, and the present names."""
+
+    experiment: str
+    runs: dict[str, str]
+    resolver: BlendResolver
+
+
+def list_view(about: dict[str, Any]) -> dict[str, Any]:
+    """The UI's state that lists runs as the leaderboard does: its order, and its columns with their widths."""
+    widths = {"tags.`status`": 150, "metrics.`cv_score`": 110, "metrics.`public_score`": 115, "tags.`submitted`": 190}
+    widths |= {"metrics.`cv_std`": 100, "metrics.`seconds`": 100, "params.`family`": 110, "params.`kind`": 80}
+    return {
+        "orderByKey": "metrics.`cv_score`",
+        "orderByAsc": not about["greater_is_better"],
+        "selectedColumns": [*widths, "params.`features`"],
+        "columnOrder": ["attributes.`Run Name`", *widths],
+        "columnWidths": widths,
+    }
+
+
 def experiment_tags(key: str, about: dict[str, Any]) -> dict[str, str]:
-    """An experiment's tags, with the saved view that sorts its runs as the leaderboard does."""
-    columns = [f"metrics.`{name}`" for name in ("cv_score", "cv_std", "public_score", "seconds")]
-    columns += [f"params.`{name}`" for name in ("kind", "family", "features")]
-    view = {"orderByKey": columns[0], "orderByAsc": not about["greater_is_better"], "selectedColumns": columns}
+    """An experiment's tags, with its saved view."""
     return {
         KEY: key,
         "mlflow.experimentKind": "custom_model_development",
-        f"mlflow.sharedViewState.{LEADERBOARD}": json.dumps(view),
+        f"mlflow.sharedViewState.{LEADERBOARD}": json.dumps(list_view(about)),
         **{topic: str(about[topic]) for topic in ("metric", "greater_is_better", "task", "n_rows", "n_folds")},
     }
 
@@ -48,22 +68,26 @@ def study_key(study: str) -> str:
     return f"study:{study}"
 
 
-def study_view(trials: list[Record], about: dict[str, Any]) -> View:
-    """The parent of a study's trials. It has their best score, so that it sorts where its best trial would."""
-    scores = [trial.score for trial in trials if trial.score is not None]
-    best = (max if about["greater_is_better"] else min)(scores, default=None)
+def study_view(trials: dict[str, Record], about: dict[str, Any]) -> View:
+    """The parent of a study's trials. It names the best, and has its score so that it sorts beside it."""
+    scores, records = {name: trial.score for name, trial in trials.items() if trial.score is not None}, trials.values()
+    best = (max if about["greater_is_better"] else min)(scores, key=scores.__getitem__, default="")
     return View(
-        start=min(trial.created - trial.seconds for trial in trials),
-        end=max(trial.created for trial in trials),
-        params={"kind": "study", "family": trials[0].family},
-        metrics={"cv_score": best, "seconds": sum(trial.seconds for trial in trials), "trials": len(trials)},
+        start=min(trial.created - trial.seconds for trial in records),
+        end=max(trial.created for trial in records),
+        params={"kind": "study", "family": next(iter(records)).family},
+        metrics={"cv_score": scores.get(best), "seconds": sum(each.seconds for each in records), "trials": len(trials)},
+        tags={"status": f"best: {best}" if best else None},
     )
 
 
-def candidate_view(alias: Alias, record: Record, about: dict[str, Any], experiment: str, runs: dict[str, str]) -> View:
-    """A candidate's run. `runs` holds a run's id for each candidate's and study's key."""
-    members = {name: runs[key] for name, key in record.members.items() if key in runs}
+def candidate_view(alias: Alias, record: Record, about: dict[str, Any], links: RunLinks, standing: Standing) -> View:
+    """A candidate's run."""
+    weights = links.resolver.mean_weights(record)
+    members = {name: links.runs[key] for name, key in links.resolver.members(record).items() if key in links.runs}
     tags = {
+        "status": ", ".join(standing.marks),
+        "submitted": ", ".join(standing.files),
         "metric": about["metric"],
         "data_fingerprint": about["data"],
         "folds_fingerprint": about["folds"],
@@ -76,9 +100,9 @@ def candidate_view(alias: Alias, record: Record, about: dict[str, Any], experime
         "decision": record.decision and json.dumps(record.decision),
         **{f"version.{_key(library)}": version for library, version in record.versions.items()},
         "mlflow.source.name": "stacker",
-        "mlflow.parentRunId": record.study and runs[study_key(record.study)],
-        DESCRIPTION: _description(record, experiment, members),
-        FILES: hashlib.sha256(repr((record.created, alias.submissions, members)).encode()).hexdigest()[:8],
+        "mlflow.parentRunId": record.study and links.runs[study_key(record.study)],
+        DESCRIPTION: _description(record, links, members),
+        FILES: hashlib.sha256(repr((record.created, alias.submissions, members, [*weights])).encode()).hexdigest()[:8],
     }
     stride = 1 + len(record.curve) // _CURVE_POINTS
     return View(
@@ -86,7 +110,7 @@ def candidate_view(alias: Alias, record: Record, about: dict[str, Any], experime
         end=record.created,
         status="FAILED" if record.error else "FINISHED",
         params=_params(record),
-        metrics=_metrics(record) | {"public_score": alias.public_score},
+        metrics=_metrics(record, weights) | {"public_score": alias.public_score},
         curve=record.curve[::-stride][::-1],
         tags={name: str(value)[:5000] if value else None for name, value in tags.items()},
     )
@@ -121,25 +145,18 @@ def _params(record: Record) -> dict[str, str]:
     return {name: str(value)[:5000] for name, value in (shared | own).items()}
 
 
-def _metrics(record: Record) -> dict[str, float | None]:
+def _metrics(record: Record, weights: dict[str, float]) -> dict[str, float | None]:
     scores = [score for score in record.fold_scores if score is not None]
+    digits = len(str(len(record.fold_scores)))  # MLflow sorts keys as text.
     metrics = {
         "cv_score": record.score,
         "cv_std": statistics.pstdev(scores) if scores else None,
         "seconds": record.seconds,
         "rounds": record.rounds,
-        **{f"fold/{i + 1}": score for i, score in enumerate(record.fold_scores)},
+        **{f"fold/{i + 1:0{digits}}": score for i, score in enumerate(record.fold_scores)},
+        **{WEIGHT + key: weight for key, weight in zip(_keys(list(weights)), weights.values(), strict=True)},
     }
-    if record.weights:
-        weights = member_weights(record.weights)
-        metrics |= {f"weight/{key}": weight for key, weight in zip(_keys(list(weights)), weights.values(), strict=True)}
     return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
-
-
-def member_weights(weights: Weights) -> dict[str, float]:
-    """Each member's weight in the first term, largest first. For FWLS that is the meta-features' mean."""
-    first = {member: values[0] for member, values in zip(weights["members"], weights["values"], strict=True)}
-    return dict(sorted(first.items(), key=lambda item: -abs(item[1])))
 
 
 def _markdown(text: str) -> str:
@@ -147,20 +164,19 @@ def _markdown(text: str) -> str:
     return re.sub(r"[^a-zA-Z0-9 ]", lambda match: f"&#{ord(match[0])};", text)
 
 
-def _description(record: Record, experiment: str, members: dict[str, str]) -> str | None:
-    """Markdown for the run's page: the error, or links to a blend's members."""
+def _description(record: Record, links: RunLinks, members: dict[str, str]) -> str | None:
+    """Markdown for the run's page: the error, or links to a blend's own members. `members` holds their runs' ids."""
     if record.error:
         return f"Failed: {_markdown(record.error.splitlines()[0][:600])}"
     if not members:
         return None
-    weights = member_weights(record.weights) if record.weights else {}
+    weights = {links.resolver.name(key): weight for key, weight in member_weights(record).items()}
     names = sorted(members, key=lambda name: -abs(weights.get(name, 0)))
-    terms = record.weights["terms"] if record.weights else []
-    which = f", with their weights in the term {_markdown(terms[0][:100])}" if len(terms) > 1 else ""
+    which = ", with their mean weights" if weights and record.weights and len(record.weights["terms"]) > 1 else ""
     lines = [f"{record.family} blend of {len(names)} members{which}. The Artifacts tab has the whole table.\n"]
     for name in names[:_LISTED_MEMBERS]:
         weight = f": {weights[name]:.3g}" if name in weights else ""
-        lines.append(f"- [{_markdown(name)}](#/experiments/{experiment}/runs/{members[name]}){weight}")
+        lines.append(f"- [{_markdown(name)}](#/experiments/{links.experiment}/runs/{members[name]}){weight}")
     while sum(map(len, lines)) > 4900:
         lines.pop()
     return "\n".join(lines)
