@@ -21,21 +21,26 @@ _MIN_CHANCE = 0.02
 
 
 class _Prospect(NamedTuple):
-    """A rival's lead over the first finalist on the test rows, as a normal distribution."""
+    """A rival's lead over the first finalist in CV, and the deviation of that lead on the test rows."""
 
     lead: float
     spread: float
 
     @property
+    def _z(self) -> float:
+        """The expected lead, in deviations. A rival is ahead only by luck, or it would be the recommended one."""
+        return min(self.lead, 0) / self.spread
+
+    @property
     def chance(self) -> float:
-        return NormalDist().cdf(self.lead / self.spread)
+        return NormalDist().cdf(self._z)
 
     @property
     def gain(self) -> float:
         """The expected lead where it is positive: what a second submission adds. Nothing if the spread is unknown."""
         if math.isinf(self.spread):
             return 0.0
-        return max(0.0, self.lead * self.chance + self.spread * NormalDist().pdf(self.lead / self.spread))
+        return max(0.0, self.spread * (self._z * self.chance + NormalDist().pdf(self._z)))
 
 
 def finalists(store: Store) -> dict[str, str]:
@@ -73,5 +78,5 @@ def _why_second(name: str, first: str, prospect: _Prospect) -> str:
         return f"{name} is the best hedge there is, but a weak one: it is {standing}, and is unlikely to beat it."
     return (
         f"{name} is the best hedge. It is {standing} and errs on other rows, so on the test rows their gap may move "
-        f"by {prospect.spread:.2g} either way. That gives it about a {min(prospect.chance, 0.99):.0%} chance to win."
+        f"by {prospect.spread:.2g} either way. Its chance of winning is about {prospect.chance:.0%}."
     )

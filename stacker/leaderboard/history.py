@@ -39,7 +39,7 @@ class _Written(NamedTuple):
 
 
 def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def add_submission(store: Store, key: str, path: Path, is_interim: bool = False) -> None:
@@ -106,12 +106,14 @@ def _held_by(store: Store, path: Path) -> CandidateRef:
     written = _written(store)
     named = [entry for entry in written if Path(entry.path).name == path.name]
     named = [entry for entry in named if entry.path == str(path.resolve())] or named
-    found = named
+    keys = [entry.key for entry in named]
     if path.is_file():
+        # Format 1 has no history, but its copies of submissions are named by the same digest.
         digest = _digest(path)
-        found = [entry for entry in written + named if entry.digest == digest]
-    if found:
-        return CandidateRef(store.name_of(found[-1].key), found[-1].key, store.key)
+        keys = [alias.key for alias in store.aliases().values() if any(digest in copy for copy in alias.submissions)]
+        keys += [entry.key for entry in written + named if entry.digest == digest]
+    if keys:
+        return CandidateRef(store.name_of(keys[-1]), keys[-1], store.key)
     if path.is_file():
         raise StackerError(
             f"{path} holds no submission that was written from this competition. "
