@@ -19,6 +19,8 @@ from stacker.tracking.destination import OFFLINE, Destination, without_passwords
 
 # Seconds between syncs, so that changes are batched. The pause doubles with each failure.
 _PAUSE, _MAX_PAUSE = 1.0, 30.0
+# Seconds to wait for a server that let the last attempt time out.
+_PATIENCE = 0.5
 
 # One for all stores, so that MLflow is imported once.
 PROCESS = ChildProcess("stacker.tracking.writer", OFFLINE | ONE_THREAD, background=True)
@@ -54,7 +56,7 @@ class Tracker:
         self.store, self.destination = store, Destination.of(store.workspace)
         self._lock, self._hurry = Lock(), Event()
         self._thread: Thread | None = None
-        self._changed = False
+        self._changed = self._is_hanging = False
         self.notify()
 
     def notify(self) -> None:
@@ -68,13 +70,16 @@ class Tracker:
                 atexit.register(self.close)
 
     def close(self) -> None:
-        """Wait until MLflow is up to date, or a last attempt has failed. It runs at exit too; `notify` starts again."""
+        """Wait until MLflow is up to date, or a last attempt has failed. It runs at exit too; `notify` starts again.
+
+        A server that is known to hang is not waited for again, until it has answered.
+        """
         with self._lock:
             thread = self._thread
             self._hurry.set()
         atexit.unregister(self.close)
         if thread:
-            thread.join()
+            thread.join(_PATIENCE if self._is_hanging else None)
 
     def _follow(self) -> None:
         """The background thread: sync until nothing is left, pausing between attempts."""
@@ -82,14 +87,14 @@ class Tracker:
         while self._take(retry=failures > 0):
             try:
                 sync(self.store, self.destination)
-                failures = 0
+                failures, self._is_hanging = 0, False
             except ReadOnlyError:
                 # Nothing can have changed in it.
                 failures = 0
             except Exception as error:
-                if not failures and self.store.about:
+                if not (failures or self._is_hanging) and self.store.about:
                     log.warning("%s", error)
-                failures += 1
+                failures, self._is_hanging = failures + 1, self._is_hanging or "timed out" in str(error)
                 if self._hurry.is_set():
                     with self._lock:
                         self._thread = None

@@ -43,14 +43,14 @@ class RunLinks(NamedTuple):
 
 def list_view(about: dict[str, Any]) -> dict[str, Any]:
     """The UI's state that lists runs as the leaderboard does: its order, and its columns with their widths."""
-    widths = {"tags.`status`": 150, "metrics.`cv_score`": 110, "metrics.`public_score`": 115, "tags.`submitted`": 190}
-    widths |= {"metrics.`cv_std`": 100, "metrics.`seconds`": 100, "params.`family`": 110, "params.`kind`": 80}
+    widths = {"tags.`status`": 135, "metrics.`cv_score`": 110, "metrics.`public_score`": 110, "tags.`submitted`": 170}
+    widths |= {"metrics.`cv_std`": 90, "metrics.`seconds`": 90, "params.`family`": 110, "params.`kind`": 80}
     return {
         "orderByKey": "metrics.`cv_score`",
         "orderByAsc": not about["greater_is_better"],
         "selectedColumns": [*widths, "params.`features`"],
         "columnOrder": ["attributes.`Run Name`", *widths],
-        "columnWidths": widths,
+        "columnWidths": {"attributes.`Run Name`": 230} | widths,
     }
 
 

@@ -107,6 +107,38 @@ def test_runs_follow_their_labels(shop):
     assert math.isnan(runs["lgb"].data.metrics["public_score"])
 
 
+def test_marks_follow_the_files_and_the_recommendation(shop):
+    shop.store.set_columns({"age": ["1", "1"]}, {})
+    shop.add("aged", 0.9, columns={"age": ["1", "1"]})
+    shop.add("plain", 0.7, key="first1")
+    shop.add("plain", 0.8)
+    shop.add("leak", 0.99, flags=["too good"])
+
+    def marks():
+        sync(shop.store)
+        return {name: run.data.tags.get("status") for name, run in shop.runs().items()}
+
+    others = {"leak": "flagged", "plain@first1": "archived"}
+    assert marks() == others | {"aged": "★ recommended", "plain": None}
+    shop.store.set_columns({"age": ["2", "2"]}, {})
+    assert marks() == others | {"aged": "stale", "plain": "★ recommended"}
+
+
+def test_a_blend_of_blends_logs_its_models_weights_under_their_present_names(shop):
+    shop.add("a", key="first1")
+    shop.add("b")
+    shop.blend("inner", 0.85, {"a": 0.75, "b": 0.25})
+    shop.blend("outer", 0.9, {"inner": 0.5, "b": 0.5})
+    sync(shop.store)
+    shop.add("a")
+    sync(shop.store)
+
+    outer = shop.runs()["outer"]
+    weights = {k: v for k, v in outer.data.metrics.items() if k.startswith("weight/") and not math.isnan(v)}
+    assert weights == {"weight/a_first1": 0.375, "weight/b": 0.625}
+    assert artifact(shop, outer, "weights.csv").split() == ["member,weight", "a@first1,0.375", "b,0.625"]
+
+
 def test_an_experiment_deleted_in_the_ui_comes_back_with_the_next_change(shop):
     shop.add("a")
     sync(shop.store)

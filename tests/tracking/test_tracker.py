@@ -1,4 +1,5 @@
 import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from stacker.core import StackerError
 from stacker.tracking import Tracker, export_model, serve_ui, sync
 from stacker.tracking.destination import mlflow_version
+from tests import samples
 
 OPEN = "import sys; from stacker import store, tracking; current = store.Workspace(sys.argv[1]).current()\n"
 
@@ -121,6 +123,7 @@ def test_a_real_server_that_comes_back_catches_up(shop, mlflow_command, port, tm
         until(lambda: tracker.destination.is_current(shop.store))
         runs = shop.runs()
         assert {name: run.data.metrics["cv_score"] for name, run in runs.items()} == {"a": 0.8, "mix": 0.9}
+        assert runs["mix"].data.tags["status"] == "★ recommended"
         assert "weights.html" in [file.path for file in shop.client.list_artifacts(runs["mix"].info.run_id)]
         assert "was not updated" not in capsys.readouterr().err
         serve_ui(shop.workspace)
@@ -129,6 +132,29 @@ def test_a_real_server_that_comes_back_catches_up(shop, mlflow_command, port, tm
     tracker.notify()
     tracker.close()
     assert "was not updated" in capsys.readouterr().err
+
+
+def test_a_server_that_hangs_costs_one_warning_and_one_wait_and_no_result(tmp_path, monkeypatch):
+    # The recipe goes on under a timeout of an hour, so it ends only if nothing waits for the server a second time.
+    recipe = """
+import os, stacker
+from stacker.parallel.threads import thread_workers
+from stacker.tracking import PROCESS
+comp = stacker.Competition.from_dir("data", folds=2, jobs=thread_workers(1), device="cpu")
+comp.leaderboard()
+os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = "3600"
+PROCESS.kill()
+comp.submit(candidate=comp.train(stacker.models.Linear(), name="linear"))
+print(*comp.leaderboard()["name"])
+"""
+    samples.write_folder(tmp_path / "data")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+        done = subprocess.run([sys.executable, "-c", recipe], cwd=tmp_path, capture_output=True, text=True, timeout=100)
+
+    assert (done.returncode, done.stdout, (tmp_path / "submission.csv").exists()) == (0, "linear\n", True)
+    assert done.stderr.count("was not updated") == done.stderr.count("timed out") == 1
 
 
 def test_without_mlflow_each_use_says_how_to_install_it(shop, tmp_path, monkeypatch, capsys):
