@@ -18,6 +18,7 @@ from stacker.candidate import Candidate
 from stacker.core import CandidateRef, Splits, log
 from stacker.core.user_types import BlendLike, ModelLike, StepsLike
 from stacker.data import Dataset, find_files
+from stacker.data.original import find_original
 from stacker.data.raw_table import Source
 from stacker.diagnostics import drift
 from stacker.engine import blend_jobs, seed_averaging
@@ -32,6 +33,7 @@ from stacker.tracking import Tracker
 from stacker.workflow import holdout, submitting, user_files
 from stacker.workflow.carry_over import set_up
 from stacker.workflow.opened import OpenCompetition, Resources
+from stacker.workflow.original_data import OriginalLike, original_sources, with_original
 from stacker.workflow.setup import Setup
 
 if TYPE_CHECKING:
@@ -84,6 +86,9 @@ class Competition:
         Sample weights: a column of train, or one number for each row.
     sample_submission : DataFrame or path, optional
         It gives the submission's columns and order.
+    original : DataFrame, path, list of them, or False, optional
+        More labelled rows, such as the data set that the competition was made from. `auto` learns from them, and
+        they are never scored. `from_dir` takes the files with "orig" in their name, unless this is given or `False`.
     workspace : path, default "experiments"
         The folder that holds the results and MLflow's database.
     name : str, optional
@@ -118,6 +123,7 @@ class Competition:
         folds: FoldsLike | dict[str, object] | None = None,
         weight: str | ArrayLike | None = None,
         sample_submission: Source | None = None,
+        original: OriginalLike = None,
         workspace: PathName | Workspace = "experiments",
         name: str | None = None,
         encoding: str = "utf-8",
@@ -128,9 +134,12 @@ class Competition:
     ) -> None:
         place = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         given, resources = None if metric is None else metrics.get(metric), Resources.of(jobs, client, device, seed)
-        inputs = user_files.describe_inputs({"train": train, "test": test, "sample": sample_submission})
+        originals = original_sources(original)
+        sources = {"train": train, "test": test, "sample": sample_submission}
+        inputs = user_files.describe_inputs(sources | {f"original {i}": each for i, each in enumerate(originals)})
         read = partial(Dataset.read, train, test, target=target, id=id, task=task, weight=weight, encoding=encoding)
         setup = set_up(place, partial(read, sample_submission=sample_submission), given, folds)
+        setup = with_original(setup, originals, encoding)
         store = setup.register(place, name or setup.source.target.task.names[0])
         user_files.keep_inputs(store, inputs)
         self.opened = OpenCompetition(setup, store, resources)
@@ -157,6 +166,8 @@ class Competition:
         Competition
         """
         files = find_files(folder)
+        if keywords.get("original") is None:
+            keywords["original"] = find_original(files)
         make: Callable[..., Self] = partial(cls, sample_submission=files.sample, name=files.name)
         return make(files.train, files.test, **keywords)
 

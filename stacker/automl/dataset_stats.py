@@ -34,6 +34,7 @@ class DatasetStats:
     skewed : whether the target is positive with a long right tail
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     dropped : the original columns that the user's steps remove, wholly or in part
+    original_rows : the rows of the original data
     """
 
     rows: float
@@ -50,6 +51,7 @@ class DatasetStats:
     is_sparse: bool = False
     first_fold: float = 1.0
     dropped: frozenset[str] = frozenset()
+    original_rows: int = 0
 
     @classmethod
     def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":
@@ -78,6 +80,7 @@ class DatasetStats:
             is_sparse=table.sparse is not None,
             first_fold=sizes[0] / float(np.mean(sizes)),
             dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
+            original_rows=len(data.original or ()),
         )
 
     @property

@@ -63,7 +63,7 @@ class Scheduler:
         self.seconds, self.end, self.steps = seconds, began + seconds, Spec.of(models.Linear(), features).features
         stats = DatasetStats.of(session.data, self.steps)
         zoo = zoo_for(stats, include, exclude, self.steps)
-        self.topic = keys.auto_key(session.data.columns, session.seed)
+        self.topic = keys.auto_key(session.data.columns, session.seed, session.data.original_key)
         runs, self.budgets = self._load(zoo)
         finished = frozenset(key for key, budget in self.budgets.items() if budget >= seconds)
         # A gigabyte for each five minutes of the budget, as far as the machine has it.

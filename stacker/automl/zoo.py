@@ -12,6 +12,7 @@ import numpy as np
 from stacker import features, models
 from stacker.automl.cost_model import CostGuesses, batch_size, n_leaves, network_steps
 from stacker.automl.dataset_stats import DatasetStats
+from stacker.automl.synthetic_zoo import with_synthetic_entries
 from stacker.automl.zoo_entry import ParamSampler, Recipe, ZooEntry
 from stacker.models.network import ROUNDS
 
@@ -58,6 +59,7 @@ def built_in_zoo(stats: DatasetStats) -> list[ZooEntry]:
         ),
         dense("forest", 0.12, _forest, cost.forest, efforts=(0.5, 2), learner=models.ExtraTrees, per_row=6e-6),
     ]
+    zoo = with_synthetic_entries(zoo, stats)
     zoo = [_scoring_text(entry, cost.text_score, stats.words) if text and entry.scores_text else entry for entry in zoo]
     return [entry if _can_run(entry.learner, stats) else replace(entry, gain=0) for entry in zoo]
 

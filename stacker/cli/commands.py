@@ -67,6 +67,11 @@ def run(
     fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
     holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
     weight: Annotated[str | None, Option(help="A column of sample weights.")] = None,
+    original: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="More labelled rows, never scored; by default DIR's *orig* files."),
+    ] = None,
+    no_original: Annotated[bool, Option("--no-original", help="Use no original data.")] = False,
     encoding: Encoding = "utf-8",
     jobs: Jobs = None,
     scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this tcp://HOST:PORT.")] = None,
@@ -85,6 +90,8 @@ def run(
     from stacker.leaderboard import ranking
     from stacker.parallel.selection import choose_workers
 
+    if original and no_original:
+        raise typer.BadParameter("Give --original or --no-original, not both.")
     seconds = seconds_in(budget)
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
@@ -103,6 +110,7 @@ def run(
         task=task,
         folds={key: value for key, value in asked.items() if value is not None} | {"capacity": seconds * workers.size},
         weight=weight,
+        original=False if no_original else original or None,
         encoding=encoding,
         workspace=workspace,
         jobs=workers,

@@ -163,6 +163,7 @@ class Model(Protocol):
     is_wrapper : whether `fit` takes folds whose feature steps are still to be fitted
     is_built_in : whether only stacker's code is handed its tables, so that other candidates may share them
     reads_columns : whether it looks at columns that the feature steps may leave out
+    uses_original : whether it learns from the competition's original data
     inherited_reads : the files and variables that the stored models inside it were trained from
     seed_models : the models, with seeds counting up, whose plain mean it is; empty if it is no such mean
     """
@@ -179,6 +180,7 @@ class Model(Protocol):
     is_wrapper: bool = False
     is_built_in: bool = False
     reads_columns: bool = False
+    uses_original: bool = False
     inherited_reads: Sequence[Any] = ()
     seed_models: Sequence["Model"] = ()
 

@@ -58,6 +58,7 @@ class Table:
     sparse : a CSR block of further, unnamed features such as TF-IDF
     groups, times : integer codes (n_rows,) that inner splits must respect; times are ordered
     margin : (n_rows, n_outputs) margins that boosting starts from
+    is_original : (n_rows,) which rows come from the competition's original data; `None` if none does
     """
 
     values: np.ndarray
@@ -68,6 +69,7 @@ class Table:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     margin: np.ndarray | None = None
+    is_original: np.ndarray | None = None
 
     @classmethod
     def of_numbers(cls, values: np.ndarray, names: Sequence[str] | None = None) -> "Table":
@@ -105,7 +107,8 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these integer positions."""
-        by_row = {name: getattr(self, name) for name in ("values", "sparse", "groups", "times", "margin")}
+        names = ("values", "sparse", "groups", "times", "margin", "is_original")
+        by_row = {name: getattr(self, name) for name in names}
         taken = {name: array[rows] for name, array in by_row.items() if array is not None}
         return replace(self, rows=rows if self.rows is None else self.rows[rows], **taken)
 

@@ -23,6 +23,7 @@ from stacker.data.feature_types import type_features
 from stacker.data.fields import infer_field
 from stacker.data.labels import Spelling, spelled
 from stacker.data.leak_checks import duplicate_notes, leak_notes
+from stacker.data.original import Original
 from stacker.data.raw_table import RawTable, Source, listed, read_raw_table
 from stacker.data.reading import label_tables, read_tables
 from stacker.data.schema import Schema
@@ -66,6 +67,8 @@ class Dataset:
         If rows without a target were left out, a mask over the train file's rows of those that were kept.
     sparse : csr_matrix or None
         Further features of the training rows. There are then no test rows.
+    original : Original or None
+        The original data that is in use: the names of its `files`, its `frame` of features and its target `values`.
     """
 
     train: pd.DataFrame
@@ -83,6 +86,7 @@ class Dataset:
     headers: Spelling = ()
     labelled: np.ndarray | None = None
     sparse: Any = None
+    original: Original | None = None
 
     @classmethod
     def read(
@@ -248,11 +252,14 @@ class Dataset:
 
             with write_atomically(Path(folder, "sparse.npz")) as scratch, scratch.open("wb") as file:
                 save_npz(file, self.sparse, compressed=False)
+        if self.original:
+            self.original.save(folder)
         for name, frame in frames.items():
             with write_atomically(Path(folder, f"{name}.parquet")) as scratch:
                 pq.write_table(pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata(), scratch)
         about = {name: getattr(self, name) for name in _IN_JSON} | {"task": task, "schema": self.schema.to_json()}
         about |= {"notes": self.notes, "frames": list(frames), "key": self.key, "sparse": self.sparse is not None}
+        about |= {"original": bool(self.original)}
         with write_atomically(Path(folder, "dataset.json")) as scratch:
             scratch.write_text(json.dumps(about, default=asdict))
 
@@ -263,6 +270,8 @@ class Dataset:
             about = _with_tuples(json.loads(Path(folder, "dataset.json").read_bytes()))
             tables = {name: pq.ParquetFile(Path(folder, f"{name}.parquet")).read() for name in about["frames"]}
             fields = {name: about[name] for name in _IN_JSON if name in about}
+            schema, frames = Schema.from_json(about["schema"]), {}
+            fields["original"] = Original.load(folder, schema) if about.get("original") else None
             if about.get("sparse"):
                 from scipy.sparse import load_npz
 
@@ -271,7 +280,6 @@ class Dataset:
             raise StackerError(
                 f"The data saved in {folder} is damaged: {error}. Delete that folder and read the files again."
             ) from error
-        schema, frames = Schema.from_json(about["schema"]), {}
         for name, table in tables.items():
             raw = RawTable(name, dict(zip(table.column_names, table.columns, strict=True)), table.num_rows)
             # Parquet forgets categories that no row uses.

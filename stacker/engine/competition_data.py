@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacker.core import Splits, Table, Target
+from stacker.core import Splits, StackerError, Table, Target, log
 from stacker.data import Schema
+from stacker.data.original import Original
 from stacker.engine.block_scores import score_blocks, split_blocks
 from stacker.metrics import Metric, cross_score
 from stacker.store import Outcome, Record, keys
@@ -25,6 +26,7 @@ class CompetitionData:
     metric: Metric
     splits: Splits
     schema: Schema
+    original: Original | None = None
 
     @cached_property
     def fit_target(self) -> Target:
@@ -36,6 +38,23 @@ class CompetitionData:
         """Each original column's digests, in train and in test."""
         frames = [pd.DataFrame() if t.original is None else t.original for t in (self.train, self.test)]
         return keys.column_keys(*frames)
+
+    @cached_property
+    def original_key(self) -> str:
+        """A digest of the original data as it was read; empty without any."""
+        return keys.original_key(self.original)
+
+    @cached_property
+    def original_table(self) -> Table | None:
+        """The original data as models see it. If a feature function fails on it, the derived columns are empty."""
+        if (original := self.original) is None:
+            return None
+        try:
+            table = self.schema.encode(original.frame)
+        except StackerError as error:
+            log.warning("The original data gets no derived columns. %s", error)
+            table = Schema(self.schema.features).encode(original.frame.reindex(columns=self.schema.names))
+        return replace(table, groups=original.groups, times=original.times, is_original=np.ones(len(table), dtype=bool))
 
     @cached_property
     def identity(self) -> str:

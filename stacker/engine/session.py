@@ -187,6 +187,7 @@ class Session:
         if name and (found := self.store.reusable(key)):
             return self._name(Job(name, spec, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
+        record = replace(record, original=self.data.original_key if spec.model.uses_original else "")
         job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), threads)
         try:
             job.packed = pack(spec)

@@ -59,4 +59,6 @@ class Spec:
         """The cache key. The rows, target, folds and metric are not in it: they pick the store."""
         own = [name for library in self.model.libraries for name in library.packages]
         libraries = {name: versions().get(name) or release(name) or "" for name in (*_SHARED, *own)}
-        return keys.model_key(self, self.columns(data), libraries, device)
+        key = keys.model_key(self, self.columns(data), libraries, device)
+        table = data.original_table if self.model.uses_original else None
+        return key if table is None else keys.key_with_original(key, data.original_key, table.frame)

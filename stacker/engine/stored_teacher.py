@@ -25,6 +25,7 @@ class StoredTeacher(Learner):
         self.node, self.label = node, f"{record.family}@{record.key[:6]}"
         self.libraries = learners().get(record.family, Learner).libraries
         self.identity, self.columns, self.inherited_reads = identity, record.columns, [record.reads]
+        self.original_key, self.uses_original = record.original, bool(record.original)
 
     def __repr__(self) -> str:
         return self.label
@@ -32,6 +33,8 @@ class StoredTeacher(Learner):
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         if (data := context.data) is None or self.identity != data.identity:
             raise StackerError(f"The teacher {self} was trained on other rows, folds or metric. Train it here.")
+        if self.uses_original and self.original_key != data.original_key:
+            raise StackerError(f"The teacher {self} was trained with other original data. Train it again.")
         changed = [name for name, (digest, _) in self.columns.items() if data.columns.get(name, [""])[0] != digest]
         if changed := changed or [c.name for c in self.node.schema.columns if c.name not in data.train.names]:
             raise StackerError(f"The teacher {self} needs {changed[0]!r} as it was then. Train it on these features.")

@@ -16,6 +16,7 @@ from .wrappers.averaging import Seeds as Seeds
 from .wrappers.extra_rows import ExtraRows as ExtraRows
 from .wrappers.extra_rows import WithoutOutliers as WithoutOutliers
 from .wrappers.margins import FromMargins as FromMargins
+from .wrappers.original_stats import OriginalStats as OriginalStats
 from .wrappers.pseudo_labels import PseudoLabels as PseudoLabels
 from .wrappers.sampling import Sample as Sample
 from .xgboost import XGBoost as XGBoost

@@ -11,6 +11,7 @@ import pandas as pd
 
 from stacker.core import Splits, Target
 from stacker.data import Dataset
+from stacker.data.original import Original
 from stacker.folds.plan import FoldPlan
 from stacker.metrics import Metric
 from stacker.store.fingerprint import Inspection, fingerprint, inspect_code
@@ -63,6 +64,20 @@ def model_key(spec: object, columns: Columns, libraries: Mapping[str, str], devi
     return fingerprint(spec, columns, libraries, device)
 
 
+def original_key(original: Original | None) -> str:
+    """The original data's rows, whichever files they came from; empty without any."""
+    if original is None:
+        return ""
+    return fingerprint(
+        [column for _, column in original.frame.items()], original.values, original.groups, original.times
+    )
+
+
+def key_with_original(key: str, original: str, features: pd.DataFrame) -> str:
+    """A model that also learns from the original data. `features` are its columns after any feature functions."""
+    return fingerprint(key, original, features)
+
+
 def steps_key(steps: Sequence[object]) -> str:
     """Feature steps, whose output on a fold the next model may reuse."""
     return fingerprint(steps)
@@ -98,9 +113,9 @@ def key_with_reads(key: str, reads: Reads) -> str:
     return digest_of(sorted((read, state[0]) for read, state in reads.items()))[:10] + key if reads else key
 
 
-def auto_key(columns: Columns, seed: int) -> str:
+def auto_key(columns: Columns, seed: int, original: str = "") -> str:
     """The note in which an automatic run keeps its progress."""
-    return f"auto-{fingerprint(columns, seed)}"
+    return f"auto-{fingerprint(columns, seed)}{original}"
 
 
 def zoo_entry_key(*user_code: object) -> str:
@@ -126,7 +141,8 @@ def saved_folds_key(plan: FoldPlan) -> str:
 def saved_data_key(dataset: Dataset, columns: Columns) -> str:
     """The workspace's copy of the data, given its columns' keys. It also covers how a submission is written."""
     form = dataset.sample, dataset.id_name, dataset.spelling, dataset.key, dataset.headers, dataset.target.task.names
-    return fingerprint(columns, dataset.train_only, dataset.labelled, form)
+    original = [original_key(dataset.original), dataset.original.files] if dataset.original else []
+    return fingerprint(columns, dataset.train_only, dataset.labelled, form, *original)
 
 
 def holdout_key(withheld: Dataset) -> str:

@@ -37,6 +37,7 @@ class Staleness:
         """Why a record is stale, or `None`. A blend is stale if anything under it is."""
         if record.key not in self._judged:
             found = [self._column(name, digests) for name, digests in record.columns.items()]
+            found += [self._original(record.original)] if record.original else []
             under = map(self.store.record, {*record.members.values(), *(record.needs or [])})
             found += [self.of(member) for member in under if member]
             self._judged[record.key] = max([*found, self.of_files(record.reads, record.cwd)], key=_severity)
@@ -50,6 +51,11 @@ class Staleness:
         edited = [name for name, code in derivation.get("functions", {}).items() if latest.get(name, code) != code]
         found += [Stale(f"the feature function {name.rpartition(':')[2]} has changed") for name in edited]
         return max([*found, self.of_files(derivation.get("reads", {}), derivation.get("cwd", []))], key=_severity)
+
+    def _original(self, digest: str) -> Stale | None:
+        if self._present is None or digest in (present := self._present.get("original", {})):
+            return None
+        return Stale("the original data has changed" if present else "the original data is no longer given")
 
     def _column(self, name: str, digests: list[str]) -> Stale | None:
         plain = self._compare(name, digests, "features")

@@ -62,14 +62,19 @@ class Store:
         with self._backend.locked():
             write_twin(self._backend, "about.json", about | self.about)
 
-    def set_columns(self, features: Columns, hidden: Columns) -> None:
-        """Note the data's columns as they are now. `hidden` are no features, but feature functions get them."""
-        self._opened_with = {"features": features, "hidden": hidden}
+    def set_columns(self, features: Columns, hidden: Columns, original: str = "") -> None:
+        """Note the data's columns as they are now. `hidden` are no features, but feature functions get them.
+
+        `original` is the digest of the original data, if there is any.
+        """
+        self._opened_with = {"features": features, "hidden": hidden} | (
+            {"original": {original: []}} if original else {}
+        )
         self.extend_note("columns", features)
         self.keep_note("present", self._opened_with)
 
     def present_columns(self) -> dict[str, Columns] | None:
-        """The "features" and "hidden" columns that this object was opened with, else those noted last."""
+        """The "features", the "hidden" columns and any "original" that this object was opened with, else the last."""
         return self._opened_with or self.note("present")
 
     def put(self, outcome: Outcome, name: str | None = None) -> Record:

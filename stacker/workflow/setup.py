@@ -20,7 +20,7 @@ def encode_competition(dataset: Dataset, fold_plan: FoldPlan, metric: metrics.Me
     """Encode train and test as the tables that models see."""
     train, test = dataset.tables()
     train = replace(train, groups=fold_plan.groups, times=fold_plan.times)
-    return CompetitionData(train, test, dataset.target, metric, fold_plan.splits, dataset.schema)
+    return CompetitionData(train, test, dataset.target, metric, fold_plan.splits, dataset.schema, dataset.original)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Setup:
         about |= {"data": keys.rows_key(source), "folds": keys.folds_key(self.fold_plan)}
         store = open_store(workspace, about, metric, source.target)
         hidden = keys.column_keys(source.train[self.hidden], source.test)
-        store.set_columns(self.data.columns, hidden)
+        store.set_columns(self.data.columns, hidden, self.data.original_key)
         if store.on_disk:
             store.keep_files("folds", keys.saved_folds_key(self.fold_plan), self.fold_plan.save)
             store.keep_files("data", keys.saved_data_key(source, self.data.columns | hidden), source.save)

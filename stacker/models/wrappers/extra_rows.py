@@ -1,7 +1,7 @@
 """Wrappers that add rows to a fold's training rows, or leave some out. The validation rows never change."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from stacker.core import Context, FitResult, FoldData, StackerError, Table, Targ
 from stacker.core.user_types import ModelLike
 from stacker.data import Schema, read_frame
 from stacker.data.raw_table import Source
+from stacker.features.selecting import Stateless
 from stacker.features.step import as_names
 from stacker.models.wrappers.wrapper import Wrapper, fit_model
 
@@ -39,6 +40,8 @@ def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -
     if own.times is not None:
         times = np.full(len(table), own.times.max() + 1) if table.times is None else table.times
         joined = replace(joined, times=np.r_[own.times, times])
+    if own.is_original is not None or table.is_original is not None:
+        joined = replace(joined, is_original=np.r_[_is_original(own), _is_original(table)])
     weights = None
     if target.weight is not None or weight != 1:
         weights = np.ones(len(target)) if target.weight is None else target.weight
@@ -46,8 +49,44 @@ def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -
     return replace(fold, train=joined, target=Target(target.task, np.vstack([target.values, values]), weights))
 
 
+def original_rows(data: Any, user: str) -> tuple[Table, np.ndarray]:
+    """The competition's original data as a table, and its target values in the space that models train in."""
+    if data.original is None:
+        raise StackerError(f"{user} needs original data, and this competition has none. Give it with original=.")
+    table, train = data.original_table, data.train
+    values = data.metric.target_in_space(Target(data.target.task, data.original.values)).values
+    # Later rows, and the groups of a holdout, would bring in what no fold may know.
+    is_usable = np.ones(len(table), dtype=bool) if table.times is None else table.times <= train.times.max()
+    if table.groups is not None:
+        is_usable &= (table.groups < 0) | np.isin(table.groups, train.groups)
+    return table.take(np.flatnonzero(is_usable)), values[is_usable]
+
+
+def would_reveal(extra: Table, fold: FoldData, data: Any) -> np.ndarray:
+    """A mask of the rows that belong to the fold's validation groups, or are later than its training rows."""
+    reveals = np.zeros(len(extra), dtype=bool)
+    if fold.valid is not None:
+        if extra.groups is not None and fold.valid.groups is not None:
+            reveals |= np.isin(extra.groups, fold.valid.groups)
+        if extra.times is not None and data.train.times is not None:
+            reveals |= extra.times > data.train.times[data.splits.pairs[fold.number][0]].max()
+    return reveals
+
+
+def _is_original(table: Table) -> np.ndarray:
+    return np.zeros(len(table), dtype=bool) if table.is_original is None else table.is_original
+
+
+@dataclass(frozen=True)
+class _FlagOriginal(Stateless):
+    """Adds the column that tells the original's rows from the competition's."""
+
+    def __call__(self, table: Table) -> Table:
+        return table.append(_is_original(table)[:, None], ["is_original"])
+
+
 class ExtraRows(Wrapper):
-    """Also fit on the rows of another frame or file with the features and the target, such as an "original" data set.
+    """Also fit on the competition's original data, or on the rows of a frame or file with the features and the target.
 
     They are never scored. A fold drops those that have no target, that duplicate its validation rows, that belong to
     its validation groups, or that are later than its training rows.
@@ -56,14 +95,14 @@ class ExtraRows(Wrapper):
     ----------
     model : model or estimator
         The model to fit.
-    rows : DataFrame or path
-        The extra rows.
+    rows : DataFrame or path, optional
+        The extra rows. By default the competition's original data, which a further column `is_original` marks.
     weight : float, default 1.0
         The weight of an extra row, relative to an average training row.
     on : str or list of str, optional
         The columns that make a row a duplicate. By default, every feature that the extra rows fill.
     unrelated : bool, default False
-        Promise that they share no group with the training rows and are not later than any.
+        Promise that `rows` share no group with the training rows and are not later than any.
     """
 
     reads_columns = True
@@ -71,54 +110,66 @@ class ExtraRows(Wrapper):
     def __init__(
         self,
         model: ModelLike,
-        rows: Source,
+        rows: Source | None = None,
         weight: float = 1.0,
         on: str | Sequence[str] | None = None,
         unrelated: bool = False,
     ) -> None:
         super().__init__(model)
-        self.rows = rows.copy() if isinstance(rows, pd.DataFrame) else read_frame(rows)
+        if rows is None and unrelated:
+            raise StackerError("unrelated=True is a promise about rows that you pass. Pass them, or leave it out.")
+        self.rows = None if rows is None else rows.copy() if isinstance(rows, pd.DataFrame) else read_frame(rows)
         self.weight, self.unrelated = self._positive("weight", weight), unrelated
         self.on = None if on is None else as_names(on)
 
     @property
+    def uses_original(self) -> bool:  # type: ignore[override]
+        return self.rows is None or self.model.uses_original
+
+    @property
     def options(self) -> dict[str, Any]:
-        return super().options | {"rows": len(self.rows)}
+        return super().options | {"rows": "original" if self.rows is None else len(self.rows)}
 
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
-        data = self._data(context)
+        data, is_original = self._data(context), self.rows is None
+        extra, values = original_rows(data, "ExtraRows without rows") if is_original else self._given_rows(data)
+        # The original has no copies of any of the competition's rows.
+        on = self.on or (None if self.rows is None else _filled(extra, self.rows))
+        digests, n_rows = _digests(extra, on) if on else None, len(data.original if self.rows is None else self.rows)
+        dropped: dict[int, int] = {}
+
+        def add(index: int, fold: FoldData) -> FoldData:
+            drop = would_reveal(extra, fold, data)
+            if on and digests is not None and fold.valid is not None:
+                drop |= np.isin(digests, _digests(fold.valid, on))
+            rows = np.flatnonzero(~drop)
+            dropped[index] = n_rows - len(rows)
+            fold = replace(fold, steps=(*fold.steps, _FlagOriginal())) if is_original else fold
+            return with_rows(fold, extra.take(rows), values[rows], self.weight)
+
+        fit = fit_model(self.model, folds, context, add)
+        return replace(fit, details=fit.details | {"extra_rows_dropped": float(np.mean(list(dropped.values())))})
+
+    def _given_rows(self, data: Any) -> tuple[Table, np.ndarray]:
+        """Those of `rows` that have a target, as `original_rows` gives the original's."""
+        assert self.rows is not None
         labelled = self.rows.dropna(subset=[name for name in data.target.task.names if name in self.rows])
         if not len(labelled):
             raise StackerError("None of the extra rows has a target. Give rows with one, or use PseudoLabels.")
         values = data.metric.target_in_space(_read_target(labelled, data)).values
         extra = _encode(labelled, data.schema)
         if not self.unrelated:
-            extra = replace(extra, groups=_groups(data.train, extra), times=_times(data.train, extra))
+            extra = replace(extra, groups=groups_of(data.train, extra), times=times_of(data.train, extra))
         elif data.train.times is not None:
             extra = replace(extra, times=np.zeros(len(extra), dtype=np.intp))
-        on = self.on or self._filled(extra)
-        digests, times = _digests(extra, on), data.train.times
-        dropped: dict[int, int] = {}
+        return extra, values
 
-        def add(index: int, fold: FoldData) -> FoldData:
-            drop = np.zeros(len(extra), dtype=bool)
-            if (valid := fold.valid) is not None:
-                drop |= np.isin(digests, _digests(valid, on))
-                if extra.groups is not None and valid.groups is not None:
-                    drop |= np.isin(extra.groups, valid.groups)
-                if extra.times is not None and times is not None:
-                    drop |= extra.times > times[data.splits.pairs[fold.number][0]].max()
-            dropped[index], rows = int(drop.sum()) + len(self.rows) - len(labelled), np.flatnonzero(~drop)
-            return with_rows(fold, extra.take(rows), values[rows], self.weight)
 
-        fit = fit_model(self.model, folds, context, add)
-        return replace(fit, details=fit.details | {"extra_rows_dropped": float(np.mean(list(dropped.values())))})
-
-    def _filled(self, extra: Table) -> list[str]:
-        """The columns that the extra rows fill. Derived ones are left out, as they may depend on other rows."""
-        filled = [name for name, any_ in extra.frame.notna().any().items() if any_ and name in extra.names]
-        given = {str(name).strip().casefold() for name in self.rows}
-        return [name for name in filled if name.strip().casefold() in given] or filled
+def _filled(extra: Table, rows: pd.DataFrame) -> list[str]:
+    """The columns that the extra rows fill. Derived ones are left out, as they may depend on other rows."""
+    filled = [name for name, any_ in extra.frame.notna().any().items() if any_ and name in extra.names]
+    given = {str(name).strip().casefold() for name in rows}
+    return [name for name in filled if name.strip().casefold() in given] or filled
 
 
 def _encode(rows: pd.DataFrame, schema: Any) -> Table:
@@ -179,7 +230,7 @@ def _lost(role: str, related: str) -> StackerError:
     )
 
 
-def _groups(train: Table, extra: Table) -> np.ndarray | None:
+def groups_of(train: Table, extra: Table) -> np.ndarray | None:
     """The extra rows' groups, from the feature column that the groups were made of; -1 for new ones."""
     if train.groups is None:
         return None
@@ -194,7 +245,7 @@ def _groups(train: Table, extra: Table) -> np.ndarray | None:
     raise _lost("group", "share a group with a training row")
 
 
-def _times(train: Table, extra: Table) -> np.ndarray | None:
+def times_of(train: Table, extra: Table) -> np.ndarray | None:
     """The extra rows' times, from the feature column that the times were made of: each the next of train's."""
     if train.times is None:
         return None

@@ -39,6 +39,7 @@ class Wrapper(Model):
     libraries, gpu_users = _of_inner_models("libraries"), _of_inner_models("gpu_users")
     is_iterative, reads_columns = _of_inner_models("is_iterative", any), _of_inner_models("reads_columns", any)
     inherited_reads, is_built_in = _of_inner_models("inherited_reads"), _of_inner_models("is_built_in", all)
+    uses_original = _of_inner_models("uses_original", any)
 
     def __init__(self, model: ModelLike) -> None:
         self.model: Any = as_model(model)
