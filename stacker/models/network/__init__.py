@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from stacker.core import Context, FitResult, FoldData, require
+from stacker.core import Context, FitResult, FoldData, StackerError, require, suggest
 from stacker.core.protocols import Library
 from stacker.models.early_stopping import IterativeModel
 from stacker.models.gpu import torch_device
 
 ROUNDS = 20
+_OPTIMIZERS = ("adamw", "muon")
 
 
 class Network(IterativeModel):
@@ -32,6 +33,10 @@ class Network(IterativeModel):
         AdamW's weight decay.
     dropout : float, default 0.1
         The share of hidden units dropped.
+    input_dropout : float, default 0.0
+        The share of the inputs dropped. It helps where many columns each say a little.
+    optimizer : {"adamw", "muon"}, default "adamw"
+        Muon orthogonalises the hidden layers' updates. A step costs more and gains more, so it suits larger batches.
     frequencies : int, default 8
         The periodic features of each numeric column.
     sigma : float, default 0.3
@@ -54,6 +59,8 @@ class Network(IterativeModel):
         "learning_rate": 0.007,
         "weight_decay": 0.02,
         "dropout": 0.1,
+        "input_dropout": 0.0,
+        "optimizer": "adamw",
         "frequencies": 8,
         "sigma": 0.3,
         "early_stopping": True,
@@ -82,4 +89,6 @@ class Network(IterativeModel):
     def fit_rounds(self, folds: Sequence[FoldData], context: Context) -> FitResult:
         from stacker.models.network.schedule import train
 
+        if (optimizer := self.params["optimizer"]) not in _OPTIMIZERS:
+            raise StackerError(f"Network has no optimizer {optimizer!r}. {suggest(optimizer, _OPTIMIZERS)}")
         return train(folds, self.params, context, ROUNDS)

@@ -1,7 +1,6 @@
 """The network itself. Every tensor's first axis runs over the folds, and within a fold over its members."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -14,6 +13,8 @@ from stacker.core import Table, Target, Task
 from stacker.features.scaling import Scaler, deviation
 
 Weights = dict[str, torch.Tensor]
+# Dropout masks by layer: 0 is for the inputs.
+Masks = dict[int, torch.Tensor]
 _ONE_HOT = 24
 _EMBEDDING = 8
 _PER_NUMBER = 4
@@ -96,10 +97,18 @@ def initial(encoder: NetworkEncoder, widths: list[int], n_levels: int, params: d
     return weights
 
 
+def input_owners(widths: list[int], embedded: bool) -> np.ndarray:
+    """For each input of the first layer, a number that it shares with the other views of its column."""
+    numbers, plain, coded = map(np.arange, widths)
+    return np.concatenate(
+        [numbers, plain, numbers.repeat(_PER_NUMBER * embedded), widths[1] + coded.repeat(_EMBEDDING)]
+    )
+
+
 def forward(
-    weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, masks: Sequence[torch.Tensor] = ()
+    weights: Weights, inputs: list[torch.Tensor], dtype: torch.dtype, masks: Masks | None = None
 ) -> torch.Tensor:
-    """`(n_folds, n_rows, n_outputs)`. Hidden layers work in `dtype`; `masks` are their dropout masks."""
+    """`(n_folds, n_rows, n_outputs)`. Hidden layers work in `dtype`."""
     numbers, plain, codes = inputs
     n_folds, n_rows, _ = numbers.shape
     blocks = [numbers.to(dtype), plain.to(dtype)]
@@ -112,10 +121,11 @@ def forward(
         levels = weights["levels"].flatten(0, 1).index_select(0, places.flatten())
         blocks.append(levels.view(n_folds, n_rows, -1).to(dtype))
     hidden, depth = torch.cat(blocks, dim=2), sum(name.startswith("weight") for name in weights) - 1
+    hidden = hidden * masks[0] if masks and 0 in masks else hidden
     for k in range(depth):
         matrix = weights[f"weight{k}"] if k else weights["weight0"] * weights["scale"].mT
         hidden = torch.relu_(torch.baddbmm(weights[f"bias{k}"].to(dtype), hidden, matrix.to(dtype)))
-        hidden = hidden * masks[k] if masks else hidden
+        hidden = hidden * masks[k + 1] if masks and k + 1 in masks else hidden
     return torch.baddbmm(weights[f"bias{depth}"], hidden.to(weights["bias0"].dtype), weights[f"weight{depth}"])
 
 

@@ -34,7 +34,7 @@ def _train(trainer: NetworkTrainer, n_rounds: int) -> FitResult:
     n_steps = max(2 * n_rounds, round(params["epochs"] * trainer.y.shape[1] / trainer.batch))
     reserve = trainer.predict_seconds() if context.deadline else 0
     seconds = context.seconds_left - 0.05 - reserve
-    advance, dropouts = repeatable(trainer.step, context.device), trainer.dropouts()
+    advance = repeatable(trainer.step, context.device)
     began, cut_short, done = time.time(), False, 0
     curve: list[tuple[int, float]] = []
     best: tuple[float, int, Weights] = (np.inf, 0, trainer.average)
@@ -44,7 +44,7 @@ def _train(trainer: NetworkTrainer, n_rounds: int) -> FitResult:
         late = (time.time() - began) / max(seconds, 1e-3)
         progress = min(1.0, max(step / n_steps, late))
         rate = params["learning_rate"] * min(progress / 0.05, 1, (1.01 - progress) / 0.6)
-        trainer.feed(rows, dropouts, rate, memory=max(1, step / 10))
+        trainer.feed(rows, rate, memory=max(1, step / 10))
         advance()
         if int(progress * n_rounds) == done:
             continue

@@ -13,10 +13,12 @@ from torch.nn import functional
 from stacker.core import Context, FoldData, Target
 from stacker.features.importance import probe
 from stacker.models.learner import with_fewer_valid_rows
-from stacker.models.network.layers import NetworkEncoder, forward, initial, outputs
+from stacker.models.network.layers import Masks, NetworkEncoder, forward, initial, input_owners, outputs
+from stacker.models.network.optimisers import adamw_step, muon_step
 
 # Learning rates relative to the layers'.
 _PACE = {"scale": 5.0, "waves": 3.0, "mix": 2.0, "levels": 2.0}
+_MASK_OFFSETS = 2048
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,9 @@ class NetworkTrainer:
         self.rng, self.count = np.random.default_rng(context.seed), torch.zeros((), device=device)
         self.batch = min(params["batch"], max(16, self.y.shape[1] // 8))
         self.rows = torch.zeros(len(self.networks), self.batch, dtype=torch.int64, device=device)
-        n_masks, shape = params["depth"] * bool(params["dropout"]), (self.batch, params["width"])
-        self.masks = [torch.ones(shape, dtype=self.dtype, device=device) for _ in range(n_masks)]
+        self.strips = self._dropout_strips()
+        self.masks = {layer: strip[: self.batch].clone() for layer, strip in self.strips.items()}
+        self.orthogonalised = {f"weight{k}" for k in range(params["depth"]) if params["optimizer"] == "muon"}
         # Each weight's learning rate, then the newest weights' share in their running average.
         self.paces = np.array([_PACE.get(name, 1.0) for name in self.weights])
         self.rates = torch.zeros(len(self.weights) + 1, device=device)
@@ -106,14 +109,15 @@ class NetworkTrainer:
             rows = np.array(orders) + longest * (np.arange(len(orders))[:, None] // self.params["members"])
             yield from torch.from_numpy(rows).to(self.context.device).split(self.batch, dim=1)
 
-    def dropouts(self) -> Iterator[torch.Tensor]:
-        """Dropout masks as windows on one random strip, since drawing them anew costs more than the layers."""
-        shape, keep = (self.batch, self.params["width"]), 1 - self.params["dropout"]
-        size = math.prod(shape)
-        strip = torch.from_numpy((self.rng.random(4 * size) < keep) / keep).to(self.context.device, self.dtype)
-        while True:
-            start = int(self.rng.integers(3 * size))
-            yield strip[start : start + size].view(shape)
+    def _dropout_strips(self) -> Masks:
+        """Rows of random masks by layer. A step takes a window of them, since drawing costs more than the layers."""
+        params, strips = self.params, {}
+        owners = [input_owners(self.widths, params["frequencies"] > 0), *[np.arange(params["width"])] * params["depth"]]
+        for layer, own in enumerate(owners):
+            if (keep := 1 - params["dropout" if layer else "input_dropout"]) < 1 and len(own):
+                is_kept = self.rng.random((self.batch + _MASK_OFFSETS, own.max() + 1), np.float32)[:, own] < keep
+                strips[layer] = torch.from_numpy(is_kept / keep).to(self.context.device, self.dtype).contiguous()
+        return strips
 
     def _loss(self, output: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         if self.task.kind == "multiclass":
@@ -125,11 +129,11 @@ class NetworkTrainer:
         errors = output + self.centre - y
         return errors.abs() if self.context.absolute else errors.square() / 2
 
-    def feed(self, rows: torch.Tensor, dropouts: Iterator[torch.Tensor], rate: float, memory: float) -> None:
+    def feed(self, rows: torch.Tensor, rate: float, memory: float) -> None:
         """Set the next step's rows, masks and learning rate, and over how many steps the weights are averaged."""
         self.rows.copy_(rows)
-        for mask in self.masks:
-            mask.copy_(next(dropouts))
+        for layer, mask in self.masks.items():
+            mask.copy_(self.strips[layer].narrow(0, int(self.rng.integers(_MASK_OFFSETS)), self.batch))
         self.rates.copy_(torch.tensor([*(rate * self.paces), 1 / memory], dtype=torch.float32))
 
     def step(self) -> None:
@@ -145,22 +149,11 @@ class NetworkTrainer:
             for (name, values), gradient, rate in zip(self.weights.items(), gradients, rates, strict=True):
                 if gradient is None:
                     continue
-                # Called directly, because building a torch.optim optimiser imports the compiler, which takes seconds.
-                torch._fused_adamw_(
-                    [values.view(-1)],
-                    [gradient.contiguous().view(-1)],
-                    [self.moments[name][0]],
-                    [self.moments[name][1]],
-                    [],
-                    [self.count],
-                    lr=rate,
-                    beta1=0.9,
-                    beta2=0.97,
-                    weight_decay=self.params["weight_decay"] if name.startswith(("weight", "levels", "scale")) else 0.0,
-                    eps=1e-8,
-                    amsgrad=False,
-                    maximize=False,
-                )
+                decay = self.params["weight_decay"] if name.startswith(("weight", "levels", "scale")) else 0.0
+                if name in self.orthogonalised:
+                    muon_step(values, gradient, self.moments[name][0], rate, decay, self.dtype)
+                else:
+                    adamw_step(values, gradient, self.moments[name], self.count, rate, decay)
                 self.average[name].lerp_(values, share)
 
     def predict_seconds(self) -> float:
