@@ -3,6 +3,7 @@
 from stacker.core import Table as Table
 from stacker.core import Target as Target
 from stacker.features.arithmetic import Arithmetic, GroupStats
+from stacker.features.distances import Distances
 from stacker.features.encoding import Categories, Count, TargetEncode
 from stacker.features.geometry import Neighbours, Rotate
 from stacker.features.pipeline import as_step as as_step
@@ -16,6 +17,7 @@ __all__ = [
     "Categories",
     "Codes",
     "Count",
+    "Distances",
     "Drop",
     "GroupStats",
     "Neighbours",

@@ -18,6 +18,7 @@ STEPS = [
     features.Arithmetic(),
     features.GroupStats(),
     features.Neighbours(),
+    features.Distances(["scaled", "log", "cosine"]),
     features.Rotate(),
     features.Codes(),
     features.Select(["a", "city"]),
