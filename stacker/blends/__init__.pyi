@@ -3,6 +3,7 @@ from .blend import Validated as Validated
 from .blend import cross_fit as cross_fit
 from .by_name import BY_NAME as BY_NAME
 from .calibrate import Calibrate as Calibrate
+from .class_weighted import PerClass as PerClass
 from .custom_blend import as_blend as as_blend
 from .fitted import CrossFit as CrossFit
 from .fitted import Fitted as Fitted

@@ -178,14 +178,19 @@ def _as_ref(source: object) -> object:
     return ref if isinstance(ref := getattr(source, "ref", None), CandidateRef) else source
 
 
-def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldIds, gates: bool = False) -> Fitter:
-    """Make the function that fits the weights on any of the subfolds `within`."""
-    task, count, depth = data.task, data.n_members, len(terms.names)
+def check_size(task: Task, count: int, depth: int) -> None:
+    """Refuse a blend of `count` members under `depth` terms if it has too many weights to solve for."""
     if (size := (count + task.n_outputs) * depth) > _MAX_VARIABLES:
         raise StackerError(
             f"{count} members under {depth} terms need {size} weights, and the limit is {_MAX_VARIABLES}. "
             "Choose fewer members or meta-features."
         )
+
+
+def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldIds, gates: bool = False) -> Fitter:
+    """Make the function that fits the weights on any of the subfolds `within`."""
+    task, count, depth = data.task, data.n_members, len(terms.names)
+    check_size(task, count, depth)
     if count > 1 and _are_identical(data):
         return lambda subfolds: WeightedSum(task, np.full(count, 1 / count))
     floors, is_relative = newton.floors(data), task.is_regression and data.metric.relative

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # The keys of `blends.BY_NAME`, which takes too long to import for a line of help.
 BLENDS = (
     *("linear", "greedy", "fwls", "gated", "any", "best", "mean", "vote", "algebraic", "min_variance", "bks"),
-    *("decision_template", "calibrate"),
+    *("decision_template", "calibrate", "per_class"),
 )
 
 app = typer.Typer(

@@ -23,6 +23,7 @@ ANY_TASK = [
     blends.Linear("simplex"),
     blends.Greedy(steps=6),
     blends.Greedy(steps=4, bags=2, negative=True),
+    blends.PerClass(),
     blends.FWLS(),
     blends.FWLS(meta=["x0"]),
     blends.Gated(meta=["x0"]),

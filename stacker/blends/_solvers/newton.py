@@ -39,7 +39,9 @@ def margins(task: Task, block: np.ndarray, min_proba: np.ndarray, dtype: type) -
     return np.log(values if rest is None else np.divide(values, rest, out=values), out=values)
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
+    """Some rows, as a loss reads them."""
+
     margins: np.ndarray  # (members, outputs, rows)
     factors: np.ndarray  # (terms, 1, rows)
     truth: np.ndarray  # (outputs, rows)
@@ -55,7 +57,7 @@ class NewtonLoss:
         self.centre, self.scale = centre_and_scale(data) if self._task.is_regression else (0.0, 1.0)
         size = sum(len(data.subfolds[subfold]) for subfold in subfolds) * data.n_members * self._task.n_outputs
         share = _MAX_BYTES / (size * np.dtype(self._dtype).itemsize)
-        self._blocks, self._sizes, self._units = dict[int, list[_Block]](), {}, {}
+        self._blocks, self._sizes, self._units = dict[int, list[Block]](), {}, {}
         for subfold in subfolds:
             rows = thin(data.subfolds[subfold], int(len(data.subfolds[subfold]) * share) + 1)
             self._blocks[subfold] = [self._read(data, terms, chunk, min_proba) for chunk in data.inputs.chunks(rows)]
@@ -64,16 +66,16 @@ class NewtonLoss:
         self._smoothings = {subfold: self._smoothing(subfold) for subfold in subfolds}
         self._first: dict[int, tuple[np.ndarray, Quadratic]] = {}
 
-    def _read(self, data: BlendData, terms: MetaTerms, rows: np.ndarray, min_proba: np.ndarray) -> _Block:
+    def _read(self, data: BlendData, terms: MetaTerms, rows: np.ndarray, min_proba: np.ndarray) -> Block:
         values = margins(self._task, data.inputs.block(rows), min_proba, self._dtype)
         truth, weight = data.target.take(rows).matrix.T, data.weight(rows)
         if self._task.is_regression:
             values, truth = (values - self.centre) / self.scale, (truth - self.centre) / self.scale
             truth = _clip_outliers(truth, values[:, 0])
         rest = (terms(data.inputs, rows)[:, None], truth, weight)
-        return _Block(values, *(np.ascontiguousarray(array, self._dtype) for array in rest))
+        return Block(values, *(np.ascontiguousarray(array, self._dtype) for array in rest))
 
-    def _unit_sums(self, block: _Block) -> np.ndarray:
+    def _unit_sums(self, block: Block) -> np.ndarray:
         """The summed weight; for regression, each member's summed absolute error."""
         if self._task.is_regression:
             return np.abs(block.margins[:, 0] - block.truth) @ block.weight
@@ -103,14 +105,14 @@ class NewtonLoss:
         for block in self._blocks[subfold]:
             loss, block_gradient, curvature = self._evaluate(subfold, block, point)
             value, gradient = value + loss, gradient + block_gradient
-            _add_hessian(hessian, block, curvature)
+            self._add_hessian(hessian, block, curvature)
         # Outweighs rounding, so the Hessian stays positive definite. It slows a step but does not move the minimum.
         np.einsum("ii->i", hessian)[...] *= 1 + 20 * float(np.finfo(self._dtype).eps)
         expansion = Quadratic.around(point, value, gradient, hessian)
         self._first.setdefault(subfold, (point, expansion))
         return expansion
 
-    def _evaluate(self, subfold: int, block: _Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def _evaluate(self, subfold: int, block: Block, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The block's loss, its gradient, and each row's curvature (for multiclass, its probabilities)."""
         count, depth = len(block.margins), len(block.factors)
         table, flat = point.reshape(-1, depth).astype(self._dtype), block.margins.reshape(count, -1)
@@ -119,10 +121,34 @@ class NewtonLoss:
         if self._task.is_regression:
             losses, row_gradients, curvature = _absolute(blended - block.truth, self._smoothings[subfold])
         else:
-            losses, row_gradients, curvature = (_logistic if len(blended) == 1 else _softmax)(blended, block.truth)
+            losses, row_gradients, curvature = (_logistic if len(blended) == 1 else softmax_loss)(blended, block.truth)
         term_gradients = block.factors * (row_gradients * block.weight)
         gradient = np.concatenate([flat @ term_gradients.reshape(depth, -1).T, term_gradients.sum(axis=2).T]).ravel()
         return float((losses * block.weight).sum(dtype=np.float64)), gradient, curvature
+
+    def _add_hessian(self, hessian: np.ndarray, block: Block, curvature: np.ndarray) -> None:
+        """Add a block's part of the Hessian, in place."""
+        (count, outputs, n_rows), depth = block.margins.shape, len(block.factors)
+        values, split = block.margins, count * depth
+        if outputs > 1:
+            values = values - np.einsum("tkn,kn->tn", values, curvature)[:, None]
+        roots = block.factors * np.sqrt(curvature * block.weight)
+        products = (values[:, None] * roots).reshape(split, outputs, n_rows)
+        flat, by_output = products.reshape(split, -1), roots.transpose(1, 0, 2)
+        cross = (by_output @ products.transpose(1, 2, 0)).reshape(-1, split)
+        hessian[:split, :split] += flat @ flat.T
+        hessian[split:, :split] += cross
+        hessian[:split, split:] += cross.T
+        if outputs == 1:
+            hessian[split:, split:] += roots[:, 0] @ roots[:, 0].T
+            return
+        # In float64, since a confident row's two parts all but cancel.
+        factors = block.factors * np.sqrt(block.weight, dtype=np.float64)
+        proba = curvature / curvature.sum(0, dtype=np.float64)
+        shared = (factors * proba).transpose(1, 0, 2)
+        corner = -shared.reshape(-1, n_rows) @ shared.reshape(-1, n_rows).T
+        np.einsum("kikj->kij", corner.reshape(outputs, depth, outputs, depth))[...] += shared @ factors[:, 0].T
+        hessian[split:, split:] += corner
 
 
 def _clip_outliers(truth: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -143,7 +169,7 @@ def _logistic(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nda
     return losses, np.copysign(0.5 - min_proba, logits) + (0.5 - truth), min_proba * (1 - min_proba)
 
 
-def _softmax(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def softmax_loss(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     logits = logits - logits.max(axis=0)
     proba = np.exp(np.maximum(logits, -40))
     proba /= (sums := proba.sum(axis=0))
@@ -154,28 +180,3 @@ def _absolute(errors: np.ndarray, corner: float) -> tuple[np.ndarray, np.ndarray
     """Smoothed absolute loss, its gradient and its curvature, which is overstated far from zero to limit a step."""
     sizes = np.sqrt(np.square(errors) + corner**2)
     return sizes, errors / sizes, (np.square(corner / sizes) + 0.05) / sizes
-
-
-def _add_hessian(hessian: np.ndarray, block: _Block, curvature: np.ndarray) -> None:
-    """Add a block's part of the Hessian, in place."""
-    (count, outputs, n_rows), depth = block.margins.shape, len(block.factors)
-    values, split = block.margins, count * depth
-    if outputs > 1:
-        values = values - np.einsum("tkn,kn->tn", values, curvature)[:, None]
-    roots = block.factors * np.sqrt(curvature * block.weight)
-    products = (values[:, None] * roots).reshape(split, outputs, n_rows)
-    flat, by_output = products.reshape(split, -1), roots.transpose(1, 0, 2)
-    cross = (by_output @ products.transpose(1, 2, 0)).reshape(-1, split)
-    hessian[:split, :split] += flat @ flat.T
-    hessian[split:, :split] += cross
-    hessian[:split, split:] += cross.T
-    if outputs == 1:
-        hessian[split:, split:] += roots[:, 0] @ roots[:, 0].T
-        return
-    # In float64, since a confident row's two parts all but cancel.
-    factors = block.factors * np.sqrt(block.weight, dtype=np.float64)
-    proba = curvature / curvature.sum(0, dtype=np.float64)
-    shared = (factors * proba).transpose(1, 0, 2)
-    corner = -shared.reshape(-1, n_rows) @ shared.reshape(-1, n_rows).T
-    np.einsum("kikj->kij", corner.reshape(outputs, depth, outputs, depth))[...] += shared @ factors[:, 0].T
-    hessian[split:, split:] += corner
