@@ -1,7 +1,7 @@
 """`Candidate`: a trained model, an import or a blend, as recipes see it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,11 +12,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from stacker import report, tracking
+from stacker.analysis import scripts
 from stacker.core import CandidateRef, Model, StackerError, as_public
 from stacker.data.raw_table import Source
+from stacker.engine import mapping
 from stacker.engine.stack import Stack
 from stacker.engine.stored_teacher import StoredTeacher
-from stacker.leaderboard import ranking
+from stacker.leaderboard import lookup, naming, ranking
 from stacker.leaderboard.blend_weights import BlendResolver
 from stacker.store import Record
 from stacker.workflow import explaining, submitting
@@ -54,7 +56,7 @@ class Candidate:
 
     @property
     def score(self) -> float:
-        """The cross-validated score, pooled over the folds; NaN if the fit failed."""
+        """The cross-validated score, pooled over the folds; NaN if the fit failed, or it has test predictions only."""
         return math.nan if self.record.score is None else self.record.score
 
     @property
@@ -133,6 +135,52 @@ class Candidate:
         (3,)
         """
         return as_public(submitting.predict(self.opened, self.ref, frame)[1])
+
+    def code(self) -> str:
+        """Write Python that makes this candidate again, with all that is under it.
+
+        For a model that release 0.1.0 stored, this unpickles its settings.
+
+        Returns
+        -------
+        str
+            A script that needs `comp`, a `Competition` on the same data, and leaves the result in `candidate`.
+            Comments say what could not be written, and where the score may differ.
+
+        Examples
+        --------
+        >>> print(comp.train(models.KNN(n_neighbors=9), name="knn").code().splitlines()[-1])
+        candidate = comp.train(models.KNN(n_neighbors=9), name='knn', seed=0)
+        """
+        return scripts.script(self.opened.store, self.name, self.record, self.opened.setup.fold_plan)
+
+    def map(self, function: Callable[[np.ndarray], ArrayLike], *, name: str | None = None) -> "Candidate":
+        """Post-process the predictions, as a new candidate with a score of its own. It stays out of default blends.
+
+        Parameters
+        ----------
+        function : callable
+            From predictions shaped like `test` to the same shape, such as `np.round`. A row's result must not depend
+            on other rows. For classes it returns probabilities; those of several classes are scaled to sum to one.
+        name : str, optional
+            By default made from this candidate's name and the function's code.
+
+        Returns
+        -------
+        Candidate
+
+        Examples
+        --------
+        >>> clipped = comp.train(models.Linear()).map(lambda p: p.clip(0.02, 0.98), name="clipped")
+        >>> round(float(clipped.predict(test).max()), 2)
+        0.98
+        """
+        name = f"{self.name[:180]}_{naming.name_for(None, 'map', function)}" if name is None else name
+        member = lookup.fresh(self.opened.store, self.name, self.opened.record(self.ref))
+        record = mapping.map_candidate(
+            self.opened.session, function, self.name, member, naming.name_for(name, "", None)
+        )
+        return Candidate(name, record, self.opened)
 
     def importance(self, rows: int | None = None) -> pd.DataFrame:
         """Measure how much the score worsens when each column is shuffled. This unpickles stored models.
@@ -213,7 +261,7 @@ class Candidate:
     def __repr__(self) -> str:
         error = self.record.error
         result = f"failed: {error.splitlines()[0]}" if error else f"{self.opened.setup.metric.name} {self.score:.5f}"
-        return f"<Candidate {self.name!r}: {self.record.family}, {result}>"
+        return f"<Candidate {self.name!r}: {self.record.family}, {'unscored' if self.record.is_unscored else result}>"
 
     def _repr_html_(self) -> str:
         return report.candidate_html(self.name, self.record, self.opened.store)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stacker import metrics
-from stacker.analysis.quick_model import quick_model
+from stacker.analysis.quick_model import quick_model, quick_steps
 from stacker.blends.blend_data import thin
 from stacker.core import Context, StackerError, Table, log
 from stacker.data import Schema
@@ -239,12 +239,12 @@ def for_report(data: CompetitionData, store: Store, record: Record) -> tuple[pd.
     if data.metric.function or data.metric.form not in ("values", "probabilities"):
         data = replace(data, metric=metrics.get("rmse" if data.target.task.is_regression else "logloss"))
     data = replace(data, test=data.test.take(np.arange(0)))
-    spec = Spec.of(*quick_model(data, _STAND_IN_CELLS, n_estimators=_STAND_IN_ROUNDS, early_stopping_rounds=10))
+    model = quick_model(data, _STAND_IN_CELLS, n_estimators=_STAND_IN_ROUNDS, early_stopping_rounds=10)
     n_rows = _default_rows(_STAND_IN_PREDICTIONS, len(names), 1, data.target.task.n_outputs)
     # As few folds as hold that many rows, the latest first.
     sizes = np.cumsum([len(valid) for _, valid in reversed(data.splits.pairs)])
     n_folds = min(int(sizes.searchsorted(min(n_rows, len(data.splits.covered)))) + 1, 5)
     shuffles = _shuffles(data, list(range(len(sizes)))[-n_folds:], n_rows)
-    node = _fitted(data, spec, [shuffle.fold for shuffle in shuffles], Context())
+    node = _fitted(data, Spec.of(model, quick_steps(data)), [shuffle.fold for shuffle in shuffles], Context())
     predicted = [_predict_shuffled(data, node.of_fold(each.fold), Context(), each, names) for each in shuffles]
     return _table(data, None, shuffles, names, lambda name: _joined(predicted, name)), False

@@ -10,8 +10,8 @@ _MAX_OUTPUTS = 20
 _MIN_ROWS = 2000
 
 
-def quick_model(data: CompetitionData, max_cells: int, **params: object) -> tuple[Any, list[Any]]:
-    """A model and its steps. It fits on at most `max_cells` rows x columns x outputs; `params` are LightGBM's.
+def quick_model(data: CompetitionData, max_cells: int, **params: object) -> Any:
+    """A model that fits on at most `max_cells` rows x columns x outputs; `params` are LightGBM's.
 
     It draws neither rows nor columns at random, so a column that no tree uses leaves its predictions as they are.
     """
@@ -21,6 +21,10 @@ def quick_model(data: CompetitionData, max_cells: int, **params: object) -> tupl
     size |= {"min_data_per_group": min(100, 2 + n_rows // 50), "max_cat_to_onehot": 8}
     model: Any = models.LightGBM(learning_rate=0.15, colsample_bytree=1.0, subsample=1.0, **size, **params)
     model = model if outputs <= _MAX_OUTPUTS else models.Linear()
-    steps: list[Any] = [features.TextScore()] if any(column.kind == "text" for column in table.columns) else []
-    steps += [features.Codes(100)] if outputs <= _MAX_OUTPUTS else []
-    return models.Sample(model, n_rows) if n_rows < len(table) else model, steps
+    return models.Sample(model, n_rows) if n_rows < len(table) else model
+
+
+def quick_steps(data: CompetitionData) -> list[Any]:
+    """The steps that the quick model needs last, to read free text and not to overfit large categories."""
+    steps: list[Any] = [features.TextScore()] if any(column.kind == "text" for column in data.train.columns) else []
+    return [*steps, features.Codes(100)] if data.target.task.n_outputs <= _MAX_OUTPUTS else steps

@@ -11,14 +11,17 @@ import numpy as np
 
 from stacker import blends
 from stacker.blends.term_summary import summarise_terms
-from stacker.core import CandidateRef, Context, StackerError, write_atomically
+from stacker.core import CandidateRef, Context, Splits, StackerError, Target, write_atomically
 from stacker.core.user_types import BlendLike
+from stacker.engine.competition_data import CompetitionData
 from stacker.engine.meta_sources import resolve
 from stacker.engine.nodes import BlendNode, pack
 from stacker.engine.session import Session
+from stacker.engine.source_code import code_of
 from stacker.features import as_step
-from stacker.store import Record, Store, Weights
+from stacker.store import Outcome, Record, Store, Weights
 from stacker.store.keys import blend_key, blend_sums_key
+from stacker.store.records import UNSCORED, Code
 
 _SUMS_KEPT = 4
 
@@ -33,9 +36,10 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
     if found := store.reusable(key):
         return session.point(name, found)
 
-    (oof, node, weights), reads = session.watch(name, spec, lambda: _cross_fit(session, spec, members, sources))
+    fit = _fix_on_test if _holds_unscored(store, spec, members) else _cross_fit
+    (oof, node, weights), reads = session.watch(name, spec, lambda: fit(session, spec, members, sources))
     keys, used = list(members.values()), set(node.fitted.used)
-    test = np.empty((0, oof.shape[1]))
+    test = np.empty((0, data.target.task.n_outputs))
     if len(data.test):
         tests = [store.predictions(member, "test") if i in used else None for i, member in enumerate(keys)]
         test = node.predict(data.test, tests, [store.predictions(needed, "test") for needed in node.needs])
@@ -52,8 +56,45 @@ def blend(session: Session, given: BlendLike, members: dict[str, str], name: str
         needs=[*(keys[i] for i in sorted(used)), *node.needs],
         weights=weights,
         columns={column: digests for each in under for column, digests in each.columns.items()} | columns,
+        code=_code(session, spec),
     )
-    return session.keep(name, data.outcome(record, oof, test, [pack(node)]))
+    return session.keep(name, outcome_of(data, record, oof, test, [pack(node)]))
+
+
+def outcome_of(
+    data: CompetitionData,
+    record: Record,
+    oof: np.ndarray | None,
+    test: np.ndarray,
+    predictor: list[bytes] | None = None,
+) -> Outcome:
+    """As `CompetitionData.outcome`. Without OOF predictions, the candidate is unscored."""
+    if oof is None:
+        return Outcome(replace(record, flags=[UNSCORED]), None, test, predictor)
+    return data.outcome(record, oof, test, predictor)
+
+
+def _code(session: Session, spec: blends.Blend) -> Code:
+    """The blend's code. If the session hides columns that the blend would read, so does the code."""
+    code, present = code_of([spec], (), session.seed), session.store.present_columns() or {}
+    hidden = [name for name in present.get("features", ()) if name not in session.data.columns]
+    if hidden and spec.reads_columns:
+        code["functions"].append(f"lambda rows: rows.drop(columns={hidden!r}, errors='ignore')")
+    return code
+
+
+def _holds_unscored(store: Store, spec: blends.Blend, members: dict[str, str]) -> bool:
+    """Whether a member has test predictions only. A blend that learns from the target is then refused."""
+    unscored = [name for name, key in members.items() if (record := store.record(key)) and record.is_unscored]
+    is_fixed = isinstance(spec, blends.Mean | blends.Algebraic)
+    if isinstance(spec, blends.Vote):
+        is_fixed = not isinstance(spec.weights, str) and spec.fallback == "soft"
+    if unscored and not is_fixed:
+        raise StackerError(
+            f"{unscored[0]!r} has test predictions only, so {spec.family} cannot be fitted to it. Leave it out, "
+            "or give fixed weights, as in blends.Mean([0.7, 0.3]) or `stacker blend mean A B --param weights=0.7,0.3`."
+        )
+    return bool(unscored)
 
 
 def _pin(session: Session, source: Any) -> Any:
@@ -68,12 +109,14 @@ def _pin(session: Session, source: Any) -> Any:
         return source
     if (record := session.store.record(pinned.key_in(session.store.key))) and record.error:
         raise StackerError(f"The meta-feature {pinned.name!r} failed, so it has no predictions. Leave it out.")
+    if record and record.is_unscored:
+        raise StackerError(f"The meta-feature {pinned.name!r} has test predictions only. Leave it out.")
     return pinned
 
 
 def _cross_fit(
     session: Session, spec: blends.Blend, members: dict[str, str], sources: list[Any]
-) -> tuple[np.ndarray, BlendNode, Weights | None]:
+) -> tuple[np.ndarray | None, BlendNode, Weights | None]:
     """The OOF predictions, the fitted blend and its weights. The members stay memory-mapped, and are read in blocks."""
     data, store = session.data, session.store
     pinned = [source for source in sources if isinstance(source, CandidateRef)]
@@ -87,12 +130,27 @@ def _cross_fit(
             spec, *inputs, names=list(members), meta=meta, table=data.train, context=context, sums=sums
         )
     node = BlendNode(data.schema, fitted, maker, [source.key for source in pinned])
-    if not (terms := fitted.rule.terms):
-        return oof, node, None
-    weights = Weights(members=list(members), terms=list(terms), values=np.transpose([*terms.values()]).tolist())
-    if summaries := summarise_terms(fitted, inputs[0], meta, data.train, data.splits.covered):
+    weights = _weights(fitted)
+    if weights and (summaries := summarise_terms(fitted, inputs[0], meta, data.train, data.splits.covered)):
         weights["summaries"] = summaries
     return oof, node, weights
+
+
+def _fix_on_test(
+    session: Session, spec: blends.Blend, members: dict[str, str], sources: list[Any]
+) -> tuple[np.ndarray | None, BlendNode, Weights | None]:
+    """As `_cross_fit`, for a blend that ignores the target. It sees only the test rows, so ranks are among those."""
+    data, tests = session.data, [session.store.predictions(member, "test") for member in members.values()]
+    unknown = Target(data.target.task, np.zeros((len(data.test), len(data.target.task.names))))
+    no_folds = Splits(len(data.test), (), ())
+    fitted = blends.cross_fit(spec, tests, unknown, data.metric, no_folds, names=list(members)).fitted
+    return None, BlendNode(data.schema, fitted, None, []), _weights(fitted)
+
+
+def _weights(fitted: blends.Fitted) -> Weights | None:
+    if not (terms := fitted.rule.terms):
+        return None
+    return Weights(members=list(fitted.names), terms=list(terms), values=np.transpose([*terms.values()]).tolist())
 
 
 @contextmanager

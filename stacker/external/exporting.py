@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,20 +24,22 @@ def fold_ids(splits: Splits) -> list[np.ndarray]:
 
 
 def export(store: Store, dataset: Dataset, splits: Splits, keys: dict[str, str], folder: Path) -> None:
-    """Write `folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate."""
+    """Write `folds.csv`, and `oof_NAME.csv` and `test_NAME.csv` for each candidate that has them."""
     task, id_name, repeats = dataset.named_task, dataset.id_name or "id", fold_ids(splits)
     folds = {f"fold_{number}" if number > 1 else "fold": ids for number, ids in enumerate(repeats, 1)}
     write_submission(pd.DataFrame({id_name: dataset.train_ids} | folds), folder / "folds.csv")
     outputs = [f"pred_{output}" for output in (task.classes if task.kind == "multiclass" else task.names)]
     verified = {record.key for _, record in current(store).values() if record.folds == "verified"}
+    unscored = {key for key in keys.values() if (record := store.record(key)) and record.is_unscored}
     stems: set[str] = set()
     for name, key in keys.items():
         stem = re.sub(r"[^\w.@+-]", "_", name)[:60]
         stem += f"_{key[:6]}" * (stem.casefold() in stems)
         stems.add(stem.casefold())
-        oof, test = (pd.DataFrame(store.predictions(key, split), columns=outputs) for split in ("oof", "test"))
-        # Fold numbers are written only for candidates known to have used these folds.
-        oof = oof.assign(fold=repeats[0]) if key in verified else oof
-        for split, frame, ids in (("oof", oof, dataset.train_ids), ("test", test, dataset.test_ids)):
-            frame.insert(0, id_name, ids)
+        splits_held: list[Literal["oof", "test"]] = ["test"] if key in unscored else ["oof", "test"]
+        for split in splits_held:
+            frame = pd.DataFrame(store.predictions(key, split), columns=outputs)
+            frame.insert(0, id_name, dataset.train_ids if split == "oof" else dataset.test_ids)
+            # Fold numbers are written only for candidates known to have used these folds.
+            frame = frame.assign(fold=repeats[0]) if split == "oof" and key in verified else frame
             write_submission(frame, folder / f"{split}_{stem}.csv")

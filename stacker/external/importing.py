@@ -13,6 +13,7 @@ import pandas as pd
 from stacker import models
 from stacker.core import StackerError, Target, log
 from stacker.data import Dataset
+from stacker.engine.blend_jobs import outcome_of
 from stacker.engine.session import Session
 from stacker.engine.spec import Spec
 from stacker.external import prediction_columns, repairs, row_matching, vetting
@@ -81,6 +82,8 @@ class Importer:
         repairs.check_scale_name(self.options.scale, task)
         where = row_matching.describe(oof, f"the OOF predictions of {name!r}")
         in_test = row_matching.describe(test, f"the test predictions of {name!r}")
+        if oof is None and test is not None:
+            return self._add_unscored(name, test, in_test)
         frame = self._read(oof, where, self._covered)
         fold_numbers = frame.pop(column) if (column := prediction_columns.fold_column(frame)) else None
         folds = self._fold_status(fold_numbers)
@@ -98,6 +101,26 @@ class Importer:
             self._keep(own, *arrays, folds)
         return list(made)
 
+    def _add_unscored(self, name: str, test: object, where: str) -> list[str]:
+        """Import test predictions alone. They are repaired as if the best candidate's were the truth."""
+        session, options = self.session, self.options
+        if options.folds is not None or not len(self.dataset.test_ids):
+            why = "no folds" if len(self.dataset.test_ids) else "no use in a competition without test rows"
+            raise StackerError(f"Test predictions alone have {why}. Give the OOF predictions of {name!r} too.")
+        frame, made = repairs.labels_as_probabilities(self._read(test, where), self._target.task), {}
+        best = [lookup.find(session.store, own) for own in lookup.select(session.store, top=1)]
+        guide = session.store.predictions(best[0].key, "test") if best else None
+        for model, columns in self._split(frame, where).items():
+            own = self._free_name(f"{name}_{model}" if model else name)
+            made[own] = repairs.repair_test(own, columns, self._target, guide, options.scale, where)
+            if not options.trust:
+                repairs.check_test(made[own], self._target, guide, own)
+        for own, values in made.items():
+            record = Record(import_key(own, values[:0], values, self.used), "import", "Import", columns=self.used)
+            session.keep(own, outcome_of(session.data, record, None, values))
+            log.info("%s has test predictions only, so it is unscored. A blend with fixed weights can hold it.", own)
+        return list(made)
+
     def _free_name(self, name: str) -> str:
         """The name to use. An import replaces an earlier import, but never what was trained or blended here."""
         alias, store = self.session.store.aliases().get(name), self.session.store
@@ -108,7 +131,7 @@ class Importer:
 
     def _read(self, source: object, where: str, train_rows: np.ndarray | None = None) -> pd.DataFrame:
         if source is None:
-            raise StackerError(f"A candidate needs both OOF and test predictions. Give {where}.")
+            raise StackerError(f"A candidate needs both OOF and test predictions, or test ones alone. Give {where}.")
         frame = row_matching.read_aligned(source, self.dataset, where, train_rows)
         return frame.dropna(axis=1, how="all") if frame.shape[1] > 1 else frame
 

@@ -11,6 +11,7 @@ from stacker.external.prediction_columns import output_names
 
 # The number of standard errors that counts as clear evidence.
 MIN_Z = 4.0
+_CHECK = "Check the files and scale=, or pass trust=True if they are right."
 
 _UNDO: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "raw": lambda values: values,
@@ -34,6 +35,24 @@ def repair(
         named = [output_names(task, list(frame)) is not None for frame in frames]
         oof, test = oof[:, order], test if named == [False, True] else test[:, order]
     return _undo_log(oof, test, target, scale, name) if task.is_regression else (oof, test)
+
+
+def repair_test(
+    name: str, frame: pd.DataFrame, target: Target, guide: np.ndarray | None, scale: str | None, where: str
+) -> np.ndarray:
+    """As `repair`, without OOF predictions. Sound test predictions, if there are any, `guide` it as the truth does."""
+    guide = np.tile(target.mean, (len(frame), 1)) if guide is None else guide.astype(np.float64)
+    values = guide.argmax(axis=1, keepdims=True).astype(np.float64) if target.task.kind == "multiclass" else guide
+    return repair(name, frame, frame[:0], Target(target.task, values), scale, [where, where])[0]
+
+
+def labels_as_probabilities(frame: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """A submission that holds one class for each row, as certain predictions. Any other frame as it is."""
+    if task.kind not in ("binary", "multiclass") or frame.shape[1] != 1:
+        return frame
+    codes = pd.Index(map(str, task.classes)).get_indexer(frame.iloc[:, 0].astype(str))
+    proba = np.eye(len(task.classes))[codes][:, -task.n_outputs :]
+    return frame if (codes < 0).any() else pd.DataFrame(proba).rename(columns=str)
 
 
 def _to_array(frame: pd.DataFrame, task: Task, scale: str | None, where: str) -> np.ndarray:
@@ -88,7 +107,8 @@ def _undo_log(
         return oof, test
     undone = _UNDO[scale](oof)
     logged = not len(test) or abs(np.median(test) - np.median(oof)) <= abs(np.median(test) - np.median(undone))
-    log.info("%s: the OOF%s predictions are read as %s of the target.", name, " and test" if logged else "", scale)
+    which = "" if not len(test) else "OOF and test " if logged else "OOF "
+    log.info("%s: the %spredictions are read as %s of the target.", name, which, scale)
     return undone, _UNDO[scale](test) if logged else test
 
 
@@ -116,11 +136,26 @@ def _class_order(oof: np.ndarray, target: Target) -> np.ndarray:
 
 def check_scales(oof: np.ndarray, test: np.ndarray, target: Target, name: str) -> None:
     """Refuse OOF predictions that lie far from the target, and test predictions that lie far from them."""
-    fix = "Check the files and scale=, or pass trust=True if they are right."
-    truth = target.matrix
-    if target.task.is_regression and (np.abs(oof.mean(axis=0) - truth.mean(axis=0)) > truth.std(axis=0)).any():
-        raise StackerError(
-            f"The OOF predictions of {name!r} average {oof.mean():.4g} and the target {truth.mean():.4g}. {fix}"
-        )
+    _check_mean(oof, target.values, target, f"The OOF predictions of {name!r} average {oof.mean():.4g} and the target")
     if mismatch := scale_mismatch(oof, test, target):
-        raise StackerError(f"The test predictions of {name!r} {mismatch}. {fix}")
+        raise StackerError(f"The test predictions of {name!r} {mismatch}. {_CHECK}")
+
+
+def check_test(test: np.ndarray, target: Target, guide: np.ndarray | None, name: str) -> None:
+    """Refuse test predictions that lie far from `guide` or else from the target, or that do not follow `guide`."""
+    opening = f"The test predictions of {name!r} average {test.mean():.4g} and "
+    if guide is None:
+        return _check_mean(test, target.values, target, opening + "the target")
+    _check_mean(test, guide, target, opening + "your best candidate's")
+    agreement = correlations(guide, test).diagonal().mean()
+    if np.ptp(guide, axis=0).any() and len(test) >= 100 and agreement * np.sqrt(len(test)) < 3:
+        raise StackerError(
+            f"The test predictions of {name!r} do not follow your best candidate's (correlation {agreement:.2f}), "
+            f"as if their rows were in another order. {_CHECK}"
+        )
+
+
+def _check_mean(values: np.ndarray, expected: np.ndarray, target: Target, opening: str) -> None:
+    gaps = np.abs(values.mean(axis=0) - expected.mean(axis=0))
+    if target.task.is_regression and (gaps > target.values.std(axis=0)).any():
+        raise StackerError(f"{opening} {expected.mean():.4g}. {_CHECK}")
