@@ -10,7 +10,12 @@ from stacker.core.user_types import BlendLike
 
 
 def contributions(
-    P: ArrayLike, y: ArrayLike, blend: BlendLike | None = None, metric: arrays.MetricLike = None, **options: object
+    P: ArrayLike,
+    y: ArrayLike,
+    blend: BlendLike | None = None,
+    metric: arrays.MetricLike = None,
+    first: int | None = None,
+    **options: object,
 ) -> pd.Series:
     """Measure how much worse a blend's cross-fitted score is without each member.
 
@@ -24,6 +29,8 @@ def contributions(
         As for `Competition.blend`; by default `Linear()`.
     metric : str, Metric or callable, optional
         By default log loss for classes and RMSE for values.
+    first : int, optional
+        Measure only this many members, the first ones. The others stay in every blend.
     **options
         `meta`, `sample_weight` and `folds`, as for `Blend.cross_validate`.
 
@@ -43,8 +50,12 @@ def contributions(
     if len(given.names) < 2:
         raise StackerError("Contributions need two members or more: without the only one there is no blend.")
 
+    if first is not None and first < 1:
+        raise StackerError(f"first must be 1 or more, not {first}.")
+
     def score(stack: np.ndarray) -> float:
         return spec.cross_validate(stack, y, given.metric, **options).score  # type: ignore[arg-type]
 
-    changes = score(given.stack) - np.array([score(np.delete(given.stack, t, axis=1)) for t in range(len(given.names))])
-    return pd.Series(changes if given.metric.greater_is_better else -changes, list(given.names), name="contribution")
+    names = list(given.names[:first])
+    changes = score(given.stack) - np.array([score(np.delete(given.stack, t, axis=1)) for t in range(len(names))])
+    return pd.Series(changes if given.metric.greater_is_better else -changes, names, name="contribution")

@@ -24,8 +24,9 @@ def all_entries(store: Store) -> dict[str, tuple[Alias, Record]]:
     def with_inherited(key: str) -> Record | None:
         if (record := known.get(key) or store.record(key)) is None or not record.members:
             return record
+        is_scored = record.score is not None
         members = {names.get(key, key): member for key in record.members.values() if (member := with_inherited(key))}
-        flags = [f"holds the flagged {name}" for name, member in members.items() if member.flags]
+        flags = [f"holds the flagged {name}" for name, member in members.items() if member.flags and is_scored]
         kinds = {record.folds, *(member.folds for member in members.values())}
         folds: Any = next(kind for kind in ("foreign", "unknown", "declared", "verified") if kind in kinds)
         return replace(record, flags=[*record.flags, *flags[:1]], folds=folds)

@@ -77,6 +77,6 @@ def _why_second(name: str, first: str, prospect: _Prospect) -> str:
     if prospect.chance < _MIN_CHANCE:
         return f"{name} is the best hedge there is, but a weak one: it is {standing}, and is unlikely to beat it."
     return (
-        f"{name} is the best hedge. It is {standing} and errs on other rows, so on the test rows their gap may move "
+        f"{name} is the best hedge. It is {standing} and its errors differ, so on the test rows their gap may move "
         f"by {prospect.spread:.2g} either way. Its chance of winning is about {prospect.chance:.0%}."
     )

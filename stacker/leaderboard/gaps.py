@@ -57,7 +57,10 @@ class GapTest:
     def compare(self, names: tuple[str, str], first: Record, second: Record) -> Comparison:
         """Judge the gap between two records, which go by `names`."""
         if first.score is None or second.score is None:
-            raise StackerError(f"{names[first.score is not None]!r} failed, so it has no score to compare.")
+            name, record = (names[0], first) if first.score is None else (names[1], second)
+            raise StackerError(
+                f"{name!r} {'failed' if record.error else 'is unscored'}, so it has no score to compare."
+            )
         difference = first.score - second.score
         name, leader = (names[0], first) if (difference >= 0) == self._greater_is_better else (names[1], second)
         # Folds serve where the metric is undefined on most blocks, and for format 1, which has no block scores.

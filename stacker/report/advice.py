@@ -20,7 +20,7 @@ def _listed(names: Iterable[str], max_names: int = 3) -> str:
 
 def _blend(evidence: Evidence) -> str | None:
     singles = {name: record for name, record in evidence.records.items() if not record.members and not record.flags}
-    offered = {key for record in evidence.blends.values() for key in record.members.values()}
+    offered = {key for record in evidence.blends.values() for key in evidence.resolver.shares(record)}
     left_out = [name for name, record in singles.items() if record.key not in offered]
     if len(singles) < 2 or not left_out:
         return None
@@ -32,9 +32,34 @@ def _strongest(evidence: Evidence) -> str | None:
     if gain <= 0:
         return None
     return (
-        f"Tune {name}, or train variants of it. It is the member that a blend would miss most: "
+        f"Tune {name}, or train variants of it. It is the model that a blend would miss most: "
         f"{evidence.smooth_metric.name} is {number(gain, 2)} worse without it."
     )
+
+
+def _segment(evidence: Evidence) -> str | None:
+    if evidence.segments.empty:
+        return None
+    worst = evidence.segments.iloc[0]
+    return (
+        f"Look at the rows where {worst.name}. These {worst['rows']:,} have {worst['loss_ratio']:.1f} times the mean "
+        f"loss: they may need a feature of their own, or their targets may be noisier."
+    )
+
+
+def _useful(evidence: Evidence) -> str | None:
+    if not (columns := evidence.useful_columns[:3]):
+        return None
+    return f"Build features from {_listed(columns)}, which the score rests on most. comp.try_features judges each idea."
+
+
+def _useless(evidence: Evidence) -> str | None:
+    """The columns whose importance may be nothing, and is surely small beside the largest."""
+    table, useful = evidence.importance[0], evidence.useful_columns
+    is_small = table["importance"] + 2 * table["error"] < 0.05 * table["importance"].max()
+    if not useful or not (columns := [name for name in table.index[is_small][::-1] if name not in useful]):
+        return None
+    return f"Try dropping {_listed(columns)}. Shuffling {'them' if len(columns) > 1 else 'it'} does no clear harm."
 
 
 def _families(evidence: Evidence) -> str | None:
@@ -58,7 +83,9 @@ def _unfinished(evidence: Evidence) -> str | None:
 
 def _trouble(evidence: Evidence) -> str | None:
     flagged = {name for name, record in evidence.records.items() if record.flags}
-    names = [row["name"] for row in evidence.rows if row["score"] is None or row["name"] in flagged]
+    names = [
+        row["name"] for row in evidence.rows if (row["score"] is None and not row["flags"]) or row["name"] in flagged
+    ]
     return f"Check what failed or was flagged: {_listed(names)}. The leaderboard's notes say why." if names else None
 
 
@@ -81,7 +108,19 @@ def _public(evidence: Evidence) -> str | None:
 def next_steps(evidence: Evidence) -> list[str]:
     """The advice that applies, most pressing first."""
     steps = []
-    for rule in (_blend, _public, _drift, _trouble, _unfinished, _strongest, _families, _alike):
+    for rule in (
+        _blend,
+        _public,
+        _drift,
+        _trouble,
+        _segment,
+        _useful,
+        _strongest,
+        _useless,
+        _unfinished,
+        _families,
+        _alike,
+    ):
         with suppress(StackerError):
             steps.append(rule(evidence))
     return list(filter(None, steps))

@@ -6,7 +6,7 @@ import matplotlib
 
 from stacker.core import StackerError, suggest
 from stacker.engine.competition_data import CompetitionData
-from stacker.report import blend_plots, member_plots, prediction_plots, score_plots
+from stacker.report import blend_plots, error_plots, member_plots, prediction_plots, score_plots
 from stacker.report.drawing import STYLE, Plot
 from stacker.report.evidence import Evidence
 from stacker.store import Store
@@ -20,6 +20,8 @@ PLOTS = {
     "contribution": member_plots.contribution,
     "correlation": member_plots.correlation,
     "ambiguity": member_plots.ambiguity,
+    "importance": error_plots.importance,
+    "confusion": error_plots.confusion,
     "calibration": prediction_plots.calibration,
     "residuals": prediction_plots.residuals,
     "drift": prediction_plots.drift,

@@ -8,17 +8,21 @@ import numpy as np
 import pandas as pd
 
 from stacker import diagnostics, metrics
+from stacker.analysis import permutation, segments
 from stacker.blends.blend_data import thin
 from stacker.core import Splits, StackerError, Target, suggest
 from stacker.diagnostics.drift import column_drift
 from stacker.engine.competition_data import CompetitionData
+from stacker.leaderboard import history
+from stacker.leaderboard.blend_weights import BlendResolver
 from stacker.leaderboard.entries import best_first, current
 from stacker.leaderboard.gaps import Comparison, GapTest, standard_error
-from stacker.report.weights import typical_weights
+from stacker.report import drawing
+from stacker.report.shortening import shorten
 from stacker.store import Record, Store
 
 MAX_MEMBERS = 12
-_MAX_PREDICTIONS = 30_000
+_MAX_BLENDED, _MAX_PREDICTIONS = 40, 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,7 @@ class Evidence:
         if not self.records:
             raise StackerError("There is no finished candidate to report on. Train or add one first.")
         if self.name not in self.records:
-            raise StackerError(f"There is no finished candidate {self.name!r}. {suggest(self.name, self.records)}")
+            raise StackerError(f"There is no scored candidate {self.name!r}. {suggest(self.name, self.records)}")
 
     @cached_property
     def name(self) -> str:
@@ -53,6 +57,26 @@ class Evidence:
     @property
     def record(self) -> Record:
         return self.records[self.name]
+
+    @cached_property
+    def oof(self) -> np.ndarray:
+        return self.store.predictions(self.record.key, "oof")
+
+    @cached_property
+    def resolver(self) -> BlendResolver:
+        return BlendResolver(self.store)
+
+    @cached_property
+    def _short_names(self) -> dict[str, str]:
+        return shorten(self.store.aliases())
+
+    def short(self, name: str) -> str:
+        """A candidate's name as all plots show it, distinct from every other's."""
+        return self._short_names.get(name, name)
+
+    def label(self, name: str) -> str:
+        """The short name, as text for matplotlib."""
+        return drawing.label(short := self.short(name), len(short))
 
     @property
     def sign(self) -> int:
@@ -75,21 +99,23 @@ class Evidence:
         return {name: test.compare((name, self.name), record, self.record) for name, record in self.records.items()}
 
     def verdict(self, name: str) -> str:
-        """How a candidate stands to the subject: "better", "worse", or "level" if the gap is not clear."""
+        """How a candidate stands to the subject: "better", "worse", "level" if the gap is not clear, or "flagged"."""
+        if self.records[name].flags:
+            return "flagged"
         return "level" if not (gap := self.gaps[name]).is_clear else "better" if gap.ahead == name else "worse"
 
     @cached_property
     def blends(self) -> dict[str, Record]:
-        """The blends: the subject first if it is one, then best first."""
-        names = [self.name] if self.candidate and self.record.members else [self.name, *self.records]
+        """The blends: the subject first if it is one, then the unflagged ones, best first."""
+        others = [name for name, record in self.records.items() if not record.flags]
+        names = [self.name] if self.candidate and self.record.members else [self.name, *others]
         return {name: self.records[name] for name in names if self.records[name].members}
 
-    def members(self, blend: Record) -> dict[str, float]:
-        """The members that count, with their weights: heaviest first, and best first among equals."""
+    def by_weight(self, weights: dict[str, float]) -> dict[str, float]:
+        """Weights by key, without the zeros: heaviest first, and best first among equals."""
         ranks = {record.key: rank for rank, record in enumerate(self.records.values())}
-        weights = {name: weight for name, weight in typical_weights(blend).items() if weight}
-        order = sorted(weights, key=lambda name: (-abs(weights[name]), ranks.get(blend.members[name], len(ranks))))
-        return {name: weights[name] for name in order}
+        order = sorted(weights, key=lambda key: (-abs(weights[key]), ranks.get(key, len(ranks))))
+        return {key: weights[key] for key in order if weights[key]}
 
     def cost(self, record: Record) -> float:
         """Seconds to make it from nothing: for a blend, with every member under it."""
@@ -101,26 +127,29 @@ class Evidence:
         return sum(seen.values())
 
     @cached_property
-    def team(self) -> dict[str, str]:
-        """The keys of the members to analyse: the blend's heaviest, made up with the best single candidates."""
+    def _models(self) -> dict[str, str]:
+        """Keys by name: the models under the blend, heaviest first, and then the best other single candidates."""
         blend = next(iter(self.blends.values()), None)
-        team = {name: blend.members[name] for name in self.members(blend)} if blend else {}
-        singles = {name: record.key for name, record in self.records.items() if not record.members and not record.flags}
-        if self.candidate and blend:
-            singles = {name: key for name, key in singles.items() if key in blend.members.values()}
-        # The best single candidate is kept even if many members are heavier.
-        team = dict(list(team.items())[: MAX_MEMBERS - 1])
-        for name, key in singles.items():
-            if key not in team.values():
-                team.setdefault(name, key)
-        if len(team) < 2:
+        shares = self.resolver.shares(blend) if blend else {}
+        singles = [record.key for record in self.records.values() if not record.members and not record.flags]
+        singles = [key for key in singles if key in shares] if self.candidate and blend else singles
+        heaviest = list(self.by_weight(shares))
+        # The best single candidate is in the team even if many models are heavier.
+        keys = [*heaviest[: MAX_MEMBERS - 1], *singles[:1], *heaviest, *singles]
+        if len(set(keys)) < 2:
             raise StackerError("It takes two models to compare members. Train another.")
-        return dict(list(team.items())[:MAX_MEMBERS])
+        return {self.resolver.name(key): key for key in keys}
 
-    def _sample(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Target]:
-        """Some of these rows, the team's `(n_rows, n_members, n_outputs)` predictions of them, and their target."""
+    @property
+    def team(self) -> list[str]:
+        """The names of the models to analyse."""
+        return list(self._models)[:MAX_MEMBERS]
+
+    def _sample(self, rows: np.ndarray, n_models: int = MAX_MEMBERS) -> tuple[np.ndarray, np.ndarray, Target]:
+        """Some of these rows, the first models' `(n_rows, n_models, n_outputs)` predictions, and their target."""
         rows = thin(rows, max(3000, _MAX_PREDICTIONS // self.data.target.task.n_outputs))
-        stack = np.stack([self.store.predictions(key, "oof")[rows] for key in self.team.values()], axis=1)
+        keys = list(self._models.values())[:n_models]
+        stack = np.stack([self.store.predictions(key, "oof")[rows] for key in keys], axis=1)
         return rows, stack, self.data.target.take(rows)
 
     def _in_space(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -146,15 +175,32 @@ class Evidence:
 
     @cached_property
     def contributions(self) -> pd.Series:
-        """What each member adds to a linear blend of the team, largest first."""
-        rows, stack, target = self._sample((splits := self.data.splits).covered)
+        """What each of the team adds to a linear blend of the models, largest first."""
+        rows, stack, target = self._sample((splits := self.data.splits).covered, _MAX_BLENDED)
         pairs = [(np.flatnonzero(np.isin(rows, a)), np.flatnonzero(np.isin(rows, b))) for a, b in splits.blend_pairs]
         everything = (rows[:0], np.arange(len(rows)))
         folds = Splits(len(rows), (everything,), tuple(pair for pair in pairs if len(pair[1])), splits.ordered)
-        found = diagnostics.contributions(
-            stack, target.values, metric=self.smooth_metric, folds=folds, sample_weight=target.weight
-        )
-        return found.set_axis(list(self.team)).sort_values(ascending=False)
+        options = {"folds": folds, "sample_weight": target.weight}
+        found = diagnostics.contributions(stack, target.values, None, self.smooth_metric, len(self.team), **options)
+        return found.set_axis(self.team).sort_values(ascending=False)
+
+    @cached_property
+    def importance(self) -> tuple[pd.DataFrame, bool]:
+        """Each column's `importance` and its `error`, and whether they are the subject's own or a stand-in's."""
+        return permutation.for_report(self.data, self.store, self.record)
+
+    @cached_property
+    def useful_columns(self) -> list[str]:
+        """The columns whose importance is beyond two standard errors, the most important first."""
+        return list(self.importance[0].query("importance > 2 * error").index)
+
+    @cached_property
+    def segments(self) -> pd.DataFrame:
+        return segments.worst_segments(self.data, self.oof, self.record.decision)
+
+    @cached_property
+    def submissions(self) -> list[history.Submission]:
+        return history.submissions(self.store)
 
     @cached_property
     def drift(self) -> pd.DataFrame:
@@ -164,8 +210,8 @@ class Evidence:
 
     @cached_property
     def public(self) -> pd.DataFrame:
-        """The `score` and `public_score` of the candidates that have both."""
-        known = [row for row in self.rows if row["score"] is not None and row["public_score"] is not None]
+        """The `score` and `public_score` of the candidates that have both, on the leaderboard or not."""
+        known = [row for row in self.submissions if row["score"] is not None and row["public_score"] is not None]
         if not known:
             raise StackerError("No candidate has a public score yet. Note one with `stacker record-lb NAME SCORE`.")
-        return pd.DataFrame(known).set_index("name")[["score", "public_score"]]
+        return pd.DataFrame(known).drop_duplicates("key").set_index("name")[["score", "public_score"]]

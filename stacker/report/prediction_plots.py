@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from stacker.blends.blend_data import thin
 from stacker.core import StackerError, Target
-from stacker.report.drawing import BLUE, GREY, INK, ORANGE, PALE, Plot, canvas, label, name_rows
+from stacker.report.drawing import BLUE, GREY, INK, ORANGE, PALE, WIDTH, Plot, canvas, label, name_rows
 from stacker.report.evidence import Evidence
 
 _MAX_POINTS, _MAX_COLUMNS = 1200, 12
@@ -15,7 +15,7 @@ _MAX_POINTS, _MAX_COLUMNS = 1200, 12
 def _scored_rows(evidence: Evidence) -> tuple[np.ndarray, Target]:
     """Predictions and target in the metric's space."""
     rows, metric = evidence.data.splits.scored, evidence.data.metric
-    oof = evidence.store.predictions(evidence.record.key, "oof")[rows]
+    oof = evidence.oof[rows]
     return metric.to_space(oof), metric.target_in_space(evidence.data.target.take(rows))
 
 
@@ -52,7 +52,7 @@ def calibration(evidence: Evidence) -> Plot:
     figure, axes = canvas()
     axes.axline((0.5, 0.5), slope=1, color=GREY, linestyle="--", linewidth=0.8)
     _binned(axes, proba, happened, target.weight)
-    axes.set(title=label(evidence.name), xlabel=f"predicted {meaning}", ylabel="how often it came true")
+    axes.set(title=evidence.label(evidence.name), xlabel=f"predicted {meaning}", ylabel="how often it came true")
     axes.grid()
     return figure
 
@@ -67,7 +67,7 @@ def residuals(evidence: Evidence) -> Plot:
     axes.plot(predicted[some], errors[some], ".", ms=3, color=GREY, alpha=0.4)
     axes.axhline(0, color=INK, linestyle="--", linewidth=0.8)
     _binned(axes, predicted, errors, target.weight)
-    axes.set(title=label(evidence.name), xlabel=f"predicted {meaning}", ylabel="actual less predicted")
+    axes.set(title=evidence.label(evidence.name), xlabel=f"predicted {meaning}", ylabel="actual less predicted")
     axes.grid()
     return figure
 
@@ -78,20 +78,22 @@ def _percent(share: float, _position: int) -> str:
 
 def drift(evidence: Evidence) -> Plot:
     columns = evidence.drift.head(_MAX_COLUMNS).sort_values("distance", ascending=False)
-    figure, (left, right) = canvas(max(len(columns), 7) + 2, ncols=2)
-    positions, beyond = name_rows(left, columns.index), columns["distance"] > columns["noise"]
-    left.barh(positions, columns["distance"], 0.7, color=[ORANGE if far else PALE for far in beyond])
-    left.plot(columns["noise"], positions, "|", ms=11, color=INK, label="the most that noise explains")
-    left.xaxis.set_major_formatter(_percent)
-    left.set(title="Columns", xlabel="share of test rows that differ")
+    # Subfigures, or the room for the columns' names would narrow the histogram too.
+    figure = Plot((WIDTH, (height := 1.1 + 0.2 * len(columns)) + 2.1), layout="constrained")
+    upper, lower = (part.subplots() for part in figure.subfigures(2, height_ratios=[height, 2.1]))
+    positions, beyond = name_rows(upper, columns.index), columns["distance"] > columns["noise"]
+    upper.barh(positions, columns["distance"], 0.7, color=[ORANGE if far else PALE for far in beyond])
+    upper.plot(columns["noise"], positions, "|", ms=11, color=INK)
+    upper.xaxis.set_major_formatter(_percent)
+    upper.set(title="Columns", xlabel="share of test rows that differ")
 
     test = evidence.data.metric.to_space(evidence.store.predictions(evidence.record.key, "test"))
     (on_train, meaning), (on_test, _) = _plotted(evidence, _scored_rows(evidence)[0]), _plotted(evidence, test)
     edges = np.histogram_bin_edges(np.concatenate([on_train, on_test]).astype(float), 20)
     train_shares, test_shares = (np.histogram(values, edges)[0] / values.size for values in (on_train, on_test))
-    right.stairs(train_shares, edges, label="train (OOF)", linewidth=1.5, color=PALE, fill=True)
-    right.stairs(test_shares, edges, label="test", linewidth=1.5, color=BLUE)
-    right.yaxis.set_major_formatter(_percent)
-    right.set(title=f"Predictions of {label(evidence.name, 18)}", xlabel=meaning, ylabel="share of rows")
-    figure.legend(loc="outside lower center", ncols=3)
+    lower.stairs(train_shares, edges, label="train (OOF)", linewidth=1.5, color=PALE, fill=True)
+    lower.stairs(test_shares, edges, label="test", linewidth=1.5, color=BLUE)
+    lower.yaxis.set_major_formatter(_percent)
+    lower.set(title=f"Predictions of {evidence.label(evidence.name)}", xlabel=meaning, ylabel="share of rows")
+    lower.legend(fontsize=8)
     return figure

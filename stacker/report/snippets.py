@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from stacker.report.weights import typical_weights
+from stacker.leaderboard.blend_weights import BlendResolver
 from stacker.store import Record, Store
 
 _MAX_ROWS = 15
@@ -49,11 +49,12 @@ def candidate_html(name: str, record: Record, store: Store) -> str:
     }
     body = _table([], [(title, fact) for title, fact in facts.items() if fact])
     header, shares = ["Column", "Importance"], record.importance
-    if record.weights:
-        header, shares = ["Member", "Weight"], typical_weights(record)
+    if weights := BlendResolver(store).mean_weights(record):
+        header, shares = ["Member", "Mean weight"], weights
     if largest := sorted((key for key in shares if shares[key]), key=lambda key: -abs(shares[key]))[:_MAX_ROWS]:
         body += _table(header, [(key, f"{shares[key]:.3f}") for key in largest])
-    summary = f"{record.family}, {store.about['metric']} {number(record.score)}, {record.seconds:.1f} s"
+    score = "unscored" if record.score is None else f"{store.about['metric']} {number(record.score)}"
+    summary = f"{record.family}, {score}, {record.seconds:.1f} s"
     return _block(name, summary, body)
 
 

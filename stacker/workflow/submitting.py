@@ -132,6 +132,8 @@ def submit(opened: OpenCompetition, ref: CandidateRef, path: Path, is_interim: b
     if opened.store.note("files-holdout"):
         lacking = "the latest rows" if setup.fold_plan.splits.ordered else "the rows"
         log.warning("Its models never saw %s of the holdout. For the final file, run again without one.", lacking)
+    if opened.record(ref).score is None:
+        return
     predictions = opened.predictions(ref, "oof"), opened.predictions(ref, "test")
     if mismatch := off_scale(*predictions, setup.source.target, setup.fold_plan.splits, setup.metric):
         log.warning(

@@ -126,7 +126,7 @@ def test_the_star_compare_and_the_report_agree(tmp_path):
     page = comp.report(tmp_path / "report.html").read_text(encoding="utf-8")
 
     shown = dict(
-        re.findall(r'(?s)<td class="text">(alpha[\d.]+|blend)</td>.*?<td class="(better|level|worse|)">', page)
+        re.findall(r'(?s)<td class="text">(alpha[\d.]+|blend)</td>.*?<td class="below (better|level|worse|)">', page)
     )
     gaps = {name: comp.compare(name, star) for name in shown if name != star}
     assert {name: shown[name] for name in gaps} == {n: "worse" if g.is_clear else "level" for n, g in gaps.items()}

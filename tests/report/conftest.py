@@ -29,6 +29,7 @@ class Scene:
         test = oof[: len(self.data.test)].copy()
         oof[np.setdiff1d(np.arange(len(oof)), self.data.splits.covered)] = np.nan
         record = Record(f"key{len(self.store.aliases())}", "model", family, seconds=self.rng.lognormal(), **fields)
+        record = replace(record, columns=self.data.columns)
         self.store.put(Outcome(record) if record.error else self.data.outcome(record, oof, test))
         self.store.name(name, record.key)
 

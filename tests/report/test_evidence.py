@@ -1,12 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from stacker import Folds, blends
+from stacker import Folds, blends, models, report
 from stacker.diagnostics.drift import column_drift
 from stacker.report.advice import next_steps
 from stacker.report.evidence import Evidence
 from stacker.report.prediction_plots import residuals
-from stacker.report.weights import typical_weights, weights_by_target
 from tests.samples import frames, problem_of
 
 
@@ -64,15 +64,55 @@ def test_drift_finds_shifted_columns_and_no_others(scene):
     assert any(step.startswith("Check the drift in b, a.") for step in next_steps(Evidence(*made.arguments)))
 
 
-def test_a_profile_follows_the_stored_weights(scene):
+@pytest.mark.parametrize("top", ["linear", "mean", "third level"])
+def test_contributions_equal_a_slow_leave_one_out_of_the_models(scene, top):
+    made, names = scene("regression"), ["strong", *(f"weak{i}" for i in range(13))]
+    for name in names:
+        made.add(name, 0.2 if name == "strong" else 1.0)
+    whole = made.blend("linear", blends.Linear()).score
+    made.blend("greedy", blends.Greedy())
+    made.blend("any", blends.AnyBlend(models.Linear()))
+    made.blend("mean", blends.Mean(), ["linear", "greedy"])
+    made.blend("third level", blends.Mean(), ["mean", "any"])
+
+    evidence = Evidence(*made.arguments, top)
+
+    assert evidence.team[0] == evidence.contributions.index[0] == "strong" and len(evidence.team) == 12
+    for name, found in evidence.contributions.items():
+        without = made.blend("without", blends.Linear(), [other for other in names if other != name])
+        assert found == pytest.approx(without.score - whole, abs=1e-5)
+
+
+def test_a_reused_name_means_one_model_in_every_plot(scene):
     made = scene("regression")
-    made.add("one")
-    made.add("two")
-    record = made.blend("fwls", blends.FWLS(meta=["a"]))
-    constant, slopes = np.transpose(record.weights["values"])
-    points, added = weights_by_target(record)[""].profiles["a"]
-    np.testing.assert_allclose(added, np.outer(slopes, points))
-    assert typical_weights(record) == pytest.approx(dict(zip(record.weights["members"], constant, strict=True)))
+    made.add("a", 0.3)
+    made.add("b")
+    made.blend("mix", blends.Linear())
+    made.add("a", 2.0)
+
+    def names_in(plot):
+        return [text.get_text() for text in report.plot(plot, *made.arguments).axes[0].get_yticklabels()]
+
+    assert names_in("weights") == ["a@key0", "b"] and names_in("correlation") == ["a@key0", "b", "a"]
+    assert next_steps(Evidence(*made.arguments))[0] == "Blend again. No blend has been offered a."
+
+
+def test_a_flagged_import_is_never_called_better(scene):
+    made = scene("regression")
+    made.add("honest")
+    made.add("leak", 0.01, flags=["too good"])
+    legend = report.plot("leaderboard", *made.arguments).legends
+    assert Evidence(*made.arguments).verdict("leak") == "flagged"
+    assert not [text for each in legend for text in each.texts if "better" in text.get_text()]
+
+
+def test_the_confusion_matrix_holds_each_true_class_s_shares(scene):
+    made = scene("multiclass")
+    made.add("only")
+    predicted = made.store.predictions("key0", "oof").argmax(axis=1)
+    expected = 100 * pd.crosstab(made.data.target.codes, predicted, normalize="index").to_numpy().ravel()
+    shown = [float(text.get_text()) for text in report.plot("confusion", *made.arguments).axes[0].texts]
+    assert shown == pytest.approx(expected, abs=0.5)
 
 
 def test_advice_follows_the_state_of_the_competition(scene):
