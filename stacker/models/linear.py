@@ -27,6 +27,24 @@ def minimise(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.n
     return optimize.minimize(flat, start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(start.shape)
 
 
+def fit_calibration(terms: np.ndarray, target: Target) -> np.ndarray:
+    """For `(n_rows, n_outputs, n_terms)` scores: a slope for each term, then an intercept for each output."""
+    weight, size = target.relative_weight[:, None], target.values.size / (2 if target.task.is_regression else 1)
+
+    def loss(calibration: np.ndarray) -> tuple[float, np.ndarray]:
+        predictions = calibrated(terms, calibration, target.task)
+        errors = (predictions - target.matrix) * weight
+        gradient = np.r_[np.tensordot(errors, terms, 2), errors.sum(axis=0)]
+        return target.loss(predictions) * size + calibration @ calibration / 2, gradient + calibration
+
+    return minimise(loss, np.zeros(terms.shape[2] + terms.shape[1]), steps=40)
+
+
+def calibrated(terms: np.ndarray, calibration: np.ndarray, task: Task) -> np.ndarray:
+    """The predictions from scores, by what `fit_calibration` gave."""
+    return task.inverse_link(terms @ calibration[: terms.shape[2]] + calibration[terms.shape[2] :])
+
+
 class Linear(IterativeModel):
     """Ridge or logistic regression, on linear splines of the numbers and one-hot categories.
 
@@ -71,7 +89,7 @@ class Linear(IterativeModel):
         return FitResult(best, len(_PENALTIES), curve)
 
 
-def _design(scaler: Scaler, knots: int, table: Table) -> tuple[np.ndarray, Any]:
+def linear_design(scaler: Scaler, knots: int, table: Table) -> tuple[np.ndarray, Any]:
     """A dense block (a constant and the scores) and a sparse one (indicators, hats and the table's own)."""
     from scipy import sparse
 
@@ -101,7 +119,7 @@ class LinearPredictor:
     values: np.ndarray
 
     def predict(self, table: Table) -> np.ndarray:
-        return self.task.inverse_link(_times(_design(self.scaler, self.knots, table), self.values))
+        return self.task.inverse_link(_times(linear_design(self.scaler, self.knots, table), self.values))
 
 
 class _RegularisationPath:
@@ -109,8 +127,8 @@ class _RegularisationPath:
 
     def __init__(self, fold: FoldData, knots: int) -> None:
         self.scaler, self.knots = Scaler.fit(fold.train, max_levels=20_000, min_rows=1), knots
-        self.design = dense, wide = _design(self.scaler, knots, fold.train)
-        self.valid = None if fold.valid is None else _design(self.scaler, knots, fold.valid)
+        self.design = dense, wide = linear_design(self.scaler, knots, fold.train)
+        self.valid = None if fold.valid is None else linear_design(self.scaler, knots, fold.valid)
         self.valid_target, target = fold.valid_target, fold.target
         self.centre, self.spread = np.zeros(1), np.ones(1)
         if target.task.is_regression:

@@ -53,15 +53,17 @@ def test_scores_are_ridge_regressions_on_other_rows(folds):
 
 
 def test_a_column_is_counted_once_and_forgotten_with_its_frame(monkeypatch):
-    task, sizes, count = reviews(), [], terms._count
-    monkeypatch.setattr(terms, "_count", lambda column: sizes.append(len(column)) or count(column))
-    monkeypatch.setattr(terms, "_COUNTED", {})
+    task, sizes, count = reviews(), [], terms.TermCounter.count
+    monkeypatch.setattr(
+        terms.TermCounter, "count", lambda self, column: sizes.append(len(column)) or count(self, column)
+    )
+    monkeypatch.setattr(terms, "_MEMOS", {})
     cross_fit(task, models.Linear(alpha=1.0), [features.TextScore(), features.Tfidf()])
     del task
     gc.collect()
 
     assert sizes == [300, 100]
-    assert not terms._COUNTED
+    assert not terms._MEMOS
 
 
 @pytest.mark.parametrize(
