@@ -27,7 +27,8 @@ def script(store: Store, name: str, record: Record, folds: FoldPlan | None = Non
     imports = sorted((line for line in writer.imports if not line.startswith("from stacker import ")), reverse=True)
     imports += [f"from stacker import {', '.join(public)}"] if public else []
     plan = f"{folds}, from seed {folds.keywords.get('seed', 0)}" if folds else store.about["n_folds"]
-    opening = f"`comp` is a Competition on the same data. Metric: {store.about['metric']}. Folds: {plan}."
+    data = "data and original data" if writer.uses_original else "data"
+    opening = f"`comp` is a Competition on the same {data}. Metric: {store.about['metric']}. Folds: {plan}."
     return "\n\n".join(["\n".join([_comment(opening), *imports]), *writer.blocks]) + "\n"
 
 
@@ -43,6 +44,7 @@ class _ScriptWriter:
         self.store, self.refits = store, bool(folds and folds.splits.needs_refit)
         self.imports: set[str] = set()
         self.blocks: list[str] = []
+        self.uses_original = False
         self._aliases = store.aliases()
         self._present = present_names(self._aliases)
         self._names: dict[str, str] = {}
@@ -55,6 +57,7 @@ class _ScriptWriter:
         if name not in self._aliases or self._aliases[name].key != record.key:
             name = self._present.get(record.key, record.key)
         self._names[record.key] = name
+        self.uses_original |= bool(record.original)
         members = [self.add(self._record(key), then) for then, key in record.members.items()]
         if record.kind == "import":
             self.blocks.append(self._import(record, name, assignment))
@@ -132,6 +135,7 @@ def _blend_of(record: Record, store: Store) -> Any:
     try:
         kind = getattr(blends, record.family)
         given = {name: record.params[name] for name in inspect.signature(kind).parameters if name in record.params}
+        given.pop("penalty", None)  # The recorded one is what the last fit chose.
         if "model" in given:
             given["model"] = _constructed(given["model"], models)
         if given.get("meta"):

@@ -17,6 +17,7 @@ def load_pruned(data: CompetitionData, store: Store, key: str, name: str) -> tup
     """The data, spec and record of a pruned candidate. Columns that were added since are left out of the data."""
     record, packed = store.finished(key), store.spec(key)
     is_unchanged = record and record.columns.items() <= data.columns.items()
+    is_unchanged = record and is_unchanged and record.original in ("", data.original_key)
     if not (record and packed and is_unchanged) or Staleness(store).of_files(record.reads, record.cwd):
         raise StackerError(f"The models of {name!r} were pruned, and its data has changed since. Make it again.")
     with made_with(record.versions, repr(name)):
