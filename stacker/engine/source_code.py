@@ -251,7 +251,7 @@ def _arguments(value: Any) -> tuple[list[Any], dict[str, Any]]:
         name for name in parameters if hasattr(value, name) and not callable(getattr(type(value), name, None))
     )
     held = {name: getattr(value, name) for name in attributes} | getattr(value, "__dict__", {})
-    positional, named, others = [], {}, None
+    positional, named, others = [], dict[str, Any](), None
     if isinstance(value, Learner):
         others = value.given
     elif hasattr(value, "get_params"):

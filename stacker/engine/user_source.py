@@ -30,7 +30,7 @@ def _encloses(node: Definition, code: CodeType) -> bool:
     """Whether all the instructions of some code come from a node. Those that span no text say nothing."""
     spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if a is not None and (c or d)]
     start = min((each.lineno, each.col_offset) for each in (node, *getattr(node, "decorator_list", ())))
-    return all(start <= first and last <= (node.end_lineno, node.end_col_offset) for first, last in spans)  # type: ignore[operator]
+    return all(start <= first and last <= (node.end_lineno, node.end_col_offset) for first, last in spans)
 
 
 def definition_of(function: FunctionType, class_name: str | None = None) -> Definition:
@@ -46,4 +46,4 @@ def definition_of(function: FunctionType, class_name: str | None = None) -> Defi
         if isinstance(node, kinds) and getattr(node, "name", "<lambda>") == (class_name or code.co_name)
     ]
     # The walk goes from the outside in, so the last one is the innermost.
-    return deepcopy([node for node in named if _encloses(node, code)][-1])  # type: ignore[arg-type, return-value]
+    return deepcopy([node for node in named if _encloses(node, code)][-1])
