@@ -1,6 +1,6 @@
 """What the zoo's entries cost: guessed from the data's size, then corrected by the jobs that have run.
 
-Costs are seconds on one core, for all folds, at effort 1. `experiments/portfolio.py` compares them with stored runs.
+Costs are seconds on one core, for all folds, at effort 1. `experiments/portfolio.py` measures a factor for each.
 """
 
 from collections.abc import Sequence
@@ -30,8 +30,8 @@ class CostGuesses:
         self.kernel += fitted * leaf * (0.008 + width * 5e-5) * max(1, rows / 3000) ** 0.19
 
         each_row = 1.3e-6 + 9e-8 * (stats.numeric + 10) + 1e-7 * len(stats.large) + 6e-9 * stats.width
-        each_step = 6e-4 + folds * batch_size(stats) * each_row
-        self.network = ranking + network_steps(stats) * each_step * (1 if outputs < 10 else 2) + 5 * seen
+        each_step = 6e-4 + folds * (batch_size(stats) * each_row + 4e-4)
+        self.network = ranking + network_steps(stats) * each_step * network_width(stats) / 128 + 5 * seen
 
         # Words are counted once, and weighed in each fold.
         counting = stats.words * seen * (0.1 + 0.8 / folds)
@@ -41,6 +41,8 @@ class CostGuesses:
         self.forest = 0.3 + fitted * (12 + 5 * columns**0.5) * (1 + outputs / 8)
         self.encoding = 2 * ranking + seen * min(stats.discrete**2, 50) * (0.06 + 0.05 * min(outputs, 4))
         self.arithmetic, self.neighbours = 4 * ranking + 2 * seen, 3 * ranking + 20 * seen
+        self.distance_row = (1 + stats.are_counts) * (3e-6 + min(rows, 4500) * (1.5e-9 + 2e-11 * min(stats.width, 200)))
+        self.distances = ranking + 1e6 * seen * self.distance_row
 
 
 def n_leaves(stats: DatasetStats) -> int:
@@ -50,13 +52,18 @@ def n_leaves(stats: DatasetStats) -> int:
 
 def batch_size(stats: DatasetStats) -> int:
     """A network's batch size."""
-    return 128 if stats.rows < 6000 else 256 if stats.rows < 60_000 else 1024
+    return 256 if stats.rows < 6000 else 512 if stats.rows < 30_000 else 1024
+
+
+def network_width(stats: DatasetStats) -> int:
+    """The units in a network's hidden layers."""
+    return 256 if stats.outputs >= 10 or stats.outputs * stats.rows > 250_000 else 128
 
 
 def network_steps(stats: DatasetStats) -> float:
     """A network's optimiser steps at effort 1."""
     each_epoch = stats.rows / batch_size(stats)
-    return float(np.clip(10 * each_epoch, 250, max(900, 4 * each_epoch)))
+    return float(np.clip(10 * each_epoch, 120, max(450, 4 * each_epoch)))
 
 
 def expected_costs(zoo: Sequence[ZooEntry], runs: Sequence[JobHistory], stats: DatasetStats) -> dict[str, float]:

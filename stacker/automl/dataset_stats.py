@@ -21,6 +21,13 @@ def _words(table: Table, name: str) -> float:
     return 1 + sum(text.count(" ") for text in texts.dropna()) / len(texts)
 
 
+def _are_counts(table: Table) -> bool:
+    values = table.values[_sample_rows(table)]
+    is_count = (values == np.abs(np.rint(values))).all(axis=0) & ((values == 0).mean(axis=0) > 0.3)
+    is_count &= (values.max(axis=0) > 1) & [not column.is_coded for column in table.columns]
+    return bool(is_count.sum() >= max(10, 0.7 * len(table.columns)))
+
+
 @dataclass(frozen=True)
 class DatasetStats:
     """Sizes, and counts of columns by type.
@@ -32,6 +39,7 @@ class DatasetStats:
     words : how many a row holds, in all its free text
     outputs : the numbers predicted for a row, and so the trees that a booster grows in a round
     skewed : whether the target is positive with a long right tail
+    are_counts : whether most of many columns are counts that are often zero
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     dropped : the original columns that the user's steps remove, wholly or in part
     original_rows : the rows of the original data
@@ -49,6 +57,7 @@ class DatasetStats:
     outputs: int
     skewed: bool
     is_sparse: bool = False
+    are_counts: bool = False
     first_fold: float = 1.0
     dropped: frozenset[str] = frozenset()
     original_rows: int = 0
@@ -78,6 +87,7 @@ class DatasetStats:
             outputs=target.task.n_outputs,
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
             is_sparse=table.sparse is not None,
+            are_counts=_are_counts(table),
             first_fold=sizes[0] / float(np.mean(sizes)),
             dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
             original_rows=len(data.original or ()),

@@ -1,5 +1,6 @@
 """Choosing the next job, and how much to spend on it, by its expected gain to the blend per second."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,12 +9,17 @@ from stacker import models
 from stacker.automl.cost_model import expected_costs
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.probing import plan_included
+from stacker.automl.settings_search import best_first, next_settings
 from stacker.automl.zoo_entry import JobHistory, ParamSampler, PlannedJob, Recipe, ZooEntry
 
 # A budget is split into at most about this many candidates, since each one more makes the blend slower and noisier.
 _MAX_CANDIDATES = 40
+# On small data, an entry runs out of effort to add before the time is used up, and there are more.
+_MAX_JOBS = 300
 _MAX_SEEDS, _MAX_INCLUDED_SEEDS = 12, 5
 _MIN_ROWS = 2000
+# From its third version, an entry spends this share of a job on a race, if that buys enough fits of one fold.
+_RACING_SHARE, _MIN_TRIALS, _MAX_TRIALS = 0.3, 4, 12
 _TORCH_IMPORT = 1.5
 
 
@@ -26,6 +32,7 @@ class Planner:
     weights : each entry's share of the latest blend, by key
     memory : the bytes that a job's encoded rows may take
     finished : the keys of the entries that an earlier call has finished with
+    trials : the fits of one fold that have raced settings
     """
 
     zoo: list[ZooEntry]
@@ -36,11 +43,14 @@ class Planner:
     weights: dict[str, float] = field(default_factory=dict)
     memory: float = 1e9
     finished: frozenset[str] = frozenset()
+    trials: list[JobHistory] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.entries = {entry.name: entry for entry in self.zoo if entry.key not in self.finished}
         self.probes: dict[str, list[JobHistory]] = {name: [] for name in self.entries}
         self.n_earlier = len(self.runs)
+        # The trials that each version has started, by its entry's name and its number.
+        self._n_raced = Counter[tuple[str, int]]()
 
     def versions(self, entry: ZooEntry) -> list[JobHistory]:
         return [run for run in self.runs if run.member == entry.key]
@@ -82,7 +92,7 @@ class Planner:
                 # Each gets an equal share of the time, and so do the other entries together.
                 if job := self._included(entry, seconds, spare / (len(waiting) - number + bool(gains)), free):
                     return job
-        if len(self.runs) - self.n_earlier >= 2 * _MAX_CANDIDATES:
+        if len(self.runs) - self.n_earlier >= _MAX_JOBS:
             return None
         costs, untried = self.costs, [name for name in gains if not self.versions(self.entries[name])]
         efforts = self._efforts(gains, costs, untried, spare)
@@ -91,9 +101,33 @@ class Planner:
                 job = self._included(entry, seconds, spare / 2, free)
             else:
                 job = self._sized(entry, efforts[name], costs[name], seconds, free)
-            if job and (job.is_probe or job.effort >= self._min_effort(entry) or not self.runs):
+            is_worth = job and (job.is_probe or job.effort >= self._min_effort(entry) or not self.runs)
+            if job and is_worth and (job := job if entry.is_included else self._with_settings(job, costs[name])):
                 return job
         return None
+
+    def _with_settings(self, job: PlannedJob, cost: float) -> PlannedJob | None:
+        """The job with its settings; or a trial of the race for them, or `None` while its last trials run."""
+        entry, versions = job.entry, self.versions(job.entry)
+        trials, race = [trial for trial in self.trials if trial.member == entry.key], (entry.name, job.version)
+        n_trials = min(int(_RACING_SHARE * job.effort * self.stats.folds), _MAX_TRIALS)
+        if job.version >= 2 and n_trials >= _MIN_TRIALS and self._n_raced[race] < n_trials:
+            settings = next_settings(entry, self.stats, trials, self.seed)
+            if settings not in [trial.settings for trial in trials]:
+                self._n_raced[race] += 1
+                return PlannedJob(entry, 0, 1.0, cost / self.stats.folds, 1, is_probe=True, settings=settings)
+        if any(trial.seconds is None for trial in trials):
+            return None
+        trained = [run.settings for run in versions]
+        winners = [settings for settings in best_first(trials) if settings not in trained]
+        return replace(job, settings=winners[0] if winners else next_settings(entry, self.stats, versions, self.seed))
+
+    def note_start(self, job: PlannedJob, name: str) -> JobHistory:
+        """Add a job that is starting to the history."""
+        run = JobHistory(job.entry.key, job.effort, name, settings=job.settings)
+        probes = self.probes[job.entry.name] if job.entry.is_included else self.trials
+        (probes if job.is_probe else self.runs).append(run)
+        return run
 
     def _included(self, entry: ZooEntry, seconds: float, share: float, free: int) -> PlannedJob | None:
         job = plan_included(entry, self.probes[entry.name], self.stats, seconds, share, free)
@@ -139,7 +173,7 @@ class Planner:
         if entry.row_bytes:
             n_rows = min(n_rows, self.memory / entry.row_bytes / self.stats.folds)
         stats = replace(self.stats, rows=n_rows) if n_rows < self.stats.rows * 0.9 else self.stats
-        pick = ParamSampler(job.version, self.seed + len(entry.name), rounds)
+        pick = ParamSampler(job.settings, rounds)
         model, steps = entry.build(stats, float(np.clip(job.effort / n_seeds, low, high)), pick)
         if n_seeds > 1:
             model = models.Seeds(model, n_seeds)

@@ -10,7 +10,6 @@ import numpy as np
 
 from stacker import models
 from stacker.automl import final_blends
-from stacker.automl.budget import Limits
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.fallback import MIN_ROUNDS, fallback
 from stacker.automl.planner import Planner
@@ -28,9 +27,6 @@ from stacker.parallel.threads import thread_workers
 from stacker.parallel.workers import WorkerLost
 from stacker.store import Outcome, Record, keys
 from stacker.store.origins import versions
-
-# With this many seconds, a quarter of them go to tuning the entry that holds most weight.
-_TUNING_FROM = 300
 
 
 @dataclass(frozen=True)
@@ -69,10 +65,12 @@ class Scheduler:
         # A gigabyte for each five minutes of the budget, as far as the machine has it.
         memory = max(1e9, min(1e9 * seconds / 300, free_memory() / 2 / session.cores))
         self.planner = Planner(zoo, stats, seconds * session.workers.size, runs, session.seed, {}, memory, finished)
+        if self.saved.get("versions") == versions():
+            self.planner.trials = [JobHistory(**trial) for trial in self.saved.get("trials", [])]
         self.running: dict[Job, _RunningJob] = {}
         self.last_probes: dict[str, Record] = {}
         self.progress, self.pauses = Progress(session.data.metric.name, self.clock, began, seconds), self.clock.pauses()
-        self.n_weighed, self.has_signal, self.tuned = 0, False, seconds < _TUNING_FROM
+        self.n_weighed, self.has_signal = 0, False
         # How long the baseline waited for its worker; infinite until that is known.
         self.startup = 0.0
         # Why the run did not get the work that its budget should have bought.
@@ -94,7 +92,8 @@ class Scheduler:
 
     def _save(self) -> None:
         runs = [asdict(run) for run in self.planner.runs if run.key and not run.is_starved]
-        self.saved |= {"runs": runs, "versions": versions(), "budgets": self.budgets}
+        trials = [asdict(trial) for trial in self.planner.trials if trial.loss is not None]
+        self.saved |= {"runs": runs, "trials": trials, "versions": versions(), "budgets": self.budgets}
         self.session.store.keep_note(self.topic, self.saved)
 
     @property
@@ -138,7 +137,7 @@ class Scheduler:
         is_baseline = not self.planner.runs and not entry.is_included
         if is_baseline and expected > 4 + 2 * left:
             return False
-        run = JobHistory(entry.key, planned.effort, self._free_name(entry))
+        run = self.planner.note_start(planned, self._free_name(entry))
         spec = replace(self._spec(self.planner.recipe(planned)), seed=self.planner.seed_of(planned))
         deadline = min(end, now + max(2.5, 0.02 * self.seconds) + (planned.max_seconds or 2.2 * expected))
         deadline = deadline if spec.model.is_iterative or entry.is_included else end
@@ -147,7 +146,6 @@ class Scheduler:
         job = self.session.start(spec, name, threads, deadline, grace=grace)
         job.limit = math.inf if is_baseline else end + 1 + 0.03 * self.seconds
         self.startup = math.inf if is_baseline else self.startup
-        (self.planner.probes[entry.name] if planned.is_probe else self.planner.runs).append(run)
         self.running[job] = _RunningJob(planned, run, deadline, self.pauses.seconds)
         return True
 
@@ -161,6 +159,8 @@ class Scheduler:
         run, entry, paused = running.run, running.planned.entry, self.pauses.seconds - running.paused
         run.name, run.failed, run.rounds = job.name or run.name, bool(record.error), record.rounds
         run.seconds = max(record.seconds - paused, 0.1) * job.threads**0.85 * (1.3 if record.cut_short else 1)
+        if record.score is not None:
+            run.loss = -record.score if self.session.data.metric.greater_is_better else record.score
         if job.limit == math.inf:
             self.startup = self.clock.now() - job.began - record.seconds if job.began else 0.0
         is_late = self.clock.now() - paused > running.deadline + self.slack + running.planned.seconds
@@ -209,19 +209,6 @@ class Scheduler:
                 self.progress.finished("auto_fallback_1", record)
                 return
 
-    def _tune(self) -> None:
-        """Tune the built-in entry with most weight, of those that are cheap enough for 15 trials."""
-        from stacker.automl.tuning import tune
-
-        self.tuned, planner, costs = True, self.planner, self.planner.costs
-        seconds = min(self.seconds / 4, (self.training_end - self.clock.now()) / 2)
-        tunable = (entry for entry in planner.entries.values() if entry.efforts[1] > 1)
-        if cheap := [entry for entry in tunable if 15 * costs[entry.name] < seconds * self.session.workers.size]:
-            entry = max(cheap, key=lambda entry: planner.weights.get(entry.key, 0.0))
-            spec = self._spec(planner.recipe(PlannedJob(entry, 0, 1.0, 0.0, 1)))
-            self.progress.status = f"tuning {entry.name}"
-            tune(self.session, spec, Limits(30, seconds), spec.model.search_space, f"auto_{entry.name}_trial")
-
     def _wait(self) -> None:
         """Wait for a job to end. An included model is stopped at its own deadline, put off by the workers' start-up."""
         self.progress.status = ", ".join(running.run.name for running in self.running.values())
@@ -234,16 +221,10 @@ class Scheduler:
 
     def _train(self) -> None:
         try:
-            while True:
-                should_tune = not self.tuned and self.has_signal and self.clock.now() > self.end - 0.6 * self.seconds
-                while not should_tune and self._start_next():
+            while self._start_next() or self.running:
+                while self._start_next():
                     pass
-                if self.running:
-                    self._wait()
-                elif should_tune:
-                    self._tune()
-                else:
-                    return
+                self._wait()
         finally:
             self.session.stop(list(self.running))
 

@@ -1,33 +1,33 @@
 """A zoo entry, and the jobs that train it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from stacker import models
 from stacker.automl.dataset_stats import DatasetStats
 
 # A model and its feature steps.
 Recipe = tuple[Any, list[Any]]
+# What sets a version apart: the `repr` of each choice that is not the first, by name.
+Settings = dict[str, str]
 
 
 class ParamSampler:
-    """Picks among choices for an entry's parameters. The first version takes the first choice of each.
+    """Answers an entry's `pick(name=choices)` with the choice that `settings` names, or else with the first.
 
-    Later versions take the first parameter's choices in turn, so that they differ, and the others at random.
-    `rounds` is where the first version stopped.
+    rounds : where the entry's first version stopped
+    offered : the choices that were asked about, as settings write them
     """
 
-    def __init__(self, version: int, seed: int, rounds: int | None = None) -> None:
-        self.rounds = rounds
-        self.version, self.rng, self.turn = version, np.random.default_rng([seed, version]), 0
+    def __init__(self, settings: Settings, rounds: int | None = None) -> None:
+        self.settings, self.rounds = settings, rounds
+        self.offered: dict[str, list[str]] = {}
 
-    def __call__(self, *choices: Any) -> Any:
-        self.turn += 1
-        at_random = self.version and self.turn > 1
-        return choices[int(self.rng.integers(len(choices))) if at_random else self.version % len(choices)]
+    def __call__(self, *unnamed: Any, **named: Sequence[Any]) -> Any:
+        ((name, choices),) = named.items() or [(f"choice{len(self.offered)}", unnamed)]
+        self.offered[name] = list(map(repr, choices))
+        return next((choice for choice in choices if repr(choice) == self.settings.get(name)), choices[0])
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class ZooEntry:
     row_bytes : its peak memory for each training row of each fold; a plain booster's bins are too small to count
     scores_text : whether free text reaches it through a `TextScore` step
     is_included : whether it is the user's model, whose cost is not known until it has been measured
+    versions : the settings to try first, in order
     digest : of the user's model and steps in it, so that changed code makes a new entry
     """
 
@@ -57,6 +58,7 @@ class ZooEntry:
     row_bytes: float = 0.0
     scores_text: bool = True
     is_included: bool = False
+    versions: Sequence[Settings] = ()
     digest: str = ""
 
     @property
@@ -71,7 +73,7 @@ class PlannedJob:
 
     seconds : the expected cost on one core
     max_seconds : the wall time after which an included model is stopped
-    is_probe : whether it only times the first fold, while keeping its threads free for the job that follows
+    is_probe : whether it only fits the first fold: to time an included model, or to race a built-in entry's settings
     """
 
     entry: ZooEntry
@@ -81,6 +83,7 @@ class PlannedJob:
     threads: int
     max_seconds: float = 0.0
     is_probe: bool = False
+    settings: Settings = field(default_factory=dict)
 
 
 @dataclass
@@ -91,6 +94,7 @@ class JobHistory:
     key : its record's key, once it has succeeded
     seconds : what it cost on one core, once it is done
     is_starved : whether the clock cut it short before it had done real work
+    loss : its score, with the sign that makes lower better
     """
 
     member: str
@@ -101,3 +105,5 @@ class JobHistory:
     failed: bool = False
     rounds: int | None = None
     is_starved: bool = False
+    settings: Settings = field(default_factory=dict)
+    loss: float | None = None

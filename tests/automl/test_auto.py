@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
-from stacker import Folds, features, models
+from stacker import Folds, models
 from stacker.automl import final_blends, user_zoo
 from stacker.automl.fallback import MIN_ROUNDS
 from stacker.automl.final_blends import make_final_blends
@@ -135,23 +135,28 @@ def test_time_folds_get_only_blends_whose_weights_sum_to_one(make):
     assert comp["blend_linear"].weights.to_numpy().sum() == pytest.approx(1)
 
 
-def test_a_long_budget_tunes_an_entry_and_blends_its_trials(make, monkeypatch):
-    tunable = ZooEntry("lgb", 10.0, lambda *_: (models.LightGBM(n_estimators=30), []), 4, efforts=(1, 1.4))
-    slow = ZooEntry("knn", 50.0, lambda *_: (models.KNN(), []), 130, efforts=(1, 1))
-    monkeypatch.setattr(user_zoo, "built_in_zoo", lambda stats: [tunable, slow])
-    monkeypatch.setattr("stacker.automl.planner._MAX_CANDIDATES", 1)
-    comp = make(
-        fold_seconds=lambda spec: (
-            45 if spec.model.family == "KNN" else 7 if spec.model.given.keys() > {"n_estimators"} else 1
-        )
-    )
+def test_a_long_budget_races_on_one_fold_and_a_longer_one_repeats_no_trial(make, monkeypatch):
+    def build(stats, effort, pick):
+        return models.KNN(n_neighbors=pick(neighbours=(1, 2, 3, 4, 25, 5, 6))), []
 
-    comp.auto(300, features=features.Drop("tenure"))
+    entries = [
+        ZooEntry("knn", 1, build, 0.9, efforts=(1, 1000)),
+        ZooEntry("linear", 1, lambda *_: (models.Linear(), []), 1, efforts=(1, 1)),
+    ]
+    monkeypatch.setattr(user_zoo, "built_in_zoo", lambda stats: entries)
+    monkeypatch.setattr(final_blends, "weights_of", lambda session, keys: np.ones(len(keys)))
+    monkeypatch.setattr("stacker.automl.planner._MAX_JOBS", 5)
 
-    trials = comp.select("auto_lgb_trial_*")
-    assert trials
-    assert {trial.name for trial in trials} < set(comp["blend_linear"].record.members)
-    assert not any("tenure" in trial.record.columns for trial in trials)
+    def raced(comp):
+        return [spec.model.params["n_neighbors"] for spec, folds in started(comp) if list(folds) == [0]]
+
+    (comp := make(size=1)).auto(300)
+    (again := make(size=1)).auto(400)
+
+    assert raced(comp) == [1, 2, 3, 4, 25, 5, 6]
+    assert comp["auto_knn_3"].record.params["n_neighbors"] == 25
+    assert started(again)
+    assert not raced(again)
 
 
 def test_a_format_1_note_still_counts(make, small_zoo):

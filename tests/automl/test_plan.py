@@ -8,7 +8,10 @@ from stacker import StackerError, features, models
 from stacker.automl.budget import folds_for, seconds_in
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.planner import Planner
+from stacker.automl.portfolio import shipped_portfolio
+from stacker.automl.settings_search import applied, offered
 from stacker.automl.user_zoo import zoo_for
+from stacker.automl.zoo import built_in_zoo
 from stacker.automl.zoo_entry import JobHistory, PlannedJob
 from tests.samples import cross_fit, frames, problem_of
 
@@ -21,11 +24,13 @@ def planner_for(stats, *arguments, exclude=(), **keywords):
     return Planner(zoo_for(stats, (), exclude, ()), stats, *arguments, **keywords)
 
 
-def simulate(stats, seconds, weights=None, exclude=()):
+def simulate(stats, seconds, weights=None, exclude=(), loss=lambda settings: 1.0):
     plan, jobs = planner_for(stats, seconds, [], weights=weights or {}, exclude=exclude), []
     while job := plan.next(seconds, seconds, 1):
         jobs.append(job)
-        plan.runs.append(JobHistory(job.entry.name, job.effort, "", "key", job.effort * plan.costs[job.entry.name]))
+        cost = job.effort * plan.costs[job.entry.name]
+        run = plan.note_start(job, "")
+        run.key, run.seconds, run.loss = "key", cost, loss(job.settings)
         seconds -= job.seconds
     return plan, jobs
 
@@ -36,9 +41,37 @@ def simulate(stats, seconds, weights=None, exclude=()):
 def test_the_plan_fits_its_budget(rows, outputs, seconds):
     _, jobs = simulate(replace(SMALL, rows=rows, outputs=outputs), seconds, {"lgb": 0.5, "kernel": 0.5})
 
-    assert min(0.5 * seconds, 300) < sum(job.seconds for job in jobs) <= seconds
+    assert 0.5 * seconds < sum(job.seconds for job in jobs) <= seconds
     assert jobs[0].seconds < 0.5 * seconds
-    assert len(jobs) <= 80
+
+
+def test_a_long_budget_races_settings_on_one_fold_and_climbs_towards_the_best():
+    best = {"depth": "7", "columns": "0.7", "reg_lambda": "8"}
+
+    def loss(settings):
+        return len(best.items() ^ settings.items())
+
+    _, jobs = simulate(SMALL, 600, {"xgb": 1}, exclude="[!x]*", loss=loss)
+    trials, versions = ([job.settings for job in jobs if job.is_probe is flag] for flag in (True, False))
+
+    assert not any(job.is_probe for job in jobs[:2])
+    assert len({tuple(sorted(settings.items())) for settings in trials}) == len(trials) > 20
+    assert best in versions
+    assert loss(versions[2]) == min(loss(settings) for settings in trials[:12] if settings not in versions[:2])
+
+
+def test_no_settings_are_trained_twice():
+    _, jobs = simulate(replace(SMALL, rows=30_000), 25, {"xgb": 1}, exclude="[!x]*")
+
+    assert len({str(job.settings) for job in jobs if not job.is_probe}) == sum(not job.is_probe for job in jobs) > 2
+
+
+def test_the_portfolio_names_only_choices_that_the_entries_offer():
+    stats = replace(SMALL, skewed=True)
+    zoo = {entry.name: entry for entry in built_in_zoo(stats)}
+
+    for name, learnt in shipped_portfolio().items():
+        assert [applied(zoo[name], stats, settings) for settings in learnt["versions"]] == learnt["versions"]
 
 
 def test_spare_time_goes_to_the_entries_that_hold_weight():
@@ -112,8 +145,8 @@ def test_every_entry_learns_in_its_first_and_later_versions():
     plan = planner_for(DatasetStats.of(task), 1, [])
 
     for entry in plan.zoo:
-        for version in (0, 1):
-            recipe = plan.recipe(PlannedJob(entry, version, entry.efforts[0], 0, 1))
+        for settings in ({}, {name: choices[-1] for name, choices in offered(entry, plan.stats, {}).items()}):
+            recipe = plan.recipe(PlannedJob(entry, 0, entry.efforts[0], 0, 1, settings=settings))
 
             assert cross_fit(task, *recipe).record.score < 0.9 * train["y"].std(), entry.name
     assert "lgb_text" in plan.entries
