@@ -29,7 +29,7 @@ class _Prospect(NamedTuple):
     @property
     def _z(self) -> float:
         """The expected lead, in deviations. A rival is ahead only by luck, or it would be the recommended one."""
-        return min(self.lead, 0) / self.spread
+        return min(self.lead, 0) / self.spread if self.spread else -math.inf
 
     @property
     def chance(self) -> float:
@@ -38,7 +38,7 @@ class _Prospect(NamedTuple):
     @property
     def gain(self) -> float:
         """The expected lead where it is positive: what a second submission adds. Nothing if the spread is unknown."""
-        if math.isinf(self.spread):
+        if not 0 < self.spread < math.inf:
             return 0.0
         return max(0.0, self.spread * (self._z * self.chance + NormalDist().pdf(self._z)))
 
@@ -54,8 +54,8 @@ def finalists(store: Store) -> dict[str, str]:
     for name, record in ranked.items():
         if is_sound(record) and record.key != ranked[first].key:
             gap = test.compare((name, first), record, ranked[first])
-            prospects[name] = _Prospect(sign * gap.difference, max(gap.error * widening, 1e-300))
-    by_gain = sorted(prospects, key=lambda name: -prospects[name].gain)
+            prospects[name] = _Prospect(sign * gap.difference, gap.error * widening)
+    by_gain = sorted(prospects, key=lambda name: (-prospects[name].gain, prospects[name].spread == 0))
     second = next((name for name in by_gain if not _are_twins(store, ranked[first], ranked[name])), "")
     if not second:
         raise StackerError(f"It takes two different candidates to hedge, and there is only {first}. Train another.")
@@ -72,6 +72,7 @@ def _are_twins(store: Store, first: Record, second: Record) -> bool:
 
 def _why_second(name: str, first: str, prospect: _Prospect) -> str:
     standing = f"{abs(prospect.lead):.2g} {'ahead of' if prospect.lead > 0 else 'behind'} {first} in CV"
+    standing = standing if prospect.lead else f"level with {first} in CV"
     if math.isinf(prospect.spread):
         return f"{name} is the best of the rest, {standing}. There are too few rows to judge how they differ."
     if prospect.chance < _MIN_CHANCE:

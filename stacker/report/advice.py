@@ -38,9 +38,9 @@ def _strongest(evidence: Evidence) -> str | None:
 
 
 def _segment(evidence: Evidence) -> str | None:
-    if evidence.segments.empty:
+    if (marked := evidence.segments.query("loss_ratio >= 1.25")).empty:
         return None
-    worst = evidence.segments.iloc[0]
+    worst = marked.iloc[0]
     return (
         f"Look at the rows where {worst.name}. These {worst['rows']:,} have {worst['loss_ratio']:.1f} times the mean "
         f"loss: they may need a feature of their own, or their targets may be noisier."
@@ -82,6 +82,7 @@ def _unfinished(evidence: Evidence) -> str | None:
 
 
 def _trouble(evidence: Evidence) -> str | None:
+    """The failed and the flagged. An unscored candidate has a flag but no score, and is neither."""
     flagged = {name for name, record in evidence.records.items() if record.flags}
     names = [
         row["name"] for row in evidence.rows if (row["score"] is None and not row["flags"]) or row["name"] in flagged

@@ -213,5 +213,5 @@ class Evidence:
         """The `score` and `public_score` of the candidates that have both, on the leaderboard or not."""
         known = [row for row in self.submissions if row["score"] is not None and row["public_score"] is not None]
         if not known:
-            raise StackerError("No candidate has a public score yet. Note one with `stacker record-lb NAME SCORE`.")
+            raise StackerError("No candidate has a public score yet. Note one with stacker record-lb FILE SCORE.")
         return pd.DataFrame(known).drop_duplicates("key").set_index("name")[["score", "public_score"]]

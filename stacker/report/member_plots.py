@@ -21,7 +21,7 @@ from stacker.report.evidence import Evidence
 def correlation(evidence: Evidence) -> Plot:
     values, names = evidence.covariance.correlation.to_numpy(), [*map(evidence.short, evidence.team)]
     figure, axes = canvas(height=0.9 + 0.22 * max(len(names), 5))
-    positions = heat_map(axes, names, np.where(np.eye(len(names)), np.nan, values), values.min())
+    positions = heat_map(axes, names, np.where(np.eye(len(names)), np.nan, values), min(values.min(), 0.8))
     for i in positions:
         axes.text(i, i, str(i + 1), ha="center", va="center", fontsize=8, color=ORANGE, weight="bold")
     axes.set_xticks(positions, [str(i + 1) for i in positions], color=ORANGE, fontsize=8)

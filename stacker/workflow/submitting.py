@@ -34,7 +34,7 @@ class PortableModel:
         dataset, none = opened.setup.dataset, np.arange(0)
         rows = {name: getattr(dataset, name).take(none) for name in ("train", "test", "train_only", "target")}
         rows |= {name: getattr(dataset, name)[none] for name in ("train_ids", "test_ids")}
-        rows |= {"sparse": None, "labelled": None}
+        rows |= {"sparse": None, "labelled": None, "original": None}
         empty = replace(dataset, sample=None if dataset.sample is None else dataset.sample.head(20).copy(), **rows)
         return cls(opened.stack(ref), empty, opened.setup.metric, opened.record(ref).decision)
 

@@ -1,9 +1,13 @@
 import json
+from pathlib import Path
 
+import numpy as np
+import pytest
 import typer.main
 
-from stacker import Competition, Folds, models
+from stacker import Competition, Folds, StackerError, blends, models
 from stacker.cli.commands import app
+from stacker.leaderboard.standing import standings
 from stacker.parallel.threads import thread_workers
 
 
@@ -42,3 +46,21 @@ def test_a_submitted_file_gets_its_public_score_and_the_finalists_their_reasons(
     assert stacker("submissions")[1].split()[-4:] == ["1.csv", "trees", f"{comp['trees'].score:#.6g}", "0.875"]
     assert [row["name"] for row in json.loads(stacker("finalists", "--json")[1])] == [c.name for c in comp.finalists()]
     assert "hedge" in stacker("finalists")[1]
+
+
+def test_an_unscored_and_a_mapped_candidate_pass_through_every_view(stacker, comp):
+    comp.add("public", None, comp["trees"].test ** 2)
+    comp.blend(blends.Mean([1, 1]), ["public", "linear"], name="mix")
+    comp["trees"].map(np.sqrt, name="mapped")
+
+    for arguments in ("submit mix", "record-lb submission.csv 0.5", "finalists", "report"):
+        assert stacker(*arguments.split())[0] == 0, arguments
+
+    (row,) = json.loads(stacker("submissions", "--json")[1])
+    assert (row["name"], row["score"], row["public_score"]) == ("mix", None, 0.5)
+    assert standings(comp.store)["mix"] == (("unscored",), ("submission.csv",))
+    assert (
+        "flagged" not in stacker("leaderboard")[1] + Path("report.html").read_text(encoding="utf-8").split("<main>")[1]
+    )
+    with pytest.raises(StackerError, match="'mix' is unscored"):
+        comp.compare("trees", "mix")
