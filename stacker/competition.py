@@ -30,7 +30,7 @@ from stacker.leaderboard.gaps import Comparison
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
 from stacker.tracking import Tracker
-from stacker.workflow import holdout, submitting, user_files
+from stacker.workflow import holdout, submitting, trying, user_files
 from stacker.workflow.carry_over import set_up
 from stacker.workflow.opened import OpenCompetition, Resources
 from stacker.workflow.original_data import OriginalLike, original_sources, with_original
@@ -59,6 +59,11 @@ class ImportHints(TypedDict, total=False):
 def _refs(candidates: Candidates) -> list[str | CandidateRef]:
     listed = [candidates] if isinstance(candidates, str | Candidate) else candidates
     return [each.ref if isinstance(each, Candidate) else each for each in listed]
+
+
+def _given(seed: int | None) -> list[int]:
+    """What a seed adds to the settings that a default name is made from."""
+    return [] if seed is None else [seed]
 
 
 class Competition:
@@ -267,7 +272,13 @@ class Competition:
         return Candidate(name, record, self.opened)
 
     def train(
-        self, model: ModelLike, features: StepsLike = (), *, name: str | None = None, refit: float | None = None
+        self,
+        model: ModelLike,
+        features: StepsLike = (),
+        *,
+        name: str | None = None,
+        refit: float | None = None,
+        seed: int | None = None,
     ) -> Candidate:
         """Train a model out of fold, unless the workspace already holds the result.
 
@@ -282,6 +293,8 @@ class Competition:
         refit : bool or float, optional
             Predict test with one more model, fitted on all rows; a number gives it that share of the prediction.
             By default only under time folds.
+        seed : int, optional
+            Seeds the model and the steps; by default the competition's.
 
         Returns
         -------
@@ -294,8 +307,8 @@ class Competition:
         >>> lgb.score > 0.95, lgb.oof.shape, lgb.test.shape
         (True, (400,), (169,))
         """
-        spec = self.opened.session.spec(model, features, refit)
-        name = naming.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit))
+        spec = self.opened.seeded(seed).spec(model, features, refit)
+        name = naming.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit, *_given(seed)))
         return self._made(name, seed_averaging.train(self.opened.session, spec, name))
 
     def train_all(self, models: Mapping[str, ModelLike]) -> list[Candidate]:
@@ -314,7 +327,9 @@ class Competition:
         specs = {naming.name_for(name, "", None): session.spec(model) for name, model in models.items()}
         return [self._made(name, job.record) for name, job in zip(specs, session.train_all(specs), strict=True)]
 
-    def blend(self, blend: BlendLike, members: Candidates | None = None, *, name: str | None = None) -> Candidate:
+    def blend(
+        self, blend: BlendLike, members: Candidates | None = None, *, name: str | None = None, seed: int | None = None
+    ) -> Candidate:
         """Combine candidates. The blend is cross-fitted on the folds, so its score compares with theirs.
 
         Parameters
@@ -325,6 +340,8 @@ class Competition:
             By default every unflagged model and import.
         name : str, optional
             By default made from the blend's settings.
+        seed : int, optional
+            Seeds what is random in the blend; by default the competition's.
 
         Returns
         -------
@@ -338,9 +355,9 @@ class Competition:
         """
         wanted = None if members is None else _refs(members)
         spec = as_blend(blend)
-        name = naming.name_for(name, spec.family, (spec.identity, repr(members)))
+        name = naming.name_for(name, spec.family, (spec.identity, repr(members), *_given(seed)))
         chosen = lookup.members(self.store, wanted, without=name)
-        return self._made(name, blend_jobs.blend(self.opened.session, spec, chosen, name))
+        return self._made(name, blend_jobs.blend(self.opened.seeded(seed), spec, chosen, name))
 
     def tune(
         self,
@@ -426,6 +443,42 @@ class Competition:
         scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features).run()
         return self.recommended
 
+    def try_features(
+        self,
+        ideas: Mapping[str, Callable[[pd.DataFrame], object] | StepsLike] | None = None,
+        *,
+        drop: bool | str | Sequence[str] = False,
+        model: ModelLike | None = None,
+        features: StepsLike = (),
+    ) -> pd.DataFrame:
+        """Judge feature ideas one by one against a baseline, on the same folds. The leaderboard does not change.
+
+        Parameters
+        ----------
+        ideas : dict, optional
+            By name, a feature step or a list of them; or a function as for `with_features`, which may also return
+            one column.
+        drop : bool, str or list of str, default False
+            Also try leaving out each of these columns; `True` for every column.
+        model : model or scikit-learn estimator, optional
+            The model to judge with; by default a quick LightGBM.
+        features : step or list of steps, optional
+            Steps that the baseline and every idea get.
+
+        Returns
+        -------
+        DataFrame
+            By idea, best first: its `gain` over the baseline (positive is better), the paired standard `error` of
+            that, its `score`, and a `verdict`: "helps", "hurts", "no clear effect", or why it failed.
+
+        Examples
+        --------
+        >>> ideas = {"size": lambda rows: rows["mean area"] / rows["mean radius"]}
+        >>> comp.try_features(ideas, model=models.KNN())["verdict"].to_dict()
+        {'size': 'no clear effect'}
+        """
+        return trying.try_features(self.opened, ideas, drop, model, features)
+
     def _importer(self, hints: ImportHints) -> importing.Importer:
         columns = self.opened.setup.data.columns
         return importing.Importer(self.opened.session, self.dataset, columns, importing.ImportOptions(**hints))
@@ -433,7 +486,7 @@ class Competition:
     def add(
         self,
         name: str,
-        oof: Source | ArrayLike | None,
+        oof: Source | ArrayLike | None = None,
         test: Source | ArrayLike | None = None,
         **hints: Unpack[ImportHints],
     ) -> Candidate:
@@ -444,7 +497,8 @@ class Competition:
         name : str
             The candidate's name. A table with several models gives one `name_column` for each.
         oof, test : array, DataFrame or path
-            Out-of-fold predictions of the training rows, and predictions of the test rows.
+            Out-of-fold predictions of the training rows, and predictions of the test rows. Without `oof` the
+            candidate is unscored, and only a blend with fixed weights can hold it.
         **hints
             `folds`: "same" if they were made with these folds, or their own folds as ids or a file.
             `scale`: "probability" or "logit"; "raw", "log1p" or "log".

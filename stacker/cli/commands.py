@@ -174,6 +174,14 @@ def competitions(json: Json = False, workspace: Workspace = WORKSPACE, competiti
 
 
 @app.command()
+def show(name: Name = None, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
+    """Print a candidate's settings and scores as comments, and the Python that makes it again."""
+    from stacker.cli.showing import print_candidate
+
+    print_candidate(_open(workspace, competition).resolve(name))
+
+
+@app.command()
 def submit(
     name: Name = None, out: Out = SUBMISSION, workspace: Workspace = WORKSPACE, competition: Which = None
 ) -> None:
@@ -206,7 +214,7 @@ def predict(
 def add(
     name: Annotated[str, Argument(metavar="NAME|DIR", help="The candidate's name, or a folder of files in pairs.")],
     oof: Annotated[Path | None, Option(help="Out-of-fold predictions: .npy, CSV or Parquet.")] = None,
-    test: Annotated[Path | None, Option(help="Test predictions.")] = None,
+    test: Annotated[Path | None, Option(help="Test predictions; alone, they make an unscored candidate.")] = None,
     folds: Annotated[str | None, Option(help="'same' if made with this workspace's folds, or a file of folds.")] = None,
     scale: Annotated[str | None, Option(help="probability or logit; raw, log1p or log. Inferred by default.")] = None,
     column: Annotated[list[str] | None, Option(help="The column to take; repeat it for each class.")] = None,

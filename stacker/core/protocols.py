@@ -76,6 +76,7 @@ class Context:
     data : the engine's `CompetitionData`, for wrappers that bring in other rows; `None` outside a competition
     grace : the most seconds by which a worker's start-up may put off the deadline
     seed_rounds : the rounds of each seed of `Seeds`, of which `rounds` is the mean
+    target_transform : the function and inverse of a `TransformTarget` around the learner
     """
 
     seed: int = 0
@@ -88,6 +89,7 @@ class Context:
     data: Any = None
     grace: float = 0.0
     seed_rounds: tuple[int, ...] = ()
+    target_transform: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     @property
     def seconds_left(self) -> float:

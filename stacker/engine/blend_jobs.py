@@ -76,7 +76,7 @@ def outcome_of(
 
 def _code(session: Session, spec: blends.Blend) -> Code:
     """The blend's code. If the session hides columns that the blend would read, so does the code."""
-    code, present = code_of([spec], (), session.seed), session.store.present_columns() or {}
+    code, present = code_of([spec], session.functions, session.seed), session.store.present_columns() or {}
     hidden = [name for name in present.get("features", ()) if name not in session.data.columns]
     if hidden and spec.reads_columns:
         code["functions"].append(f"lambda rows: rows.drop(columns={hidden!r}, errors='ignore')")

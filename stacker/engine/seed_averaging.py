@@ -10,6 +10,7 @@ import numpy as np
 from stacker.core import log
 from stacker.engine.nodes import ModelNode, pack, unpack
 from stacker.engine.session import Session
+from stacker.engine.source_code import code_of_spec
 from stacker.engine.spec import Spec
 from stacker.models.learner import total_importance
 from stacker.models.wrappers.wrapper import mean_details
@@ -47,6 +48,7 @@ def train(session: Session, spec: Spec, name: str) -> Record:
         rounds=records[0].rounds and round(fmean(record.rounds or 0 for record in records)),
         seconds=sum(record.seconds for record in records),
         study=None,
+        code=code_of_spec(spec, session.functions, data.splits.needs_refit),
     )
     node = ModelNode.mean([unpack(store.predictor(record.key) or b"") for record in records])
     outcome = data.outcome(record, mean("oof"), mean("test"), node.packed())

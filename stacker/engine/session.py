@@ -21,6 +21,7 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import ALL_ROWS, FoldResults, fit_folds, join_folds
 from stacker.engine.nodes import pack
 from stacker.engine.restoring import load_pruned, store_restored
+from stacker.engine.source_code import code_of_spec
 from stacker.engine.spec import Spec
 from stacker.parallel.workers import Workers, cores_for, describe
 from stacker.store import Outcome, Record, Store, keys
@@ -93,6 +94,7 @@ class Session:
     changed : called after each change to the store
     claims_names : jobs are named `stem_N`, and one whose name was taken meanwhile gets the next free number
     clock : what jobs' limits are read from
+    functions : those of `with_features` that made the data, for the candidates' code
     """
 
     data: CompetitionData
@@ -103,6 +105,7 @@ class Session:
     changed: Callable[[], None] = lambda: None
     claims_names: bool = False
     clock: Clock = field(default_factory=Clock)
+    functions: Sequence[Callable[..., Any]] = ()
     _has_room: bool = field(default=False, init=False)
 
     @property
@@ -188,6 +191,7 @@ class Session:
             return self._name(Job(name, spec, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
         record = replace(record, original=self.data.original_key if spec.model.uses_original else "")
+        record = replace(record, code=code_of_spec(spec, self.functions, self.data.splits.needs_refit))
         job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), threads)
         try:
             job.packed = pack(spec)

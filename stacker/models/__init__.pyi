@@ -19,6 +19,7 @@ from .wrappers.margins import FromMargins as FromMargins
 from .wrappers.original_stats import OriginalStats as OriginalStats
 from .wrappers.pseudo_labels import PseudoLabels as PseudoLabels
 from .wrappers.sampling import Sample as Sample
+from .wrappers.transform_target import TransformTarget as TransformTarget
 from .xgboost import XGBoost as XGBoost
 
 def learners() -> dict[str, type[stacker.models.learner.Learner]]: ...

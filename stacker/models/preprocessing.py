@@ -13,7 +13,7 @@ from stacker.features import fit_steps
 from stacker.features.cleaning import RankFine, clipped, target_bounds, weighted_rows
 from stacker.features.pipeline import Chain, any_learns
 from stacker.models.learner import Learner
-from stacker.models.wrappers.log_scale import for_metric
+from stacker.models.wrappers.log_scale import rescaled
 
 _MAX_KEPT_VALUES = 4_000_000
 
@@ -38,7 +38,7 @@ class Prepared:
         self._valid: dict[int, Table] = {}
         transforms: dict[int, Transform] = {}
         origins: dict[int, np.ndarray] = {}
-        model = learner if context.data is None else for_metric(learner, context.data.metric)
+        model = rescaled(learner, context)
 
         def build(index: int) -> FoldData:
             ready, transforms[index] = _after_steps(folds[index], context)

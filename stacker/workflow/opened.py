@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+def _checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
+        raise StackerError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
+    return int(seed)
+
+
 @dataclass(frozen=True)
 class Resources:
     """Where models are trained, and their seed."""
@@ -35,10 +41,9 @@ class Resources:
     @classmethod
     def of(cls, jobs: int | Workers | None, client: "Client | str | None", device: str, seed: int) -> Self:
         """From the user's keywords."""
-        if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**31:
-            raise StackerError(f"The seed must be a whole number from 0 to 2**31 - 1, not {seed!r}.")
+        seed = _checked_seed(seed)
         workers = jobs if isinstance(jobs, Workers) else choose_workers(jobs, client)
-        return cls(workers, choose_device(device, workers), int(seed))
+        return cls(workers, choose_device(device, workers), seed)
 
 
 @dataclass(eq=False)
@@ -66,7 +71,11 @@ class OpenCompetition:
 
     @cached_property
     def session(self) -> Session:
-        return Session(self.data, self.store, **vars(self.resources), changed=self.notify)
+        return Session(self.data, self.store, **vars(self.resources), changed=self.notify, functions=self.functions)
+
+    def seeded(self, seed: int | None) -> Session:
+        """The session, with another seed if one is given."""
+        return self.session if seed is None else replace(self.session, seed=_checked_seed(seed))
 
     def notify(self) -> None:
         """Tell MLflow's tracker that the store has changed."""
@@ -86,6 +95,8 @@ class OpenCompetition:
     def predictions(self, ref: CandidateRef, part: Literal["oof", "test"]) -> np.ndarray:
         """Read-only `(n_rows, n_outputs)`. Test predictions are refused once the test data has changed."""
         record = self.record(ref)
+        if part == "oof" and record.is_unscored:
+            raise StackerError(f"{ref.name!r} is unscored: it has test predictions only. Name a scored candidate.")
         if part == "test":
             lookup.fresh(self.store, ref.name, record)
         return self.store.predictions(ref.key, part)
