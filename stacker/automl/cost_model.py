@@ -33,11 +33,7 @@ class CostGuesses:
         each_step = 6e-4 + folds * (batch_size(stats) * each_row + 4e-4)
         self.network = ranking + network_steps(stats) * each_step * network_width(stats) / 128 + 5 * seen
 
-        # Words are counted once, and weighed in each fold.
-        counting = stats.words * seen * (0.1 + 0.8 / folds)
-        self.text_score = counting + (0.02 * folds + 0.4 * fitted * stats.words) * min(outputs, 4)
         self.linear = 0.1 + (fitted + 0.002) * (2 + 0.25 * columns) * outputs**0.9
-        self.linear += counting + 0.5 * fitted * stats.words * outputs**0.9
         self.forest = 0.3 + fitted * (12 + 5 * columns**0.5) * (1 + outputs / 8)
         self.encoding = 2 * ranking + seen * min(stats.discrete**2, 50) * (0.06 + 0.05 * min(outputs, 4))
         self.arithmetic, self.neighbours = 4 * ranking + 2 * seen, 3 * ranking + 20 * seen

@@ -1,5 +1,6 @@
 """What the planner knows about the data before it trains anything."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,15 +11,18 @@ from stacker.core import FeatureStep, Table
 from stacker.engine.competition_data import CompetitionData
 from stacker.features import fit_steps
 from stacker.features.importance import discrete, numeric
+from stacker.features.terms import CHARS_PER_WORD, text_columns, texts_of
 
 
 def _sample_rows(table: Table) -> np.ndarray:
     return np.arange(0, len(table), 1 + len(table) // 1000)
 
 
-def _words(table: Table, name: str) -> float:
-    texts = table.take(_sample_rows(table)).frame[name]
-    return 1 + sum(text.count(" ") for text in texts.dropna()) / len(texts)
+def _texts(table: Table) -> list[str]:
+    """For some rows, all their free text."""
+    sample = table.take(_sample_rows(table))
+    columns = [texts_of(sample.frame[name]).to_pylist() for name in text_columns(table, None)]
+    return [" ".join(row) + " " for row in zip(*columns, strict=True)]
 
 
 def _are_counts(table: Table) -> bool:
@@ -36,13 +40,17 @@ class DatasetStats:
     repeating : numeric columns whose values repeat enough to serve as categories
     levels : each category's number of levels
     large : the categories with too many levels for one-hot columns
-    words : how many a row holds, in all its free text
+    words : the length of all of a row's free text, in words of `CHARS_PER_WORD` characters
     outputs : the numbers predicted for a row, and so the trees that a booster grows in a round
     skewed : whether the target is positive with a long right tail
     are_counts : whether most of many columns are counts that are often zero
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     dropped : the original columns that the user's steps remove, wholly or in part
     original_rows : the rows of the original data
+    is_all_text : whether every column is free text, or cut from it
+    has_spaces : whether the text's script puts spaces between words
+    all_rows : the rows of train and test together
+    seconds : the run's budget
     """
 
     rows: float
@@ -61,6 +69,11 @@ class DatasetStats:
     first_fold: float = 1.0
     dropped: frozenset[str] = frozenset()
     original_rows: int = 0
+    is_regression: bool = False
+    is_all_text: bool = False
+    has_spaces: bool = True
+    all_rows: int = 1
+    seconds: float = math.inf
 
     @classmethod
     def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":
@@ -72,7 +85,7 @@ class DatasetStats:
                 table = fit_steps(steps[:n_steps], table.take(rows := _sample_rows(table)), target.take(rows), 0)[0]
                 break
         y, numbers = target.values, {table.columns[i].name for i in numeric(table)}
-        kept = set(table.names)
+        kept, texts, text_names = set(table.names), _texts(table), text_columns(table, None)
         skew = (((y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)) ** 3).mean()
         return cls(
             rows=float(np.mean(sizes)),
@@ -83,7 +96,7 @@ class DatasetStats:
             repeating=sum(data.train.columns[i].name in numbers for i in discrete(data.train)),
             levels=tuple(column.levels for column in table.columns if column.is_coded),
             large=tuple(column.name for column in table.columns if column.levels > 24),
-            words=sum(_words(table, column.name) for column in table.columns if column.kind == "text"),
+            words=sum(map(len, texts)) / max(len(texts), 1) / CHARS_PER_WORD,
             outputs=target.task.n_outputs,
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
             is_sparse=table.sparse is not None,
@@ -91,6 +104,10 @@ class DatasetStats:
             first_fold=sizes[0] / float(np.mean(sizes)),
             dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
             original_rows=len(data.original or ()),
+            is_regression=target.task.is_regression,
+            is_all_text=all((column.source or column.name) in text_names for column in table.columns),
+            has_spaces=sum(len(text) - 12 * text.count(" ") for text in texts) <= 0,
+            all_rows=len(data.train) + len(data.test),
         )
 
     @property

@@ -57,7 +57,7 @@ class Scheduler:
     ) -> None:
         self.session, self.clock = replace(session, claims_names=True), session.clock
         self.seconds, self.end, self.steps = seconds, began + seconds, Spec.of(models.Linear(), features).features
-        stats = DatasetStats.of(session.data, self.steps)
+        stats = replace(DatasetStats.of(session.data, self.steps), seconds=seconds)
         zoo = zoo_for(stats, include, exclude, self.steps)
         self.topic = keys.auto_key(session.data.columns, session.seed, session.data.original_key)
         runs, self.budgets = self._load(zoo)

@@ -15,6 +15,7 @@ from stacker.automl.cost_model import CostGuesses, batch_size, n_leaves, network
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.portfolio import with_portfolio
 from stacker.automl.synthetic_zoo import with_synthetic_entries
+from stacker.automl.text_zoo import with_text_entries
 from stacker.automl.zoo_entry import ParamSampler, Recipe, ZooEntry
 from stacker.models.network import ROUNDS
 
@@ -25,30 +26,19 @@ def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = w
     # Boosters grow a tree for each class, and learn little from few rows of each.
     boosting = 1 / (1 + (stats.outputs / 10) ** 2)
     others, small = boosting**-0.5, 1 / (1 + stats.rows / 30_000)
-    numbers, levels, text = stats.numeric >= 2, stats.discrete >= 1, bool(stats.words)
+    numbers, levels = stats.numeric >= 2, stats.discrete >= 1
     # Distances tell most about classes, and in many like columns.
     near = numbers * (1 + (stats.outputs > 2)) * (1 + 2 * stats.are_counts) * (stats.outputs <= 100)
     dense_row = 1e-6 + 6e-8 * width
     dense, encoded = partial(ZooEntry, row_bytes=10 * width), partial(ZooEntry, row_bytes=4 * (stats.columns + 48))
     network = partial(ZooEntry, learner=models.Network, per_row=2 * dense_row)
     zoo = [
-        # The baseline must be quick, and the linear model reads the words themselves.
-        ZooEntry("lgb", boosting, _plain, boosts=1, scores_text=False),
-        dense(
-            "linear",
-            (0.25 + 0.75 * small + 4 * text) * others,
-            _splines,
-            cost.linear,
-            efforts=(1, 1),
-            learner=models.Linear,
-            per_row=dense_row + 3e-7 * stats.words,
-            scores_text=False,
-        ),
+        ZooEntry("lgb", boosting, _plain, boosts=1),
+        dense("linear", (0.25 + 0.75 * small) * others, _splines, cost.linear, 0, (1, 1), models.Linear, dense_row),
         dense("kernel", small * others, _kernel, cost.kernel, 0, (0.4, 3), models.Kernel, dense_row + 8e-6),
         encoded("lgb_encoded", boosting * levels, _encoded, cost.encoding, boosts=1.3),
         encoded("lgb_arithmetic", boosting * numbers, _arithmetic, cost.arithmetic, boosts=1.6),
         ZooEntry("lgb_neighbours", boosting * numbers, _neighbours, cost.neighbours, boosts=1.1, per_row=2e-5),
-        ZooEntry("lgb_text", 4 * boosting * text, _on_text, boosts=1.1),
         ZooEntry("lgb_random", boosting, _random_splits, boosts=2.2),
         ZooEntry("xgb", boosting, _shallow, boosts=1.1, learner=models.XGBoost),
         ZooEntry("catboost", boosting, _catboost, 0.4, boosts=3, learner=models.CatBoost),
@@ -74,22 +64,12 @@ def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = w
         dense("forest", 1, _forest, cost.forest, efforts=(0.5, 2), learner=models.ExtraTrees, per_row=6e-6),
     ]
     zoo = with_synthetic_entries(list(map(learnt, zoo)), stats)
-    zoo = [_scoring_text(entry, cost.text_score, stats.words) if text and entry.scores_text else entry for entry in zoo]
+    zoo = with_text_entries(zoo, stats)
     return [entry if _can_run(entry.learner, stats) else replace(entry, gain=0) for entry in zoo]
 
 
 def _can_run(learner: Any, stats: DatasetStats) -> bool:
     return all(library.is_installed for library in learner.libraries) and (learner.takes_sparse or not stats.is_sparse)
-
-
-def _scoring_text(entry: ZooEntry, seconds: float, words: float) -> ZooEntry:
-    """The entry with a `TextScore` step in front, and that step's cost."""
-
-    def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-        model, steps = entry.build(stats, effort, pick)
-        return model, [features.TextScore(alpha=pick(2.0, 1.0, 5.0)), *steps]
-
-    return replace(entry, build=build, seconds=entry.seconds + seconds, per_row=entry.per_row + 3e-7 * words)
 
 
 def _lightgbm(stats: DatasetStats, effort: float, pick: ParamSampler, columns: float, **params: Any) -> Any:
@@ -151,11 +131,6 @@ def _random_splits(stats: DatasetStats, effort: float, pick: ParamSampler) -> Re
     params |= {"min_child_samples": max(2, model.params["min_child_samples"] // 4)}
     params |= {"objective": "tweedie"} if stats.skewed and pick(tweedie=(True, False)) else {}
     return model.with_params(**params), [features.Codes(200)]
-
-
-def _on_text(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-    steps = pick([], [features.Tfidf(components=24)], [features.Tfidf(most=1000)], [features.Tfidf(components=48)])
-    return _lightgbm(stats, effort, pick, 0.5), [*steps, features.Codes(30)]
 
 
 def _shallow(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
@@ -239,7 +214,7 @@ def _network_distances(stats: DatasetStats, effort: float, pick: ParamSampler) -
 
 def _splines(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
     knots = pick(knots=(8, 0, 4, 16) if stats.numeric * stats.outputs < 1500 else (0, 3))
-    return models.Linear(knots=knots), [features.Tfidf()] if stats.words else []
+    return models.Linear(knots=knots), []
 
 
 def _forest(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:

@@ -41,7 +41,6 @@ class ZooEntry:
     learner : the model or its class, which declares the libraries that it needs and the input that it takes
     per_row : the seconds that one fold takes to predict a row, however little was spent on fitting
     row_bytes : its peak memory for each training row of each fold; a plain booster's bins are too small to count
-    scores_text : whether free text reaches it through a `TextScore` step
     is_included : whether it is the user's model, whose cost is not known until it has been measured
     versions : the settings to try first, in order
     digest : of the user's model and steps in it, so that changed code makes a new entry
@@ -56,7 +55,6 @@ class ZooEntry:
     learner: Any = models.LightGBM
     per_row: float = 1.5e-6
     row_bytes: float = 0.0
-    scores_text: bool = True
     is_included: bool = False
     versions: Sequence[Settings] = ()
     digest: str = ""

@@ -10,6 +10,7 @@ from stacker.features.pipeline import as_step as as_step
 from stacker.features.pipeline import fit_steps as fit_steps
 from stacker.features.selecting import Codes, Drop, Select
 from stacker.features.text import TextScore, Tfidf
+from stacker.features.text_style import TextStyle
 from stacker.features.transformer import Transformer
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Select",
     "TargetEncode",
     "TextScore",
+    "TextStyle",
     "Tfidf",
     "Transformer",
 ]

@@ -11,6 +11,7 @@ from .knn import KNN as KNN
 from .lightgbm import LightGBM as LightGBM
 from .linear import Linear as Linear
 from .network import Network as Network
+from .ngrams import Ngrams as Ngrams
 from .wrappers.averaging import Bagged as Bagged
 from .wrappers.averaging import Seeds as Seeds
 from .wrappers.extra_rows import ExtraRows as ExtraRows

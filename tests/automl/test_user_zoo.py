@@ -212,7 +212,7 @@ def test_the_zoo_suits_the_columns_that_features_leave():
         return {entry.name for entry in zoo_for(DatasetStats.of(problem_of(train, test), steps), (), (), steps)}
 
     assert {"lgb_text", "kernel"} <= names()
-    assert names() - names(features.Drop("note")) == {"lgb_text"}
+    assert names() - names(features.Drop("note")) == {name for name in names() if "text" in name}
     assert "kernel" not in names(features.Tfidf())
 
 

@@ -13,7 +13,7 @@ from stacker.models.gpu import torch_device
 from stacker.models.kernel.metric_learning import LearnedMetric, learn, mapped
 from stacker.models.kernel.partition import KernelLeaf, KernelSolver, KernelSplit
 from stacker.models.learner import Learner
-from stacker.models.linear import minimise
+from stacker.models.linear import calibrated, fit_calibration
 
 
 class Kernel(Learner):
@@ -115,20 +115,7 @@ def _fit_link(outputs: np.ndarray, target: Target) -> np.ndarray:
     """What turns raw outputs into predictions: a factor that undoes the logarithm's bias, or a calibration."""
     if target.task.is_regression:
         return target.mean / np.average(np.exp(outputs), axis=0, weights=target.weight)
-    terms = _terms(outputs, target.task)
-    weight = target.relative_weight[:, None]
-
-    def loss(link: np.ndarray) -> tuple[float, np.ndarray]:
-        proba = _linked(terms, link, target.task)
-        errors = (proba - target.matrix) * weight
-        gradient = np.r_[np.tensordot(errors, terms, 2), errors.sum(axis=0)]
-        return target.loss(proba) * target.values.size + link @ link / 2, gradient + link
-
-    return minimise(loss, np.zeros(terms.shape[2] + terms.shape[1]), steps=40)
-
-
-def _linked(terms: np.ndarray, link: np.ndarray, task: Task) -> np.ndarray:
-    return task.inverse_link(terms @ link[: terms.shape[2]] + link[terms.shape[2] :])
+    return fit_calibration(_terms(outputs, target.task), target)
 
 
 @dataclass(frozen=True)
@@ -155,4 +142,4 @@ class KernelPredictor:
             return outputs
         if self.task.is_regression:
             return np.exp(outputs) * self.link
-        return _linked(_terms(outputs, self.task), self.link, self.task)
+        return calibrated(_terms(outputs, self.task), self.link, self.task)
