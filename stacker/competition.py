@@ -408,6 +408,7 @@ class Competition:
         exclude: str | Iterable[str] = (),
         features: StepsLike = (),
         since: float | None = None,
+        out: PathName | None = None,
     ) -> Candidate:
         """Train a zoo of models within a time budget, and blend them with the other models on the leaderboard.
 
@@ -426,6 +427,8 @@ class Competition:
             Feature steps to put in front of every entry's own.
         since : float, optional
             The `time.time()` from which the budget runs; by default now.
+        out : path, optional
+            A submission to write whenever the blend improves and at the end, so that a killed run still leaves one.
 
         Returns
         -------
@@ -440,7 +443,13 @@ class Competition:
         """
         session = self.opened.session
         began = since or session.clock.now()
-        scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features).run()
+        improved = None
+        if out is not None:
+            user_files.check_output(out := Path(out).expanduser(), self.store)
+            improved = partial(submitting.submit, self.opened, path=out, is_interim=True)
+        scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features, improved).run()
+        if out is not None:
+            self.submit(out)
         return self.recommended
 
     def try_features(

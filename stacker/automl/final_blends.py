@@ -34,6 +34,11 @@ def _blends(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Ble
     }
 
 
+def first_blend(data: CompetitionData) -> blends.Blend:
+    """The blend that is always made."""
+    return _blends(data, 1)["blend_linear"][0]
+
+
 def blending_seconds(data: CompetitionData, n_members: int) -> float:
     """The expected seconds of the linear blend and of those that are averaged."""
     return sum(cost for name, (_, cost) in _blends(data, n_members).items() if name != "blend_any")
@@ -89,6 +94,11 @@ def _near_targets(session: Session, zoo: dict[str, str]) -> dict[str, str]:
     return {name: key for name, key in zoo.items() if errors[name] <= limit or not limit}
 
 
+def sound_members(session: Session) -> dict[str, str]:
+    """The keys of the candidates to blend, by name."""
+    return _on_scale(session, _near_targets(session, members(session.store)))
+
+
 def has_signal(session: Session, keys: list[str]) -> bool:
     """Whether the members' mean follows the target clearly.
 
@@ -127,7 +137,7 @@ def make_final_blends(
         except (StackerError, ArithmeticError, MemoryError) as error:
             log.warning("%s failed. %s", name, error)
 
-    zoo = _on_scale(session, _near_targets(session, members(session.store)))
+    zoo = sound_members(session)
     if len(zoo) > 1 and not (saw_signal or has_signal(session, list(zoo.values()))):
         log.info("The models do no better than luck could, so the blend weighs them equally.")
         attempt("blend_linear", blends.Linear(penalty=1e6), zoo)

@@ -1,7 +1,7 @@
 """The automatic run: keep every core busy with the planner's jobs, then blend, all within the budget."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from itertools import count
 from typing import Any
@@ -12,11 +12,12 @@ from stacker import models
 from stacker.automl import final_blends
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.fallback import MIN_ROUNDS, fallback
+from stacker.automl.interim import InterimBlends, forget_interim
 from stacker.automl.planner import Planner
 from stacker.automl.progress import Progress
 from stacker.automl.user_zoo import zoo_for
 from stacker.automl.zoo_entry import JobHistory, PlannedJob, Recipe, ZooEntry
-from stacker.core import StackerError, log
+from stacker.core import CandidateRef, StackerError, log
 from stacker.core.resources import free_memory
 from stacker.core.signals import stopping_as_interrupt
 from stacker.engine.session import Job, Session
@@ -43,7 +44,8 @@ class Scheduler:
     """One call of `auto`, which spends `seconds` on the session's clock, counted from `began`.
 
     A note in the store keeps the finished jobs, and the largest budget that each entry has had in a complete run. So
-    a later call trains only the entries that are new, or for which its budget is larger.
+    a later call trains only the entries that are new, or for which its budget is larger. `improved` is called with
+    the best candidate so far, from time to time.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Scheduler:
         include: Any = (),
         exclude: str | Iterable[str] = (),
         features: Any = (),
+        improved: Callable[[CandidateRef], None] | None = None,
     ) -> None:
         self.session, self.clock = replace(session, claims_names=True), session.clock
         self.seconds, self.end, self.steps = seconds, began + seconds, Spec.of(models.Linear(), features).features
@@ -71,6 +74,7 @@ class Scheduler:
         self.last_probes: dict[str, Record] = {}
         self.progress, self.pauses = Progress(session.data.metric.name, self.clock, began, seconds), self.clock.pauses()
         self.n_weighed, self.has_signal = 0, False
+        self.interim = improved and InterimBlends(session, improved, began, self.end)
         # How long the baseline waited for its worker; infinite until that is known.
         self.startup = 0.0
         # Why the run did not get the work that its budget should have bought.
@@ -159,8 +163,7 @@ class Scheduler:
         run, entry, paused = running.run, running.planned.entry, self.pauses.seconds - running.paused
         run.name, run.failed, run.rounds = job.name or run.name, bool(record.error), record.rounds
         run.seconds = max(record.seconds - paused, 0.1) * job.threads**0.85 * (1.3 if record.cut_short else 1)
-        if record.score is not None:
-            run.loss = -record.score if self.session.data.metric.greater_is_better else record.score
+        run.loss = None if record.score is None else -self.session.data.metric.sign * record.score
         if job.limit == math.inf:
             self.startup = self.clock.now() - job.began - record.seconds if job.began else 0.0
         is_late = self.clock.now() - paused > running.deadline + self.slack + running.planned.seconds
@@ -224,6 +227,8 @@ class Scheduler:
             while self._start_next() or self.running:
                 while self._start_next():
                     pass
+                if self.interim and any(run.key for run in self.planner.runs):
+                    self.interim.offer(self.has_signal)
                 self._wait()
         finally:
             self.session.stop(list(self.running))
@@ -234,6 +239,7 @@ class Scheduler:
         self.progress.status = "blending"
         session = replace(self.session, data=self.session.data.without(self.planner.stats.dropped))
         made = final_blends.make_final_blends(session, end, wanted, self.has_signal)
+        forget_interim(session)
         for name, record in made.items():
             self.progress.finished(name, record)
         return list(made)

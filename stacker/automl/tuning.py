@@ -29,7 +29,7 @@ class Study:
         self.session, self.spec, self.name, self.deadline = session, spec, name, deadline
         self.space = space_for(spec.model, space)
         self.topic = keys.study_key(spec.key(session.data, session.device), space, name)
-        self.sign = 1 if session.data.metric.greater_is_better else -1
+        self.sign = session.data.metric.sign
         store, saved = session.store, session.store.note(self.topic) or {}
         # A trial that read a file or a variable which has since changed says nothing of today's model.
         trials: list[dict[str, Any]] = [t for t in saved.get("trials", []) if not t["key"] or store.finished(t["key"])]

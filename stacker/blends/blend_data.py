@@ -123,7 +123,7 @@ class BlendData:
     def loss(self, target: Target, predictions: np.ndarray, decision: Decision | None = None) -> float:
         """The metric with its sign set so that lower is better; infinite where it is undefined."""
         score = self.metric.score(target, predictions, decision)
-        return np.inf if np.isnan(score) else -score if self.metric.greater_is_better else score
+        return np.inf if np.isnan(score) else -self.metric.sign * score
 
     def best_member(self, rows: np.ndarray) -> int:
         """The position of the member with the best score on these rows."""

@@ -98,7 +98,6 @@ def run(
     workers.warm("stacker.engine.cross_validation", "lightgbm")
     from stacker.cli import choosing
     from stacker.competition import Competition
-    from stacker.workflow import user_files
 
     asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
     named = choosing.name_for_run(workspace, competition)
@@ -119,13 +118,11 @@ def run(
         **named,
     )
     choosing.check_name(comp.store, named)
-    user_files.check_output(out, comp.store)
     comp = comp if holdout is None else comp.with_holdout(holdout)
     choosing.announce(comp.store)
     with stopping_as_interrupt():
         try:
-            comp.auto(budget, exclude=exclude or (), since=began)
-            comp.submit(out)
+            comp.auto(budget, exclude=exclude or (), since=began, out=out)
         except KeyboardInterrupt:
             if any(row["recommended"] for row in ranking.leaderboard(comp.store)):
                 comp.submit(out)

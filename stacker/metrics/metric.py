@@ -57,6 +57,11 @@ class Metric:
     relative: bool = False
     function: Callable[..., float] | None = None
 
+    @property
+    def sign(self) -> int:
+        """1 if a greater score is better, else -1."""
+        return 1 if self.greater_is_better else -1
+
     def check(self, target: Target) -> None:
         """Raise `StackerError` if the metric cannot score this target.
 

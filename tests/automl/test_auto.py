@@ -16,6 +16,7 @@ from stacker.automl.zoo_entry import ZooEntry
 from stacker.core.protocols import Library
 from stacker.data.raw_table import SparseRows
 from stacker.store import keys
+from stacker.workflow import submitting
 from tests.automl.helpers import entries, started
 from tests.samples import frames
 
@@ -58,6 +59,21 @@ def test_the_budget_is_kept_however_slow_the_workers(make, clock, small_zoo, fol
 
     assert clock.now() - began <= 30 + 2
     assert comp.recommended.score > 0.9
+
+
+def test_the_submission_is_written_while_the_run_goes_on(make, clock, small_zoo, tmp_path, monkeypatch):
+    written, write = [], submitting.write_submission
+    monkeypatch.setattr(submitting, "write_submission", lambda *a: (write(*a), written.append((clock.now(), a[0]))))
+    comp, began = make(size=1, metric="auc", fold_seconds=lambda spec: 4), clock.now()
+
+    best = comp.auto(200, out=tmp_path / "submission.csv")
+
+    assert len(written) >= 2
+    assert written[0][0] - began < 30 < written[-1][0] - began
+    assert min(roc_auc_score(frames()[2]["y"], frame["y"]) for _, frame in written) > 0.9
+    assert pd.read_csv(tmp_path / "submission.csv")["y"].to_numpy() == pytest.approx(best.test, abs=1e-5)
+    assert not [name for name in comp.store.aliases() if "so_far" in name]
+    assert comp.submissions()["name"].tolist() == [best.name]
 
 
 def test_cores_work_side_by_side(make, clock, small_zoo):
