@@ -12,10 +12,13 @@ from stacker.data import Dataset, read_frame
 from stacker.data.duplicates import row_codes
 from stacker.folds.splitting import Folds
 from stacker.folds.time_columns import ColumnPairs, find_times, is_time_name, name_words
+from stacker.forecasting.panel import infer_panel
+from stacker.forecasting.timeline import YEAR
 
 _ENTITY_WORDS = {"id", "group", "subject", "patient", "user", "customer"}
 _FILLERS = [0, -1, -99, -999, -9999]
 _MIN_TIME_FOLDS, _MIN_GROUPS, _SAMPLE_ROWS = 3, 3, 20_000
+_MIN_YEARS, _MANY_ROWS = 1.4, 500_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def imitate_test(dataset: Dataset, plain: Folds, is_n_fixed: bool) -> InferredFo
         return InferredFolds(plain)
     columns, n_train = _columns(dataset), len(dataset.train)
     for name, why, times in _later_times(columns, n_train):
-        folds = horizon_folds(plain, times[:n_train], times[n_train:], is_n_fixed)
+        folds = horizon_folds(plain, times[:n_train], times[n_train:], is_n_fixed, _years(dataset, name, plain))
         return InferredFolds(folds, why, {"time": name})
     for name, why, groups in _entities(columns, dataset):
         n = _possible(plain.n, groups.nunique(), is_n_fixed)
@@ -80,12 +83,24 @@ def time_folds(dataset: Dataset, folds: Folds, is_n_fixed: bool) -> Folds:
     n_train, name = len(dataset.train), str(folds.time)
     times = dict(find_times(_columns(dataset, name), name)).get(name)
     if times is not None and not np.isnan(times[:n_train]).any() and _is_later(times[:n_train], times[n_train:]):
-        return replace(horizon_folds(folds, times[:n_train], times[n_train:], is_n_fixed), time=name)
+        years = _years(dataset, name, folds)
+        return replace(horizon_folds(folds, times[:n_train], times[n_train:], is_n_fixed, years), time=name)
     return folds
 
 
-def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed: bool) -> Folds:
-    """Folds that start as long after their train rows as test does, and last as long, as far as history allows."""
+def _years(dataset: Dataset, time: str, folds: Folds) -> float | None:
+    """How many years train spans, if the data is a forecast of series."""
+    panel = infer_panel(dataset, time, folds.series)
+    if panel is None or panel.timeline.year is None:
+        return None
+    return float(np.nanmax(panel.timeline.steps(dataset.train)) + 1) * panel.timeline.step / YEAR
+
+
+def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed: bool, years: float | None) -> Folds:
+    """Folds that start as long after their train rows as test does, and last as long, as far as history allows.
+
+    years : how many train spans, for a forecast with a yearly season
+    """
     times = np.unique(train[~np.isnan(train)])
     # Rows without a time are only trained on.
     filled = np.nan_to_num(train, nan=times[0])
@@ -98,11 +113,28 @@ def horizon_folds(plain: Folds, train: np.ndarray, test: np.ndarray, is_n_fixed:
         first = times[-1] + step  # Test goes on where train ends, however unevenly times are spaced.
     gap = int(np.clip(round((first - times[-1]) / step) - 1, 0, len(times) // 8))
     horizon, usable = max(1, round((last - first) / step) + 1), len(times) - gap
+    if years and (season := round(len(times) / years)) > 1 and usable >= _MIN_YEARS * season:
+        return _backtests(replace(plain, time=filled, gap=gap, horizon=horizon, season=season), usable, is_n_fixed)
     # The first fold trains on at least one horizon.
     n = plain.n if is_n_fixed else int(np.clip(usable / (0.95 * horizon) - 1, _MIN_TIME_FOLDS, Folds.n))
     n = _possible(n, usable - 1, is_n_fixed)
     horizon = max(1, min(horizon, usable // (n + 1)))
     return replace(plain, n=n, time=filled, gap=gap, horizon=horizon)
+
+
+def _backtests(folds: Folds, n_times: int, is_n_fixed: bool) -> Folds:
+    """Folds that all train on a year or more, since a member that needs last year cannot be judged on less.
+
+    There are as many as fit after two years, within limits. If not even two fit after one year, they are shortened.
+    """
+    assert folds.season and folds.horizon and folds.time is not None
+    spare, n = n_times - folds.season, folds.n
+    if not is_n_fixed:
+        max_n = Folds.n if np.size(folds.time) < _MANY_ROWS else _MIN_TIME_FOLDS
+        n = int(np.clip((spare - folds.season) // folds.horizon, _MIN_TIME_FOLDS, max_n))
+        n = 2 if spare // folds.horizon == 2 else n
+    n = _possible(n, max(2, spare), is_n_fixed)
+    return replace(folds, n=n, horizon=max(1, min(folds.horizon, spare // n)))
 
 
 def _later_times(columns: ColumnPairs, n_train: int) -> Iterator[tuple[str, str, np.ndarray]]:

@@ -12,6 +12,7 @@ from stacker.core import Splits, StackerError
 from stacker.data import Dataset
 from stacker.folds import inference
 from stacker.folds.splitting import Folds, split_rows, splits_of
+from stacker.forecasting.panel import Panel, infer_panel
 
 ROLES = {"group": "grouped by", "time": "in the order of", "column": "as given by"}
 
@@ -63,6 +64,15 @@ class FoldPlan:
     def columns(self) -> list[str]:
         return [self.keywords[role] for role in ROLES if role in self.keywords]
 
+    def panel(self, dataset: Dataset) -> Panel | None:
+        """How the rows form series, if these are time folds for a forecast."""
+        if self.times is None or "time" not in self.keywords:
+            if self.keywords.get("series", False) is not False:
+                raise StackerError("Series need time folds by a column's name. Name the time column too.")
+            return None
+        horizon = len(np.unique(self.times[self.splits.pairs[-1][1]])) + self.keywords["gap"]
+        return infer_panel(dataset, self.keywords["time"], self.keywords.get("series"), horizon)
+
     def __str__(self) -> str:
         ways = [f"{words} {self.keywords[role]!r}" for role, words in ROLES.items() if role in self.keywords]
         ways += [f"{ROLES.get(role, 'from')} your own {role}" for role in self.given_as_values]
@@ -70,6 +80,8 @@ class FoldPlan:
         if horizon := self.keywords.get("horizon"):
             gap = f" after a gap of {self.keywords['gap']:,}" if self.keywords["gap"] else ""
             ways.append(f"each validating {horizon:,} of its times{gap}")
+        if self.keywords.get("season"):
+            ways.append("at test's season where history allows")
         return ", ".join([str(len(self.splits.pairs)), *ways])
 
     def take(self, rows: np.ndarray, dataset: Dataset) -> "FoldPlan":
@@ -78,7 +90,8 @@ class FoldPlan:
         if times is not None and (horizon := self.keywords.get("horizon")):
             n, gap = self.keywords["n"], self.keywords["gap"]
             horizon = max(1, min(horizon, (len(np.unique(times)) - gap) // (n + 1)))
-            splits = Folds(n, time=times, gap=gap, horizon=horizon).split(dataset.target, dataset.train)
+            folds = Folds(n, time=times, gap=gap, horizon=horizon, season=self.keywords.get("season"))
+            splits = folds.split(dataset.target, dataset.train)
             return replace(self, splits=splits, times=times, keywords=self.keywords | {"horizon": horizon})
         pairs = [tuple(np.flatnonzero(np.isin(rows, side)) for side in pair) for pair in self.splits.pairs]
         if not (whole := [(train, valid) for train, valid in pairs if len(train) and len(valid)]):
@@ -96,7 +109,9 @@ def make_fold_plan(folds: Any, dataset: Dataset) -> FoldPlan:
     splits, groups, times = split_rows(folds, dataset.target, frame)
     named = {role: name for role, value in roles.items() if (name := _column_name(value, frame))}
     keywords = {"n": int(folds.n), "seed": int(folds.seed), "gap": int(folds.gap), "repeats": int(folds.repeats)}
-    keywords |= {"horizon": int(folds.horizon)} if folds.horizon else {}
+    keywords |= {name: int(value) for name in ("horizon", "season") if (value := getattr(folds, name))}
+    if folds.series is not None:
+        keywords["series"] = folds.series is not False and np.atleast_1d(folds.series).tolist()
     given_as_values = tuple(role for role in roles if role not in named)
     return FoldPlan(splits, groups, times, keywords | {"share": folds.share} | named, given_as_values)
 
@@ -117,7 +132,7 @@ def _for_labelled_rows(folds: Folds, dataset: Dataset) -> Folds:
 def infer_fold_plan(dataset: Dataset, plain: Folds, is_n_fixed: bool, **changes: Any) -> FoldPlan:
     """The folds that imitate the test split, with any keywords of `Folds` changed."""
     choice = inference.imitate_test(dataset, plain, is_n_fixed)
-    changes |= {"horizon": None} if changes.get("share") else {}
+    changes |= {"horizon": None, "season": None} if changes.get("share") else {}
     fold_plan = make_fold_plan(replace(choice.folds, **changes), dataset)
     return replace(fold_plan, keywords=fold_plan.keywords | choice.names, given_as_values=(), reason=choice.reason)
 

@@ -1,7 +1,7 @@
 """How rows are split, and the splits themselves."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
@@ -42,6 +42,12 @@ class Folds:
         How many distinct times to leave out between a fold's train rows and its valid rows.
     horizon : int, optional
         How many distinct times each fold validates. By default the rows make `n + 1` equal blocks.
+    season : int, optional
+        How many distinct times make a year. With a `horizon`, folds then start whole years before test does, as far as
+        that leaves them a year to train on.
+    series : str, list of str or False, optional
+        The columns that name a series, for a forecast; `[]` for a single one. By default they are inferred. `False`
+        says that the data is no forecast of series.
     repeats : int, default 1
         How many times to split, with different shuffles.
     share, splitter, column : optional
@@ -61,6 +67,8 @@ class Folds:
     time: ByRow = None
     gap: int = 0
     horizon: int | None = None
+    season: int | None = None
+    series: str | Sequence[str] | bool | None = None
     repeats: int = 1
     share: float | None = None
     splitter: "Splitter | Pairs | None" = None
@@ -81,6 +89,10 @@ class Folds:
             raise StackerError(
                 f"The horizon must be a whole number of 1 or more, not {self.horizon!r}; a holdout has none."
             )
+        if self.season is not None and (not isinstance(self.season, Integral) or self.season < 2 or not self.horizon):
+            raise StackerError(f"The season must be a whole number of 2 or more, not {self.season!r}, with a horizon.")
+        if self.series is True:
+            raise StackerError("The series must be columns' names or False. Leave it out to have them inferred.")
         if self.column is not None and (self.time is not None or self.repeats > 1):
             raise StackerError("A fold column fixes the folds, so they take neither a time nor repeats. Drop one.")
 
@@ -209,11 +221,12 @@ class Folds:
         return forward
 
     def _by_time(self, times: np.ndarray) -> list[Pair]:
-        """Time folds as an expanding window. Each fold validates the times from its start to the next fold's."""
+        """Time folds as an expanding window. Each fold validates its horizon, or up to the next fold's start."""
         starts = self._even_starts(times) if self.horizon is None else self._horizon_starts(times, self.horizon)
+        ends = [start + self.horizon for start in starts] if self.horizon else [*starts[1:], times.max() + 1]
         return [
             (np.flatnonzero(times < start - self.gap), np.flatnonzero((times >= start) & (times < end)))
-            for start, end in zip(starts, [*starts[1:], times.max() + 1], strict=True)
+            for start, end in zip(starts, ends, strict=True)
         ]
 
     def _horizon_starts(self, times: np.ndarray, horizon: int) -> list[int]:
@@ -223,7 +236,18 @@ class Folds:
                 f"{self.n} time folds with a horizon of {horizon} and a gap of {self.gap} need {needed} "
                 f"distinct times, and there are {n_times}. Use fewer folds or a shorter horizon."
             )
-        return list(range(n_times - self.n * horizon, n_times, horizon))
+        seasonal = self._seasonal_starts(n_times, horizon, self.season) if self.season else []
+        return seasonal if len(seasonal) == self.n else list(range(n_times - self.n * horizon, n_times, horizon))
+
+    def _seasonal_starts(self, n_times: int, horizon: int, season: int) -> list[int]:
+        """Up to `n` starts that leave a year to train on: at test's season in the last three years, then the latest."""
+        latest, earliest, starts = n_times - horizon, season + self.gap, list[int]()
+        same_season = [n_times + self.gap - years * season for years in (1, 2, 3)]
+        for start in (*same_season, *range(latest, earliest - 1, -1)):
+            is_free = all(abs(start - other) >= horizon for other in starts)
+            if len(starts) < self.n and earliest <= start <= latest and is_free:
+                starts.append(start)
+        return sorted(starts)
 
     def _even_starts(self, times: np.ndarray) -> list[int]:
         """The time at which each fold starts, for `n + 1` blocks of about equal rows."""

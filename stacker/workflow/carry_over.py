@@ -146,7 +146,7 @@ def _amended(last: FoldPlan | None, changes: dict[str, Any], dataset: Dataset, n
     asked = {key: value for key, value in changes.items() if not (isinstance(value, str) and not value)}
     roles, is_n_fixed = changes.keys() & ROLES.keys(), "n" in changes
     if not roles and (last is None or last.reason is not None):
-        plain, others = Folds(**_only(keywords | asked, "n", "seed")), _only(asked, *asked.keys() - {"n"})
+        plain, others = Folds(**_only(keywords | asked, "n", "seed", "series")), _only(asked, *asked.keys() - {"n"})
         return infer_fold_plan(dataset, plain, is_n_fixed, **others)
     is_same_columns = all(isinstance(changes[role], str) and keywords.get(role) == changes[role] for role in roles)
     if last and not is_same_columns:
@@ -159,7 +159,7 @@ def _amended(last: FoldPlan | None, changes: dict[str, Any], dataset: Dataset, n
                 "or ask for other folds with --group, --time, or --group '' for plain ones."
             )
     has_horizon = bool(keywords.get("horizon"))
-    keywords |= {"share": None, "horizon": None} if is_n_fixed else {}
+    keywords |= {"share": None, "horizon": None, "season": None} if is_n_fixed else {}
     folds = Folds(**keywords | asked)
     is_open = isinstance(folds.time, str) and not asked.keys() & {"gap", "horizon", "share"}
     if is_open and ("time" not in keywords or (has_horizon and is_n_fixed)):

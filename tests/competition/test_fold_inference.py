@@ -53,6 +53,14 @@ TIMES = {
     "end of the id": lambda n: {"id": n.index.astype(str) + "_" + dates(n).dt.strftime("%Y-%m-%d")},
     "quarters": lambda n: {"period": (1990 + n // 4).astype(str) + "Q" + (1 + n % 4).astype(str)},
 }
+# Where history is long enough, folds start whole years before test, which starts at 110. The latest times fill up.
+SEASONAL_STARTS = {
+    "week numbers": [58, 90, 100],
+    "year and week": [58, 90, 100],
+    "year and month": [54, 64, 74, 86, 98],
+    "month names": [54, 64, 74, 86, 98],
+    "quarters": [58, 68, 78, 88, 98],
+}
 
 
 @pytest.mark.parametrize("spelling", TIMES)
@@ -61,7 +69,8 @@ def test_a_later_test_set_gets_time_folds_with_its_horizon(make, said, spelling)
     later = rows["number"] >= 110
     comp = make(**split(rows.assign(**TIMES[spelling](rows["number"])), later), folds=None)
 
-    assert spans(comp, rows["number"][~later].to_numpy()) == [(k - 1, k, k + 9) for k in range(60, 110, 10)]
+    starts = SEASONAL_STARTS.get(spelling, range(60, 110, 10))
+    assert spans(comp, rows["number"][~later].to_numpy()) == [(k - 1, k, k + 9) for k in starts]
     assert "since test is later than train" in said.text
 
 

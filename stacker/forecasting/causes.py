@@ -1,0 +1,124 @@
+"""What may move a series from step to step, each as a few numbered states: the calendar, and the other columns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stacker.core import Table
+from stacker.forecasting.calendar_days import EASTER_REACH, HOLIDAY_REACH, calendar_parts, holiday_columns
+from stacker.forecasting.panel import Panel
+from stacker.forecasting.series_history import Cells, History, divide
+from stacker.forecasting.timeline import YEAR
+
+_MAX_COVARIATES, _MAX_STATES, _BINS, _SAMPLE_ROWS = 16, 32, 12, 20_000
+_WEEKS = 52
+
+
+class Cause(NamedTuple):
+    """Each row's state, below `size`.
+
+    is_yearly : whether a state comes once a year, so that an effect must agree between years
+    is_rare : whether a single series has too few rows in a state to have effects of its own
+    blur : over about how many neighbouring states, on a circle, the effects are smoothed
+    """
+
+    states: np.ndarray
+    size: int
+    is_yearly: bool = False
+    is_rare: bool = False
+    blur: float = 0.0
+
+
+def _cause(states: np.ndarray, size: int, **traits: float) -> Cause:
+    """An unknown state gets the last number."""
+    return Cause(np.nan_to_num(states, nan=size - 1).astype(np.intp), size, **traits)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A column that changes within series. One with many values is measured against its series' mean.
+
+    edges : between its states
+    means : each series' mean; `None` for a column with few values
+    """
+
+    name: str
+    edges: np.ndarray
+    means: np.ndarray | None = None
+    is_ratio: bool = False
+
+    @classmethod
+    def fit(cls, name: str, table: Table, series: np.ndarray, n_series: int) -> "Covariate":
+        values = table.values[:, table.position(name)]
+        is_known, some = ~np.isnan(values), slice(None, None, 1 + len(values) // _SAMPLE_ROWS)
+        if len(levels := np.unique(values[is_known])) <= _MAX_STATES:
+            return cls(name, (levels[1:] + levels[:-1]) / 2)
+        means = divide(*(np.bincount(series, each, n_series) for each in (np.nan_to_num(values), is_known)))
+        unbinned = cls(name, levels[:0], means, bool(levels[0] >= 0))
+        edges = np.nanquantile(np.append(unbinned.relative(table, series)[some], 0), np.arange(1, _BINS) / _BINS)
+        return cls(name, np.unique(edges), means, unbinned.is_ratio)
+
+    def relative(self, table: Table, series: np.ndarray) -> np.ndarray:
+        values = table.values[:, table.position(self.name)]
+        if self.means is None:
+            return values
+        return divide(values, self.means[series]) if self.is_ratio else values - self.means[series]
+
+    def cause(self, table: Table, series: np.ndarray) -> Cause:
+        values = self.relative(table, series)
+        states = np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values))
+        return _cause(states, len(self.edges) + 2, is_rare=self.means is not None)
+
+
+def find_covariates(history: History, table: Table, series: np.ndarray) -> list[Covariate]:
+    """The first of the panel's covariates that are numbers or small categories."""
+    usable = (column.name for column in table.columns if column.kind != "date" and column.levels <= _MAX_STATES)
+    names = [name for name in usable if name in history.panel.covariates]
+    return [Covariate.fit(name, table, series, len(history.series)) for name in names[:_MAX_COVARIATES]]
+
+
+@dataclass(frozen=True, eq=False)
+class Causes:
+    """Reads every cause from rows. Sharp ones come first, so that smooth ones do not take their effects."""
+
+    panel: Panel
+    cycles: tuple[int, ...]
+    has_year: bool
+    covariates: tuple[Covariate, ...]
+
+    @classmethod
+    def of(cls, history: History, table: Table, cells: Cells) -> "Causes":
+        covariates = tuple(find_covariates(history, table, cells.series))
+        return cls(history.panel, tuple(history.cycles), history.year is not None, covariates)
+
+    def __call__(self, table: Table, cells: Cells) -> list[Cause]:
+        sharp = [each.cause(table, cells.series) for each in self.covariates if each.means is None]
+        smooth = [each.cause(table, cells.series) for each in self.covariates if each.means is not None]
+        cycles = [Cause(cells.step % cycle, cycle) for cycle in self.cycles]
+        return [*cycles, *sharp, *self._calendar(table, cells), *smooth]
+
+    def _calendar(self, table: Table, cells: Cells) -> list[Cause]:
+        timeline, found = self.panel.timeline, []
+        days, is_daily = timeline.days_at(cells.step), timeline.step <= 1 and timeline.is_dated
+        if self.has_year and timeline.year:
+            size = min(timeline.year, _WEEKS)
+            # Measured from the axis' start, so that steps fall in the middle of their states.
+            part = np.round(cells.step * timeline.step / YEAR * size) % size
+            found += [_cause(part, size, is_yearly=True, blur=1.5)] * (size == _WEEKS)
+            found += [_cause(part, size, is_yearly=True)] * (not is_daily)
+        if not timeline.is_dated or timeline.step > 7:
+            return found
+        parts, special = calendar_parts(days), {"is_yearly": True, "is_rare": True}
+        found += [_cause(parts["day"] - 1, 31, is_rare=True, blur=0 if is_daily else 1.5)]
+        if self.panel.country and is_daily:
+            since, until = holiday_columns(table, self.panel.country, days).values()
+            states = np.where((until <= 2) & (since > 2), HOLIDAY_REACH + until, since)
+            found += [_cause(states, HOLIDAY_REACH + 4, is_rare=True)]
+        if self.has_year:
+            easter = (parts["days_from_easter"] + EASTER_REACH) // max(1, timeline.step)
+            found += [_cause(easter, 2 * EASTER_REACH + 1, **special)]
+        if self.has_year and is_daily:
+            nth_weekday = (parts["month"] - 1) * 35 + (parts["day"] - 1) // 7 * 7 + parts["weekday"]
+            found += [_cause(parts["day_of_year"] - 1, 366, **special), _cause(nth_weekday, 420, **special)]
+        return found

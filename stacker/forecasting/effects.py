@@ -1,0 +1,142 @@
+"""A series as its level times the effects of its causes, or plus them, fitted one cause after another.
+
+Each cause has an effect on all series, then on each group, then on each series. Each is shrunk by how well two halves
+of the history agree on it, so nothing needs tuning, and a shock that hit all series once is not taken for a season.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stacker.forecasting.causes import Cause
+from stacker.forecasting.series_history import Cells, History, divide
+
+# An effect whose square is this many times its variance is real, however small the others are.
+_CLEAR = 8.0
+_HUBER = 2.5
+
+
+@dataclass(frozen=True)
+class Link:
+    """How effects combine. They are kept as sums, of logarithms unless `is_additive`."""
+
+    is_additive: bool
+
+    def apply(self, level: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        return level + effect if self.is_additive else level * np.exp(effect)
+
+    def without(self, history: History, cells: Cells, y: np.ndarray, effect: np.ndarray, weight: np.ndarray) -> History:
+        """The history with these effects taken out. A row that they silence, such as a closed day, counts little."""
+        if self.is_additive:
+            return history.of_values(cells, weight * (y - effect), weight)
+        return history.of_values(cells, weight * y, weight * np.exp(effect))
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """What one cause adds, by group and state. `cause` and `grouping` are positions in their lists."""
+
+    cause: int
+    grouping: int
+    values: np.ndarray
+
+
+def total_effect(effects: Sequence[Effect], causes: Sequence[Cause], groups: Sequence[np.ndarray]) -> np.ndarray:
+    total = np.zeros(len(groups[0]))
+    for effect in effects:
+        total += effect.values[groups[effect.grouping], causes[effect.cause].states]
+    return total
+
+
+@dataclass(frozen=True, eq=False)
+class EffectFitter:
+    """The training rows. `groups` holds each row's group in each grouping: all series first, and single ones last."""
+
+    history: History
+    cells: Cells
+    y: np.ndarray
+    causes: Sequence[Cause]
+    groups: Sequence[np.ndarray]
+    sizes: Sequence[int]
+    link: Link
+
+    def fit(self, trend: np.ndarray, is_robust: bool) -> tuple[list[Effect], np.ndarray, np.ndarray]:
+        """The effects, their total on each row, and the rows' weights. A rough pass finds levels and outliers first."""
+        size = self.history.sizes[self.cells.series]
+        # Noise grows with a series' size, though more slowly.
+        weight = np.ones(len(size)) if self.link.is_additive else divide(np.ones(len(size)), np.sqrt(size), 0.0)
+        rough = self._pass(self._level(trend, trend, weight), weight, max(1, len(self.groups) - 1))[1]
+        level = self._level(trend, trend + rough, weight)
+        if is_robust:
+            weight = weight * self._huber(self.y - self.link.apply(level, rough))
+        return *self._pass(level, weight, len(self.groups)), weight
+
+    def _level(self, trend: np.ndarray, effect: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Each row's level, with its trend: the mean of the year around it, so that the seasons stay out of it."""
+        history, series = self.history, self.cells.series
+        window = history.year or 2 * history.recent
+        first, last = history.first[series], history.last[series]
+        ends = np.minimum(np.maximum(self.cells.step + window // 2, first + window - 1), last)
+        means = self.link.without(history, self.cells, self.y, effect, weight).mean(series, ends, window)
+        return self.link.apply(np.nan_to_num(means), trend)
+
+    def _huber(self, residuals: np.ndarray) -> np.ndarray:
+        series, errors = self.cells.series, np.abs(residuals)
+        limit = _HUBER * divide(np.bincount(series, errors), np.bincount(series), 0.0)[series]
+        return np.minimum(1, divide(limit, errors, 1.0))
+
+    def _halves(self, is_yearly: bool) -> np.ndarray:
+        """Each row's half: by turns of years, or of series if there is but one year. Short seasons are dealt whole."""
+        history, back = self.history, self.history.end - self.cells.step
+        if not is_yearly:
+            # Not by turns, since promotions may come every other week.
+            blocks = back // max(history.cycles, default=2)
+            return (blocks + np.random.default_rng(0).integers(2, size=blocks.max() + 1)[blocks // 2]) % 2
+        has_two_years = history.year and history.values.shape[1] >= 1.25 * history.year
+        return back // (history.year or 1) % 2 if has_two_years else self.cells.series % 2
+
+    def _pass(self, level: np.ndarray, weight: np.ndarray, n_groupings: int) -> tuple[list[Effect], np.ndarray]:
+        is_additive = self.link.is_additive
+        halves = {is_yearly: self._halves(is_yearly) for is_yearly in (False, True)}
+        observed, fitted, effects = weight * self.y, weight * level, []
+        # Causes overlap, as promotions do with weekdays, so the effects on all series are fitted twice.
+        for grouping in (0, *range(n_groupings)):
+            is_single = grouping > 0 and grouping == len(self.groups) - 1
+            for number, cause in enumerate(self.causes):
+                if is_single and cause.is_rare:
+                    continue
+                places, shape = self.groups[grouping] * cause.size + cause.states, (self.sizes[grouping], cause.size)
+                sums = _sums(
+                    2 * places + halves[cause.is_yearly], shape, observed - fitted, weight if is_additive else fitted
+                )
+                if (change := _shrunk_change(*_blurred(sums, cause.blur))).any():
+                    factor = np.maximum(1 + change, 1e-6)
+                    fitted = fitted + weight * change.take(places) if is_additive else fitted * factor.take(places)
+                    effects.append(
+                        Effect(number, grouping, (change if is_additive else np.log(factor)).astype(np.float32))
+                    )
+        return effects, total_effect(effects, self.causes, self.groups)
+
+
+def _sums(places: np.ndarray, shape: tuple[int, int], *columns: np.ndarray) -> np.ndarray:
+    """Each column's sums by group, state and half."""
+    return np.array([np.bincount(places, column, 2 * shape[0] * shape[1]).reshape(*shape, 2) for column in columns])
+
+
+def _blurred(sums: np.ndarray, blur: float) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter1d
+
+    return gaussian_filter1d(sums, blur, axis=2, mode="wrap") if blur else sums
+
+
+def _shrunk_change(residuals: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Each state's residual per mass, shrunk. The halves' product estimates the signal, and their gap the noise."""
+    mass, both = masses.sum(axis=-1), (masses > 1e-12 * masses.max()).all(axis=-1)
+    if not both.any():
+        return np.zeros(mass.shape)
+    (a, b), precision = (residuals[both] / masses[both]).T, 1 / (1 / masses[both]).sum(axis=-1)
+    noise, signal = np.mean(precision * np.square(a - b)), np.average(a * b, weights=precision)
+    change, variance = divide(residuals.sum(axis=-1), mass, 0.0), divide(np.full(mass.shape, noise), mass, np.inf)
+    signals = np.maximum(max(signal, 0.0), np.square(change) - _CLEAR * variance)
+    return change * divide(signals, signals + variance, 0.0)

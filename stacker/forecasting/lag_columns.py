@@ -1,0 +1,106 @@
+"""Lags, rolling statistics and last year's values, each as it was known at a row's origin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stacker.forecasting.series_history import Cells, History, divide
+
+_MAX_CHANGE = 5.0
+
+
+def carried(level: np.ndarray, now: np.ndarray, then: np.ndarray, is_additive: bool) -> np.ndarray:
+    """The level, changed as `then` changed into `now`."""
+    return level + now - then if is_additive else level * np.clip(divide(now, then), 0, _MAX_CHANGE)
+
+
+def along_last_year(history: History, related: History, members: np.ndarray, cells: Cells, year: int) -> np.ndarray:
+    """A series' recent mean, moved as its group moved over the same steps last year."""
+    group, target = members[cells.series], cells.seasons_back(year)
+    then = related.mean(group, cells.origin - year, history.recent)
+    level = history.mean(cells.series, cells.origin, history.recent)
+    return carried(level, related.at(group, target), then, history.is_additive)
+
+
+def horizon_columns(history: History, cells: Cells) -> dict[str, np.ndarray]:
+    """The steps from a row's origin to itself, and from its series' start to its origin."""
+    is_new = cells.origin < history.first[cells.series]
+    age = np.where(is_new, 0, cells.origin - history.first[cells.series] + 1)
+    return {"horizon": cells.horizon.astype(float), "history": age.astype(float)}
+
+
+@dataclass(frozen=True, eq=False)
+class LagColumns:
+    """Makes the columns of a history. All of `levels` are in the target's units.
+
+    lags : how many steps before the origin, from 1 for the origin itself
+    windows : the lengths of the rolling means
+    """
+
+    history: History
+    lags: tuple[int, ...]
+    windows: tuple[int, ...]
+    cycles: tuple[int, ...]
+    year: int | None
+    is_additive: bool
+
+    @classmethod
+    def of(cls, history: History, lags: Sequence[int] | None, windows: Sequence[int] | None) -> "LagColumns":
+        recent, year = history.recent, history.year
+        usual = sorted({max(2, recent // 4), recent, 3 * recent, year or 12 * recent})
+        chosen = tuple((1, 2) if lags is None else lags), tuple(usual if windows is None else windows)
+        return cls(history, *chosen, tuple(history.cycles), year, history.is_additive)
+
+    def __getstate__(self) -> dict[str, Any]:
+        reach = max(*self.lags, *self.windows, 12 * max(self.cycles, default=1), 2 * (self.year or 0))
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return state | {"history": self.history.tail(reach + 3 * self.history.recent)}
+
+    @cached_property
+    def _related(self) -> dict[str, tuple[History, np.ndarray]]:
+        history = self.history
+        groups = {group.columns[0]: members for group, members in zip(history.groups, history.members, strict=True)}
+        groups = groups or ({"all": np.zeros(len(history.series), dtype=np.intp)} if history.panel.series else {})
+        return {name: (history.pooled(members), members) for name, members in groups.items()}
+
+    @cached_property
+    def _squares(self) -> History:
+        return replace(self.history, values=np.square(self.history.values))
+
+    @cached_property
+    def _zeros(self) -> History:
+        return replace(self.history, values=np.where(np.isnan(self.history.values), np.nan, self.history.values == 0))
+
+    def levels(self, cells: Cells) -> dict[str, np.ndarray]:
+        """The columns that are guesses at the row's target."""
+        history, series, origin = self.history, cells.series, cells.origin
+        made = {f"lag_{lag}": history.at(series, origin + 1 - lag) for lag in self.lags}
+        made |= {f"mean_{window}": history.mean(series, origin, window) for window in self.windows}
+        for cycle in self.cycles:
+            made |= {f"season_{cycle}_mean_{n}": history.seasonal_mean(cells, cycle, n) for n in (1, 4, 12)}
+        return made | (self._last_year(cells, self.year) if self.year else {})
+
+    def _last_year(self, cells: Cells, year: int) -> dict[str, np.ndarray]:
+        history, series, then = self.history, cells.series, cells.seasons_back(year)
+        half = max(1, max(self.cycles, default=0))
+        around = history.mean(series, np.minimum(then + half, cells.origin), 2 * half + 1)
+        now, before = (history.mean(series, cells.origin - back, 2 * history.recent) for back in (0, year))
+        made = {"last_year": history.at(series, then), "last_year_around": around}
+        made["last_year_grown"] = carried(around, now, before, self.is_additive)
+        for name, (related, members) in self._related.items():
+            made[f"last_year_by_{name}"] = along_last_year(history, related, members, cells, year)
+        return made
+
+    def spreads(self, cells: Cells) -> dict[str, np.ndarray]:
+        """The columns that measure variation, in the target's units."""
+        window = 3 * self.history.recent
+        mean, square = (each.mean(cells.series, cells.origin, window) for each in (self.history, self._squares))
+        return {f"std_{window}": np.sqrt(np.maximum(square - mean**2, 0))}
+
+    def shares(self, cells: Cells) -> dict[str, np.ndarray]:
+        """The columns without a unit."""
+        window = self.history.recent
+        return {f"zeros_{window}": self._zeros.mean(cells.series, cells.origin, window)}
