@@ -41,6 +41,7 @@ def summarise_terms(
 
 
 def _summary(rule: Rule, names: list[str], inputs: BlendInputs, rows: np.ndarray) -> TermSummary:
+    rule = getattr(rule, "rule", rule)  # Under a relative error, a rule may be wrapped in one that adds exact zeros.
     if not isinstance(rule, LinearRule) or not rule.factors.features:
         return TermSummary(means=dict.fromkeys(names, 1.0), curves={})
     terms, curves = dict(zip(names, rule.factors(inputs, rows), strict=True)), {}

@@ -17,7 +17,8 @@ def _term_means(record: Record) -> dict[str, dict[str, float]]:
     if summaries := record.weights.get("summaries"):
         return {target: summary["means"] for target, summary in summaries.items()}
     terms = record.weights["terms"]
-    if not (constants := [term for term in terms if term.rpartition(": ")[2] == "constant"]):
+    constants = [term for term in terms if term.rpartition(": ")[2] == "constant"]
+    if not constants or "meta" not in record.params:
         return {term: {term: 1.0} for term in terms}
     # Format 1 has no summaries. FWLS's other terms are centred, and nothing says how many rows each gate has.
     return {} if role_of(record) == "gated" else {term.rpartition(": ")[0]: {term: 1.0} for term in constants}

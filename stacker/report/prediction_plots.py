@@ -80,7 +80,8 @@ def drift(evidence: Evidence) -> Plot:
     columns = evidence.drift.head(_MAX_COLUMNS).sort_values("distance", ascending=False)
     # Subfigures, or the room for the columns' names would narrow the histogram too.
     figure = Plot((WIDTH, (height := 1.1 + 0.2 * len(columns)) + 2.1), layout="constrained")
-    upper, lower = (part.subplots() for part in np.ravel(figure.subfigures(2, height_ratios=[height, 2.1])))
+    grid = figure.add_gridspec(2, height_ratios=[height, 2.1])
+    upper, lower = (figure.add_subfigure(grid[i]).add_subplot() for i in range(2))
     positions, beyond = name_rows(upper, columns.index), columns["distance"] > columns["noise"]
     upper.barh(positions, columns["distance"], 0.7, color=[ORANGE if far else PALE for far in beyond])
     upper.plot(columns["noise"], positions, "|", ms=11, color=INK)

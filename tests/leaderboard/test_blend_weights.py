@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from stacker import blends, models
+from stacker import Competition, blends, models
 from stacker.engine.nodes import unpack
 from stacker.leaderboard.blend_weights import BlendResolver, weigh
+from stacker.parallel.threads import thread_workers
+from stacker.store import Workspace
+from tests.samples import frames
 
 NOISE = np.random.default_rng(1).normal(size=(3, 900))
 
@@ -52,3 +55,16 @@ def test_mean_weights_and_curves_are_those_that_rows_really_get(noisy, kind):
     curve = blend.record.weights["summaries"][""]["curves"]["flag"]
     assert curve["points"] == [0, 10]
     assert_allclose(weigh(blend.record.weights, curve["means"])[0], [real[~is_rare].mean(), real[is_rare].mean()])
+
+
+def test_a_gated_blend_that_predicts_exact_zeros_still_has_mean_weights():
+    train, test, _ = frames("regression", 900)
+    train["y"] *= train["a"] > -1
+    comp = Competition(train, test, metric="smape", folds=3, workspace=Workspace.in_memory(), jobs=thread_workers(1))
+    for name, noise in zip("ab", NOISE, strict=False):
+        comp.add(name, train["y"].to_numpy() + noise, train["y"].to_numpy()[:300], trust=True)
+
+    blend = comp.blend(blends.Gated(meta=["tenure"]))
+
+    assert "zero_below" in blend.record.params
+    assert blend.mean_weights.tolist() == pytest.approx([0.5, 0.5], abs=0.15)
