@@ -12,6 +12,7 @@ from stacker.engine.competition_data import CompetitionData
 from stacker.features import fit_steps
 from stacker.features.importance import discrete, numeric
 from stacker.features.terms import CHARS_PER_WORD, text_columns, texts_of
+from stacker.forecasting.panel import Panel
 
 
 def _sample_rows(table: Table) -> np.ndarray:
@@ -51,6 +52,8 @@ class DatasetStats:
     has_spaces : whether the text's script puts spaces between words
     all_rows : the rows of train and test together
     seconds : the run's budget
+    panel : how the rows form series, if they are a forecast and the user's steps keep its columns
+    covariates : for a forecast, how many columns change within series, besides the time
     """
 
     rows: float
@@ -74,6 +77,8 @@ class DatasetStats:
     has_spaces: bool = True
     all_rows: int = 1
     seconds: float = math.inf
+    panel: Panel | None = None
+    covariates: int = 0
 
     @classmethod
     def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":
@@ -87,6 +92,8 @@ class DatasetStats:
         y, numbers = target.values, {table.columns[i].name for i in numeric(table)}
         kept, texts, text_names = set(table.names), _texts(table), text_columns(table, None)
         skew = (((y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)) ** 3).mean()
+        panel = data.train.panel
+        panel = panel if panel and panel.can_read(table) else None
         return cls(
             rows=float(np.mean(sizes)),
             test_rows=len(data.test),
@@ -108,6 +115,8 @@ class DatasetStats:
             is_all_text=all((column.source or column.name) in text_names for column in table.columns),
             has_spaces=sum(len(text) - 12 * text.count(" ") for text in texts) <= 0,
             all_rows=len(data.train) + len(data.test),
+            panel=panel,
+            covariates=len(kept & {*panel.covariates}) if panel else 0,
         )
 
     @property

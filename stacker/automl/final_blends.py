@@ -3,6 +3,7 @@
 import numpy as np
 
 from stacker import blends, models
+from stacker.automl.forecast_blends import blends_for_forecast
 from stacker.blends.blend_data import thin
 from stacker.core import Splits, StackerError, log
 from stacker.core.table import column_ranks
@@ -19,6 +20,8 @@ _MIN_SIGNAL_Z = 4.0
 def _blends(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
     """The blends by name, each with its expected seconds, in the order they are made."""
     outputs, linear = data.target.task.n_outputs, linear_seconds(data, n_members)
+    if (panel := data.train.panel) and panel.can_read(data.train):
+        return blends_for_forecast(data, linear)
     size = len(data.train) * outputs * 1e-6
     greedy = blends.Greedy(steps=40), linear + 4 * size
     if data.splits.ordered:

@@ -13,6 +13,7 @@ import numpy as np
 from stacker import features, models
 from stacker.automl.cost_model import CostGuesses, batch_size, n_leaves, network_steps, network_width
 from stacker.automl.dataset_stats import DatasetStats
+from stacker.automl.forecast_zoo import with_forecasters
 from stacker.automl.portfolio import with_portfolio
 from stacker.automl.synthetic_zoo import with_synthetic_entries
 from stacker.automl.text_zoo import with_text_entries
@@ -65,6 +66,7 @@ def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = w
     ]
     zoo = with_synthetic_entries(list(map(learnt, zoo)), stats)
     zoo = with_text_entries(zoo, stats)
+    zoo = with_forecasters(zoo, stats, stats.panel) if stats.panel else zoo
     return [entry if _can_run(entry.learner, stats) else replace(entry, gain=0) for entry in zoo]
 
 

@@ -64,6 +64,9 @@ def run(
     folds: Annotated[int | None, Option(help="How many; by default the workspace's, or to suit the data.")] = None,
     group: Annotated[str | None, Option(help="Keep rows that share this column in one fold; '' for none.")] = None,
     time: Annotated[str | None, Option(help="Fit each fold on rows earlier in this column; '' for none.")] = None,
+    series: Annotated[
+        list[str] | None, Option(help="A column that names a forecast's series; repeatable, '' for no forecast.")
+    ] = None,
     fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
     holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
     weight: Annotated[str | None, Option(help="A column of sample weights.")] = None,
@@ -99,7 +102,8 @@ def run(
     from stacker.cli import choosing
     from stacker.competition import Competition
 
-    asked = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
+    asked: dict[str, object] = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
+    asked["series"] = (all(series) and series) if series else None
     named = choosing.name_for_run(workspace, competition)
     comp = Competition.from_dir(
         folder,

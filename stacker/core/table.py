@@ -59,6 +59,7 @@ class Table:
     groups, times : integer codes (n_rows,) that inner splits must respect; times are ordered
     margin : (n_rows, n_outputs) margins that boosting starts from
     is_original : (n_rows,) which rows come from the competition's original data; `None` if none does
+    panel : for the training rows of a forecast, the `forecasting.panel.Panel` that says how they form series
     """
 
     values: np.ndarray
@@ -70,6 +71,7 @@ class Table:
     times: np.ndarray | None = None
     margin: np.ndarray | None = None
     is_original: np.ndarray | None = None
+    panel: Any = None
 
     @classmethod
     def of_numbers(cls, values: np.ndarray, names: Sequence[str] | None = None) -> "Table":

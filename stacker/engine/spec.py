@@ -15,7 +15,7 @@ from stacker.store import keys
 from stacker.store.origins import release, versions
 
 # Every model depends on these, if only through the feature steps. Its own libraries are added to them.
-_SHARED = ("python", "stacker", "numpy", "pandas", "scipy", "scikit-learn", "lightgbm")
+_SHARED = ("python", "stacker", "numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "coreforecast", "holidays")
 
 
 @dataclass(frozen=True, eq=False)

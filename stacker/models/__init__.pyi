@@ -3,6 +3,9 @@ import stacker.models.learner
 from .catboost import CatBoost as CatBoost
 from .estimator import Estimator as Estimator
 from .estimator import as_model as as_model
+from .forecasters import LastYear as LastYear
+from .forecasters import Multiplicative as Multiplicative
+from .forecasters import SeasonalNaive as SeasonalNaive
 from .forests import ExtraTrees as ExtraTrees
 from .forests import RandomForest as RandomForest
 from .function import Function as Function
@@ -19,6 +22,7 @@ from .wrappers.extra_rows import WithoutOutliers as WithoutOutliers
 from .wrappers.margins import FromMargins as FromMargins
 from .wrappers.original_stats import OriginalStats as OriginalStats
 from .wrappers.pseudo_labels import PseudoLabels as PseudoLabels
+from .wrappers.ratio import Ratio as Ratio
 from .wrappers.sampling import Sample as Sample
 from .wrappers.transform_target import TransformTarget as TransformTarget
 from .xgboost import XGBoost as XGBoost

@@ -28,8 +28,9 @@ def rows_key(dataset: Dataset) -> str:
 
 
 def folds_key(plan: FoldPlan) -> str:
-    """The rows of each fold."""
-    return fingerprint(plan.splits.pairs, plan.splits.blend_pairs, plan.groups, plan.times)
+    """The rows of each fold, and the columns that the user says name a forecast's series."""
+    series = [plan.keywords["series"]] if "series" in plan.keywords else []
+    return fingerprint(plan.splits.pairs, plan.splits.blend_pairs, plan.groups, plan.times, *series)
 
 
 def fold_request_key(plan: FoldPlan) -> str:

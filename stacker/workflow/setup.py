@@ -19,7 +19,9 @@ from stacker.workflow.identity import open_store
 def encode_competition(dataset: Dataset, fold_plan: FoldPlan, metric: metrics.Metric) -> CompetitionData:
     """Encode train and test as the tables that models see."""
     train, test = dataset.tables()
-    train = replace(train, groups=fold_plan.groups, times=fold_plan.times)
+    panel = fold_plan.panel(dataset)
+    panel = panel and replace(panel, is_logged=metric.space == "log1p")
+    train = replace(train, groups=fold_plan.groups, times=fold_plan.times, panel=panel)
     return CompetitionData(train, test, dataset.target, metric, fold_plan.splits, dataset.schema, dataset.original)
 
 
@@ -64,6 +66,8 @@ class Setup:
         why = "" if metric_given else " (name another with --metric, or metric= in Python)"
         since = f", since {self.fold_plan.reason} (--group '' asks for plain folds)" if self.fold_plan.reason else ""
         log.info("Metric: %s%s. Folds: %s%s.", self.metric.name, why, self.fold_plan, since)
+        if panel := self.data.train.panel:
+            log.info("Forecast: %s (--series names other columns).", panel)
         if not np.ptp(self.source.target.values[self.fold_plan.splits.scored], axis=0).any():
             log.warning(
                 "Every row that these folds score has the same target, so scores say nothing. Name other folds."
