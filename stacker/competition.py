@@ -791,7 +791,8 @@ class Competition:
             The file.
         """
         with user_files.replacing(path := Path(path).expanduser(), self.store):
-            return report.write_report(self.opened.data, self.store, ranking.leaderboard(self.store), path)
+            ids = self.dataset.train_ids if self.dataset.id_name else None
+            return report.write_report(self.opened.data, self.store, ranking.leaderboard(self.store), path, ids)
 
     def plot(self, name: str = "leaderboard") -> "Figure":
         """Draw one of the report's plots, about the recommended candidate.

@@ -56,6 +56,7 @@ def test_an_unscored_and_a_mapped_candidate_pass_through_every_view(stacker, com
     for arguments in ("submit mix", "record-lb submission.csv 0.5", "finalists", "report"):
         assert stacker(*arguments.split())[0] == 0, arguments
 
+    assert "<th>id</th>" in Path("report.html").read_text(encoding="utf-8")
     (row,) = json.loads(stacker("submissions", "--json")[1])
     assert (row["name"], row["score"], row["public_score"]) == ("mix", None, 0.5)
     assert standings(comp.store)["mix"] == (("unscored",), ("submission.csv",))
