@@ -72,7 +72,7 @@ def residuals(evidence: Evidence) -> Plot:
     return figure
 
 
-def _percent(share: float, _position: int) -> str:
+def _percent(share: float, _position: float) -> str:
     return f"{100 * share:g}%"
 
 
