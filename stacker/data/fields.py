@@ -14,7 +14,8 @@ from stacker.data.numbers import DURATION, decimal_mark, parse_numbers
 from stacker.data.raw_table import RawTable, listed, rows
 
 # "labels" are plain strings; "categorical" is a column that came with pandas' category dtype.
-Type = Literal["bool", "int64", "float64", "date", "labels", "categorical", "empty"]
+# "text" is strings that the user says are free text.
+Type = Literal["bool", "int64", "float64", "date", "labels", "text", "categorical", "empty"]
 _TYPES: dict[str, Type] = {"bool": "bool", "int64": "int64", "double": "float64", "timestamp[us]": "date"}
 
 # `numpy.nan_to_num` writes the largest float32 or float64 for infinity.
@@ -41,13 +42,14 @@ class Field:
         column, where = raw.columns[self.name], raw.where(self.name)
         if self.type == "empty":
             return pa.nulls(len(column), pa.float64())
-        if self.type in ("labels", "categorical"):
-            return as_text(column) if self.type == "labels" else _categorical(column, self.categories)
+        if self.type in ("labels", "text", "categorical"):
+            return _categorical(column, self.categories) if self.type == "categorical" else as_text(column)
         if pa.types.is_timestamp(column.type) if self.type == "date" else is_numeric(column):
             return self._finish(column, where, notes)
         text = column if is_text(column) else as_text(column)
         if self.type == "date":
             text = as_text(text if self.placeholders is None else dates.without_placeholders(text))
+            text = pc.replace_substring_regex(text, r"^([12]\d{3})(\d\d)(\d\d)$", r"\1-\2-\3")
             parsed = dates.parse_dates(text, dates.day_comes_first(text, self.day_first, where))
         else:
             parsed = parse_numbers(text, raw.decimal or self.decimal, where)

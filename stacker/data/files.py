@@ -63,6 +63,12 @@ class File:
         return PurePosixPath(self.member).name if self.member else self.path.name
 
     @property
+    def stem(self) -> str:
+        """The name in lower case without its format; empty if it is no table that we can read."""
+        match = _USUAL.fullmatch(self.name) or _OTHER.fullmatch(self.name)
+        return match[1].lower() if match and not format_remedy(self.name) else ""
+
+    @property
     def format(self) -> str:
         """The suffix in lower case, without that of the compression."""
         return PurePosixPath(re.sub(rf"{_PACKED}$", "", self.name.lower())).suffix
@@ -95,12 +101,13 @@ class File:
 
 @dataclass(frozen=True)
 class Files:
-    """A competition's name and its tables."""
+    """A competition's name, its three tables, and the `others` of its folder's files."""
 
     name: str
     train: File
     test: File
     sample: File | None
+    others: tuple[File, ...] = ()
 
 
 def find_files(folder: str | os.PathLike[str]) -> Files:
@@ -115,7 +122,8 @@ def find_files(folder: str | os.PathLike[str]) -> Files:
     Returns
     -------
     Files
-        The competition's `name`, and its `train`, `test` and `sample` (or `None`) to pass to `Dataset.read`.
+        The competition's `name`; its `train`, `test` and `sample` (or `None`) to pass to `Dataset.read`; and the
+        `others`, such as side tables.
     """
     path = Path(folder).expanduser()
     if not path.exists():
@@ -125,8 +133,8 @@ def find_files(folder: str | os.PathLike[str]) -> Files:
     is_one_zip = len(named) == 1 and named[0].name.lower().endswith(".zip")
     if path.is_dir() and (is_one_zip or not any(_is_named(file, "train") for file in named)):
         files = _list_inside(path) or files
-    tables = [file for file in files if _stem(file) and not _OUTPUT.fullmatch(_stem(file))]
-    train, test = (_choose_role(tables, role) for role in _ROLES)
+    tables = [file for file in files if file.stem and not _OUTPUT.fullmatch(file.stem)]
+    train, test = _main_pair(tables) or (_choose_role(tables, role) for role in _ROLES)
     if train is None or test is None or train == test:
         role = "test" if train else "train"
         for file in sorted(files, key=lambda file: not _is_named(file, role)):
@@ -138,28 +146,30 @@ def find_files(folder: str | os.PathLike[str]) -> Files:
     for file in files if sample is None else ():
         if any(re.fullmatch(pattern, file.name.lower().partition(".")[0]) for pattern in _SAMPLES[:-1]):
             _check_format(file)
-    return Files(path.resolve().name if path.is_dir() else path.stem, train, test, sample)
+    others = tuple(file for file in files if file not in (train, test, sample))
+    return Files(path.resolve().name if path.is_dir() else path.stem, train, test, sample, others)
 
 
 def label_files(train: File) -> list[File]:
     """The tables beside train that are named as if they held its labels, such as `y_train.csv`."""
     files = _list(train.path if train.member else train.path.parent)
-    named = [file for file in files if file != train and _LABELS.fullmatch(_stem(file))]
-    return [file for file in named if not re.search(r"test|sample|example|submission", _stem(file))]
+    named = [file for file in files if file != train and _LABELS.fullmatch(file.stem)]
+    return [file for file in named if not re.search(r"test|sample|example|submission", file.stem)]
 
 
 def _check_format(file: File) -> None:
     """Refuse a known format that cannot be read, and say how to convert it."""
-    if remedy := _remedy(file.name):
+    if remedy := format_remedy(file.name):
         raise StackerError(f"Cannot read {file}, since that format is not supported. {remedy}.")
 
 
-def _remedy(name: str) -> str | None:
+def format_remedy(name: str) -> str | None:
+    """How to convert a file of a known format that cannot be read; `None` for any other file."""
     return next((fix for end, fix in _REMEDIES.items() if re.fullmatch(rf"[^.~].*\.({end})", name.lower())), None)
 
 
 def _list(path: Path) -> list[File]:
-    """The files in a folder or zip that are tables, readable or not. `train.csv/train.csv` counts as in the folder."""
+    """The files in a folder or zip, but for hidden ones. `train.csv/train.csv` counts as in the folder."""
     try:
         if path.is_dir():
             files = []
@@ -174,7 +184,7 @@ def _list(path: Path) -> list[File]:
         raise StackerError(
             f"Cannot list {path}: {error}. Give the folder or zip that holds train.csv and test.csv."
         ) from error
-    return [file for file in files if _stem(file) or _remedy(file.name)]
+    return [file for file in files if not file.name.startswith((".", "~"))]
 
 
 def _list_inside(folder: Path) -> list[File]:
@@ -188,13 +198,43 @@ def _list_inside(folder: Path) -> list[File]:
 
 
 def _stem(file: File) -> str:
-    """The name in lower case without its format; empty if it is no table that we can read."""
-    match = _USUAL.fullmatch(file.name) or _OTHER.fullmatch(file.name)
-    return match[1].lower() if match and not _remedy(file.name) else ""
+    return file.stem
 
 
 def _is_named(file: File, role: str) -> bool:
-    return bool(re.fullmatch(_ROLES[role], file.name.lower()))
+    """Whether it is a table, readable or not, with this role in its name."""
+    return bool((file.stem or format_remedy(file.name)) and re.fullmatch(_ROLES[role], file.name.lower()))
+
+
+def _main_pair(files: list[File]) -> tuple[File, File] | None:
+    """Train and test among several pairs, such as `train_transaction` and `train_identity` with their test files.
+
+    They are the one pair whose train file has more columns, or else the pair whose test is as long as the sample.
+    """
+    features = [file for file in files if not _LABELS.fullmatch(file.stem)]
+    trains, tests = ({file.stem: file for file in features if _is_named(file, role)} for role in _ROLES)
+    pairs = [(file, tests[twin]) for stem, file in trains.items() if (twin := stem.replace("train", "test")) in tests]
+    if len(pairs) < 2 or "train" in trains:
+        return None
+    shapes = {file: _rough_shape(file) for pair in pairs for file in pair}
+    if wider := [(train, test) for train, test in pairs if shapes[train][1] > shapes[test][1]]:
+        return wider[0] if len(wider) == 1 else None
+    if (sample := _choose(files, "sample_submission", *_SAMPLES)) is None:
+        return None
+    n_rows = _rough_shape(sample)[0]
+    return min(pairs, key=lambda pair: (abs(shapes[pair[1]][0] - n_rows), -shapes[pair[1]][1]))
+
+
+def _rough_shape(file: File) -> tuple[int, int]:
+    """The numbers of rows and columns. Text is not parsed: its lines are counted, and the marks in its header."""
+    content = file.read_bytes().strip()
+    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
+        from pyarrow import BufferReader, parquet
+
+        about = parquet.read_metadata(BufferReader(content))
+        return about.num_rows, about.num_columns
+    header = re.split(rb"[\r\n]", content[: 1 << 22], maxsplit=1)[0]
+    return content.count(b"\n") or content.count(b"\r"), len(re.split(rb"[,;\t|]", header))
 
 
 def _choose_role(files: list[File], role: str) -> File | None:
@@ -205,7 +245,7 @@ def _choose_role(files: list[File], role: str) -> File | None:
 def _choose(files: list[File], role: str, *patterns: str) -> File | None:
     """The one file that matches the earliest pattern. It is preferred to its own archive and to deeper files."""
     for form, pattern in product((_USUAL, _OTHER), patterns):
-        found = [file for file in files if form.fullmatch(file.name) and re.fullmatch(pattern, _stem(file))]
+        found = [file for file in files if form.fullmatch(file.name) and re.fullmatch(pattern, file.stem)]
         found = [file for file in found if not any(file.name.startswith(f"{other.name}.") for other in found)]
         found = [file for file in found if len(file.path.parts) == min(len(other.path.parts) for other in found)]
         if len(found) > 1:

@@ -15,6 +15,11 @@ from stacker.data.raw_table import RawTable, listed, match_names, name_key
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
 
 
+def is_id_name(name: str) -> bool:
+    """Whether a column is named like `id`, `store_id` or `PassengerId`."""
+    return bool(_ID_NAME.fullmatch(name))
+
+
 def choose_id(
     train: RawTable, test: RawTable, sample: RawTable | None, given: Sequence[str], taken: Sequence[str]
 ) -> tuple[str | None, CompositeId | None, list[str]]:
@@ -42,7 +47,7 @@ def _find_id(train: RawTable, test: RawTable, sample: RawTable | None, taken: Se
     for name in sorted(names, key=lambda name: name_key(name) != "id"):
         if name_key(name) == "id" and test.n_rows:
             return name
-        if _ID_NAME.fullmatch(name) and (name == names[0] or name_key(name) == "id"):
+        if is_id_name(name) and (name == names[0] or name_key(name) == "id"):
             raw_tables = [raw for raw in (train, test) if name in raw.columns]
             if all(_is_unique(raw.columns[name]) for raw in raw_tables):
                 return name

@@ -150,6 +150,8 @@ def as_pandas(source: Any) -> Any:
 def read_raw_table(source: Source, encoding: str = "utf-8", role: str = "the table") -> RawTable:
     """Read a frame or a file. `role` names a frame in messages."""
     source = as_pandas(source)
+    if isinstance(source, RawTable):
+        return source
     if isinstance(source, SparseRows):
         return replace(_from_frame(source.frame, role), sparse=source.matrix)
     if isinstance(source, pd.DataFrame):

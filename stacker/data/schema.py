@@ -33,11 +33,11 @@ class Feature:
         """Learn a column's kind, levels and subfields from its training values."""
         if field.type == "date":
             return cls(field, "date", parts=date_subfields(distinct(column)[0]))
-        if field.type not in ("labels", "categorical"):
+        if field.type not in ("labels", "text", "categorical"):
             return cls(field)
         values, positions = distinct(_canonical(column))
         subfields = text_subfields(values, positions)
-        if field.type == "categorical" or not _is_free_text(values, count(column)):
+        if field.type == "categorical" or (field.type == "labels" and not _is_free_text(values, count(column))):
             return cls(field, "category", tuple(values.sort().to_pylist()), subfields)
         # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
         repeated = np.bincount(positions.drop_null().to_numpy()) > 1

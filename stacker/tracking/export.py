@@ -77,6 +77,7 @@ def _save(predictor: Any, example: pd.DataFrame, folder: Path) -> None:
         python_model=ExportedModel(pack(predictor), versions()),
         signature=ModelSignature(inputs, infer_signature(predictor.predict(example)).inputs),
         input_example=example,
+        model_config={"side_tables": []},
         code_paths=[str(Path(__file__).parents[1])],
         pip_requirements=_requirements(predictor, example),
     )
