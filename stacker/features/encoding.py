@@ -9,6 +9,7 @@ import pandas as pd
 
 from stacker.core import StackerError, Table, Target, Transform
 from stacker.features.importance import discrete, numeric, probe, signals
+from stacker.features.residuals import residuals_of
 from stacker.features.step import Columns, Step, joined_names, positions, with_columns
 from stacker.folds import inner_ids
 
@@ -123,6 +124,8 @@ class TargetEncode(_Encoder):
         Shrinks each mean as if it had this many more rows at the overall mean.
     counts : bool, default False
         Add count encodings too.
+    residuals : bool, default False
+        Also encode what a small booster gets wrong. That is a value's own effect, with the other columns held equal.
 
     Examples
     --------
@@ -132,40 +135,59 @@ class TargetEncode(_Encoder):
 
     smoothing: float = 5.0
     counts: bool = False
+    residuals: bool = False
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         index, wanted = KeyIndex(), self._combinations(table, target, seed)
-        n_inner = 10 if len(table) < 100_000 else 5
-        fold, ordered = inner_ids(table, n_inner, seed), table.times is not None
-        weight = target.relative_weight
-        outputs = signals(target)
-        terms = np.column_stack([weight, outputs * weight[:, None]]).T.copy()
-
-        def sums(code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Sums of the terms: over the rows that each train row may see, and over each key."""
-            size, bins = code.max() + 1, fold * (code.max() + 1) + code
-            own = np.stack([np.bincount(bins, term, n_inner * size).reshape(n_inner, size) for term in terms])
-            total = own.sum(axis=1, keepdims=True)
-            visible = (own.cumsum(axis=1) if ordered else total) - own
-            return visible.reshape(len(terms), -1)[:, bins].T, total[:, 0].T
-
-        def lift(own: np.ndarray, overall: np.ndarray) -> np.ndarray:
-            mean = overall[:, 1:] / np.maximum(overall[:, :1], 1e-9)
-            return (own[:, 1:] - own[:, :1] * mean) / (own[:, :1] + max(self.smoothing, 1e-6))
-
-        overall_by_row, overall = sums(np.zeros(len(table), dtype=np.intp))
+        folds = _InnerFolds(table, seed)
+        means = {"mean": _Means(folds, signals(target), target.relative_weight, self.smoothing)}
+        if self.residuals and wanted:
+            means["residual"] = _Means(folds, *residuals_of(table, target, seed), 2 * self.smoothing)
         blocks, tables, names = [], [], []
         for combination, code in zip(wanted, index.codes(table.values, wanted), strict=True):
-            by_row, by_key = sums(code)
-            block, values = lift(by_row, overall_by_row), lift(by_key, overall)
-            names += [f"mean{k or ''}({joined_names(table, combination)})" for k in range(outputs.shape[1])]
-            if self.counts:
-                block = np.c_[block, np.log1p(by_row[:, 0])]
-                values = np.c_[values, np.log1p(by_key[:, 0] * (1 - 1 / n_inner))]
-                names.append(f"count({joined_names(table, combination)})")
-            blocks.append(block.astype(np.float32))
-            tables.append(np.pad(values, ((0, 1), (0, 0))).astype(np.float32))
+            columns: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+            for kind, mean in means.items():
+                by_row, by_key = mean.sums(code)
+                lifts = zip(mean.lift(by_row, mean.by_row).T, mean.lift(by_key, mean.overall).T, strict=True)
+                columns |= {f"{kind}{k or ''}": lift for k, lift in enumerate(lifts)}
+                if self.counts and kind == "mean":
+                    columns["count"] = np.log1p(by_row[:, 0]), np.log1p(by_key[:, 0] * (1 - 1 / folds.n))
+            block, values = (np.column_stack(side).astype(np.float32) for side in zip(*columns.values(), strict=True))
+            names += [f"{kind}({joined_names(table, combination)})" for kind in columns]
+            blocks.append(block)
+            tables.append(np.pad(values, ((0, 1), (0, 0))))
         return with_columns(table, blocks, names), FittedEncoding(index, wanted, tables, names)
+
+
+class _InnerFolds:
+    """The inner folds from which train rows are encoded."""
+
+    def __init__(self, table: Table, seed: int) -> None:
+        self.n = 10 if len(table) < 100_000 else 5
+        self.ids, self.ordered = inner_ids(table, self.n, seed), table.times is not None
+
+
+class _Means:
+    """Smoothed, weighted means of some outputs by key. `by_row` and `overall` are their sums regardless of keys."""
+
+    def __init__(self, folds: _InnerFolds, outputs: np.ndarray, weight: np.ndarray, smoothing: float) -> None:
+        self.folds, self.smoothing = folds, max(smoothing, 1e-6)
+        self.terms = np.column_stack([weight, outputs * weight[:, None]]).T.copy()
+        self.by_row, self.overall = self.sums(np.zeros(len(weight), dtype=np.intp))
+
+    def sums(self, code: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sums of the weight and the outputs: over the rows that each train row may see, and over each key."""
+        n, size = self.folds.n, code.max() + 1
+        bins = self.folds.ids * size + code
+        own = np.stack([np.bincount(bins, term, n * size).reshape(n, size) for term in self.terms])
+        total = own.sum(axis=1, keepdims=True)
+        visible = (own.cumsum(axis=1) if self.folds.ordered else total) - own
+        return visible.reshape(len(self.terms), -1)[:, bins].T, total[:, 0].T
+
+    def lift(self, own: np.ndarray, overall: np.ndarray) -> np.ndarray:
+        """The smoothed means of these sums, minus the overall mean."""
+        mean = overall[:, 1:] / np.maximum(overall[:, :1], 1e-9)
+        return (own[:, 1:] - own[:, :1] * mean) / (own[:, :1] + self.smoothing)
 
 
 @dataclass(frozen=True)

@@ -103,9 +103,12 @@ class ExtraRows(Wrapper):
         The columns that make a row a duplicate. By default, every feature that the extra rows fill.
     unrelated : bool, default False
         Promise that `rows` share no group with the training rows and are not later than any.
+    most : int, optional
+        The most extra rows to add to a fold, drawn at random.
     """
 
     reads_columns = True
+    most: int | None = None
 
     def __init__(
         self,
@@ -114,6 +117,7 @@ class ExtraRows(Wrapper):
         weight: float = 1.0,
         on: str | Sequence[str] | None = None,
         unrelated: bool = False,
+        most: int | None = None,
     ) -> None:
         super().__init__(model)
         if rows is None and unrelated:
@@ -121,6 +125,7 @@ class ExtraRows(Wrapper):
         self.rows = None if rows is None else rows.copy() if isinstance(rows, pd.DataFrame) else read_frame(rows)
         self.weight, self.unrelated = self._positive("weight", weight), unrelated
         self.on = None if on is None else as_names(on)
+        self.most = None if most is None else self._count("most", most)
 
     @property
     def uses_original(self) -> bool:  # type: ignore[override]
@@ -144,6 +149,7 @@ class ExtraRows(Wrapper):
                 drop |= np.isin(digests, _digests(fold.valid, on))
             rows = np.flatnonzero(~drop)
             dropped[index] = n_rows - len(rows)
+            rows = np.sort(np.random.default_rng(context.seed).permutation(rows)[: self.most])
             fold = replace(fold, steps=(*fold.steps, _FlagOriginal())) if is_original else fold
             return with_rows(fold, extra.take(rows), values[rows], self.weight)
 
