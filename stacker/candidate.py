@@ -15,13 +15,14 @@ from stacker import report, tracking
 from stacker.analysis import scripts
 from stacker.core import CandidateRef, Model, StackerError, as_public
 from stacker.data.raw_table import Source
+from stacker.data.side_tables import NewerTables
 from stacker.engine import mapping
 from stacker.engine.stack import Stack
 from stacker.engine.stored_teacher import StoredTeacher
 from stacker.leaderboard import lookup, naming, ranking
 from stacker.leaderboard.blend_weights import BlendResolver
 from stacker.store import Record
-from stacker.workflow import explaining, submitting
+from stacker.workflow import explaining, joining, submitting
 from stacker.workflow.opened import OpenCompetition
 
 if TYPE_CHECKING:
@@ -115,13 +116,15 @@ class Candidate:
             )
         return StoredTeacher(self.record, self.stack().nodes[self.record.key], self.opened.data.identity)
 
-    def predict(self, frame: Source) -> np.ndarray:
+    def predict(self, frame: Source, side_tables: NewerTables | None = None) -> np.ndarray:
         """Predict new rows. This unpickles stored models, so use it only on a workspace that you trust.
 
         Parameters
         ----------
         frame : DataFrame or path
             Rows with the test file's columns.
+        side_tables : dict or list, optional
+            Newer side tables: frames or files by the name of the file that each replaces, or files of those names.
 
         Returns
         -------
@@ -134,7 +137,7 @@ class Candidate:
         >>> candidate.predict(test.head(3)).shape
         (3,)
         """
-        return as_public(submitting.predict(self.opened, self.ref, frame)[1])
+        return as_public(submitting.predict(joining.with_newer_tables(self.opened, side_tables), self.ref, frame)[1])
 
     def code(self) -> str:
         """Write Python that makes this candidate again, with all that is under it.

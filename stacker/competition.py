@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack, cast
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from stacker.core.user_types import BlendLike, ModelLike, StepsLike
 from stacker.data import Dataset, find_files
 from stacker.data.original import find_original
 from stacker.data.raw_table import Source
+from stacker.data.side_tables import SideTables, SideTablesLike
 from stacker.diagnostics import drift
 from stacker.engine import blend_jobs, seed_averaging
 from stacker.external import exporting, importing
@@ -30,7 +31,7 @@ from stacker.leaderboard.gaps import Comparison
 from stacker.parallel.workers import Workers
 from stacker.store import Record, Store, Workspace
 from stacker.tracking import Tracker
-from stacker.workflow import holdout, submitting, trying, user_files
+from stacker.workflow import holdout, joining, submitting, trying, user_files
 from stacker.workflow.carry_over import set_up
 from stacker.workflow.opened import OpenCompetition, Resources
 from stacker.workflow.original_data import OriginalLike, original_sources, with_original
@@ -91,6 +92,11 @@ class Competition:
         Sample weights: a column of train, or one number for each row.
     sample_submission : DataFrame or path, optional
         It gives the submission's columns and order.
+    types : dict, optional
+        By column, "number", "category", "text", "date" or "ignore". Other columns' types are inferred.
+    side_tables : dict or list, optional
+        The tables to join: files, or a dict from a file to its key, as in `{"stores.csv": "Store"}`, or from a name to
+        a frame or a `(frame, key)` pair. A key of `None` is inferred. `from_dir` takes its folder's; `{}` joins none.
     original : DataFrame, path, list of them, or False, optional
         More labelled rows, such as the data set that the competition was made from. `auto` learns from them, and
         they are never scored. `from_dir` takes the files with "orig" in their name, unless this is given or `False`.
@@ -128,6 +134,8 @@ class Competition:
         folds: FoldsLike | dict[str, object] | None = None,
         weight: str | ArrayLike | None = None,
         sample_submission: Source | None = None,
+        types: Mapping[str, str] | None = None,
+        side_tables: SideTablesLike | SideTables = None,
         original: OriginalLike = None,
         workspace: PathName | Workspace = "experiments",
         name: str | None = None,
@@ -142,11 +150,13 @@ class Competition:
         originals = original_sources(original)
         sources = {"train": train, "test": test, "sample": sample_submission}
         inputs = user_files.describe_inputs(sources | {f"original {i}": each for i, each in enumerate(originals)})
+        side = SideTables.of(side_tables)
         read = partial(Dataset.read, train, test, target=target, id=id, task=task, weight=weight, encoding=encoding)
-        setup = set_up(place, partial(read, sample_submission=sample_submission), given, folds)
+        read = partial(read, sample_submission=sample_submission, types=types, awaits_joins=bool(side.sources))
+        setup = joining.with_side_tables(set_up(place, read, given, folds), side, place, encoding, originals)
         setup = with_original(setup, originals, encoding)
         store = setup.register(place, name or setup.source.target.task.names[0])
-        user_files.keep_inputs(store, inputs)
+        user_files.keep_inputs(store, inputs | user_files.describe_inputs(joining.joined_files(setup.source, side)))
         self.opened = OpenCompetition(setup, store, resources)
 
     @classmethod
@@ -162,7 +172,7 @@ class Competition:
         Parameters
         ----------
         folder : path
-            A folder or zip with train, test and a sample submission.
+            A folder or zip with train, test and a sample submission. Its side tables and original data are used too.
         **keywords
             Any keyword of `Competition`.
 
@@ -173,6 +183,7 @@ class Competition:
         files = find_files(folder)
         if keywords.get("original") is None:
             keywords["original"] = find_original(files)
+        keywords["side_tables"] = SideTables.in_download(files, cast(SideTablesLike, keywords.get("side_tables")))
         make: Callable[..., Self] = partial(cls, sample_submission=files.sample, name=files.name)
         return make(files.train, files.test, **keywords)
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from stacker.cli.data_options import DataOptions, Encoding, with_data_options
+
 if TYPE_CHECKING:
     from stacker.candidate import Candidate
     from stacker.competition import Competition, ImportHints
@@ -33,7 +35,6 @@ Json = Annotated[bool, Option("--json", help="Print a list of objects.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use; all by default.")]
 Name = Annotated[str | None, Argument(help="A candidate; the recommended one by default.")]
-Encoding = Annotated[str, Option(help="The files' text encoding.")]
 WORKSPACE, SUBMISSION = Path("experiments"), Path("submission.csv")
 
 
@@ -53,33 +54,15 @@ def _start_mlflow() -> None:
 
 
 @app.command()
+@with_data_options
 def run(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder or zip with train, test and a sample submission.")],
-    target: Annotated[list[str] | None, Option(help="The target column; repeat it for several.")] = None,
-    id: Annotated[list[str] | None, Option(help="The id column; repeat it for an id made of several.")] = None,
-    metric: Annotated[str | None, Option(help="auc, logloss, accuracy, rmse, rmsle, mae, qwk, map@3, ...")] = None,
-    task: Annotated[str | None, Option(help="binary, multiclass, multilabel or regression.")] = None,
+    data: DataOptions,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Zoo entries not to train; repeatable.")] = None,
-    folds: Annotated[int | None, Option(help="How many; by default the workspace's, or to suit the data.")] = None,
-    group: Annotated[str | None, Option(help="Keep rows that share this column in one fold; '' for none.")] = None,
-    time: Annotated[str | None, Option(help="Fit each fold on rows earlier in this column; '' for none.")] = None,
-    series: Annotated[
-        list[str] | None, Option(help="A column that names a forecast's series; repeatable, '' for no forecast.")
-    ] = None,
-    fold_column: Annotated[str | None, Option(help="A column that gives each row's fold.")] = None,
     holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
-    weight: Annotated[str | None, Option(help="A column of sample weights.")] = None,
-    original: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="More labelled rows, never scored; by default DIR's *orig* files."),
-    ] = None,
-    no_original: Annotated[bool, Option("--no-original", help="Use no original data.")] = False,
-    encoding: Encoding = "utf-8",
     jobs: Jobs = None,
     scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this tcp://HOST:PORT.")] = None,
     device: Annotated[str, Option(help="cpu, cuda, or auto for a GPU where one works.")] = "auto",
-    seed: Annotated[int | None, Option(min=0, help="Seeds the models, and new folds.")] = None,
     out: Out = SUBMISSION,
     workspace: Workspace = WORKSPACE,
     competition: Annotated[str | None, Option(metavar="NAME", help="Its name; by default the folder's.")] = None,
@@ -93,8 +76,6 @@ def run(
     from stacker.leaderboard import ranking
     from stacker.parallel.selection import choose_workers
 
-    if original and no_original:
-        raise typer.BadParameter("Give --original or --no-original, not both.")
     seconds = seconds_in(budget)
     check_writable(out)
     workers = choose_workers(jobs, scheduler)
@@ -102,25 +83,9 @@ def run(
     from stacker.cli import choosing
     from stacker.competition import Competition
 
-    asked: dict[str, object] = {"n": folds, "seed": seed, "group": group, "time": time, "column": fold_column}
-    asked["series"] = (all(series) and series) if series else None
     named = choosing.name_for_run(workspace, competition)
-    comp = Competition.from_dir(
-        folder,
-        target=target[0] if target and len(target) == 1 else target or None,
-        id=id[0] if id and len(id) == 1 else id or None,
-        metric=metric,
-        task=task,
-        folds={key: value for key, value in asked.items() if value is not None} | {"capacity": seconds * workers.size},
-        weight=weight,
-        original=False if no_original else original or None,
-        encoding=encoding,
-        workspace=workspace,
-        jobs=workers,
-        device=device,
-        seed=seed or 0,
-        **named,
-    )
+    keywords = data.keywords(capacity=seconds * workers.size) | named
+    comp = Competition.from_dir(data.folder, workspace=workspace, jobs=workers, device=device, **keywords)
     choosing.check_name(comp.store, named)
     comp = comp if holdout is None else comp.with_holdout(holdout)
     choosing.announce(comp.store)
@@ -134,6 +99,32 @@ def run(
     print_leaderboard(ranking.leaderboard(comp.store), comp.metric.name, max_rows=15)
     if holdout is not None:
         print(f"On the untouched holdout it scores {comp.audit()['holdout'].item():.6g}.")
+
+
+@app.command()
+@with_data_options
+def inspect(
+    data: DataOptions,
+    json: Annotated[bool, Option("--json", help="Print one object.")] = False,
+    budget: Annotated[str, Option(help="The run's wall time, which may pick the number of folds.")] = "60s",
+    jobs: Jobs = None,
+    workspace: Workspace = WORKSPACE,
+) -> None:
+    """Show what `run` would do: target, metric, folds, column types, joins, ignored files and warnings.
+
+    Nothing is trained or written.
+    """
+    from stacker.automl.budget import seconds_in
+    from stacker.cli.inspecting import print_inspection
+    from stacker.competition import Competition
+    from stacker.parallel.selection import choose_workers
+    from stacker.workflow import inspection
+
+    workers, place = choose_workers(jobs), inspection.ReadOnlyWorkspace(workspace)
+    keywords = data.keywords(capacity=seconds_in(budget) * workers.size)
+    with inspection.held_messages() as messages:
+        comp = Competition.from_dir(data.folder, workspace=place, jobs=workers, device="cpu", **keywords)
+    print_inspection(inspection.describe_setup(comp.opened.setup, messages), json)
 
 
 @app.command()
@@ -196,6 +187,9 @@ def predict(
     file: Annotated[Path, Argument(help="New rows, with the test file's columns.")],
     name: Name = None,
     out: Out = Path("predictions.csv"),
+    join: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A newer side table, named as the one it replaces; repeatable.")
+    ] = None,
     encoding: Encoding = "utf-8",
     workspace: Workspace = WORKSPACE,
     competition: Which = None,
@@ -204,10 +198,12 @@ def predict(
 
     This unpickles the workspace's models, so use it only on a workspace that you trust.
     """
-    from stacker.workflow import submitting
+    from stacker.workflow import joining, submitting, user_files
 
     comp = _open(workspace, competition)
-    submitting.write_predictions(comp.opened, comp.resolve(name).ref, file, out, encoding)
+    user_files.check_output(out, comp.store, join or ())
+    opened = joining.with_newer_tables(comp.opened, join, encoding)
+    submitting.write_predictions(opened, comp.resolve(name).ref, file, out, encoding)
     print(out)
 
 

@@ -1,7 +1,7 @@
 """A competition's rows: typed features, ids, the target and the format of the submission."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,12 +21,15 @@ from stacker.data.arrow_columns import as_text, to_frame
 from stacker.data.composite_ids import CompositeId, IdField
 from stacker.data.feature_types import type_features
 from stacker.data.fields import infer_field
+from stacker.data.given_types import given_features
+from stacker.data.label_file import LabelFile
 from stacker.data.labels import Spelling, spelled
 from stacker.data.leak_checks import duplicate_notes, leak_notes
 from stacker.data.original import Original
 from stacker.data.raw_table import RawTable, Source, listed, read_raw_table
-from stacker.data.reading import label_tables, read_tables
+from stacker.data.reading import read_tables
 from stacker.data.schema import Schema
+from stacker.data.side_tables import RowJoins
 from stacker.data.submission import SubmissionFormat
 from stacker.data.targets import allowed_kinds, read_target
 from stacker.data.unlabelled import labelled_rows
@@ -69,6 +72,12 @@ class Dataset:
         Further features of the training rows. There are then no test rows.
     original : Original or None
         The original data that is in use: the names of its `files`, its `frame` of features and its target `values`.
+    joins : RowJoins or None
+        What gives new rows the columns of side tables. Their `names` are among the features.
+    label_file : LabelFile or None
+        The second file that the targets were read from, if any. It is not saved.
+    ignored_files : tuple
+        Pairs of a download's unused file and the reason. They are not saved.
     """
 
     train: pd.DataFrame
@@ -87,6 +96,9 @@ class Dataset:
     labelled: np.ndarray | None = None
     sparse: Any = None
     original: Original | None = None
+    joins: RowJoins | None = None
+    label_file: LabelFile | None = None
+    ignored_files: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def read(
@@ -100,7 +112,9 @@ class Dataset:
         kinds: Collection[Kind] | None = None,
         weight: str | ArrayLike | None = None,
         sample_submission: Source | None = None,
+        types: Mapping[str, str] | None = None,
         encoding: str = "utf-8",
+        awaits_joins: bool = False,
     ) -> "Dataset":
         """Read frames or files, inferring what is not given.
 
@@ -122,8 +136,12 @@ class Dataset:
             Sample weights: a column of train, or one number for each row.
         sample_submission : DataFrame or path, optional
             It gives the submission's columns and order.
+        types : dict, optional
+            By column, "number", "category", "text", "date" or "ignore". Other columns' types are inferred.
         encoding : str, default "utf-8"
             The files' text encoding.
+        awaits_joins : bool, default False
+            Side tables will add features, so accept tables without any, and do not count duplicate rows yet.
 
         Returns
         -------
@@ -139,9 +157,10 @@ class Dataset:
         raw_train, raw_test, raw_sample = read_tables(train, test, sample_submission, encoding, id_columns)
         id_columns = list(dict.fromkeys(raw_test.need(name, "id") for name in id_columns))
         taken = [weight := raw_train.need(weight, "weight")] if isinstance(weight, str) else []
-        beside = label_tables(train, encoding)
-        targets = roles.find_targets(raw_train, raw_test, raw_sample, target, [*taken, *id_columns], beside)
-        notes: list[str] = []
+        targets, raw_train, labels = roles.find_targets(
+            train, (raw_train, raw_test, raw_sample), target, [*taken, *id_columns], encoding
+        )
+        notes = [str(labels)] if labels else []
         labelled = labelled_rows(raw_train, targets, raw_sample, allowed_kinds(task, kinds), notes)
         weights = roles.read_weights(raw_train, weight, labelled)
         raw_train = raw_train if labelled.all() else raw_train.filter(labelled)
@@ -156,14 +175,17 @@ class Dataset:
         notes = [about_task, about_id, *notes]
 
         shared, train_only = roles.split_features(raw_train, raw_test, {*taken, *targets, *only_ids}, notes)
-        schema, *features = type_features(raw_train.keep(shared), raw_test, notes)
+        raw_features, given = given_features(raw_train.keep(shared), types or {}, notes)
+        schema, features = Schema(()), [to_frame({}, raw.n_rows) for raw in (raw_train, raw_test)]
+        if raw_features.columns or not awaits_joins:
+            schema, *features = type_features(raw_features, raw_test, notes, given)
         extra = to_frame({name: infer_field(raw_train, name, notes)[1] for name in train_only}, raw_train.n_rows)
         if raw_train.sparse is None:
-            notes += leak_notes(schema, features[0], y) + duplicate_notes(*features)
+            notes += leak_notes(schema, features[0], y) + ([] if awaits_joins else duplicate_notes(*features))
         sample = raw_sample and to_frame({n: as_text(c) for n, c in raw_sample.columns.items()}, raw_sample.n_rows)
         dataset = cls(features[0], features[1], extra, *row_ids, id_name, y, schema, sample, notes, spelling, key)
         headers, mask = raw_sample.headers if raw_sample else (), None if labelled.all() else labelled
-        dataset = replace(dataset, headers=headers, labelled=mask, sparse=raw_train.sparse)
+        dataset = replace(dataset, headers=headers, labelled=mask, sparse=raw_train.sparse, label_file=labels)
         if absent := dataset._format.absent:
             notes.append(f"The sample's columns {listed(absent)} are no class of train, so they get zero.")
         if test is not None:
@@ -210,6 +232,7 @@ class Dataset:
     def read_rows(self, source: Source, encoding: str = "utf-8") -> tuple[np.ndarray, pd.DataFrame]:
         """The ids and typed features of new rows."""
         raw = read_raw_table(source, encoding, "the new rows")
+        raw = self.joins.attach(raw, self.schema.names) if self.joins else raw
         raw = raw.spelled_as([*self.schema.names, *filter(None, [self.id_name])])
         frame = to_frame(self.schema.convert(raw), raw.n_rows)
         return ids.read_ids(raw, self.id_name, self.key, unique=False), frame
@@ -267,7 +290,7 @@ class Dataset:
     def load(cls, folder: Path) -> "Dataset":
         """Read what `save` wrote, in this or an earlier format."""
         try:
-            about = _with_tuples(json.loads(Path(folder, "dataset.json").read_bytes()))
+            about = with_tuples(json.loads(Path(folder, "dataset.json").read_bytes()))
             tables = {name: pq.ParquetFile(Path(folder, f"{name}.parquet")).read() for name in about["frames"]}
             fields = {name: about[name] for name in _IN_JSON if name in about}
             schema, frames = Schema.from_json(about["schema"]), {}
@@ -296,8 +319,8 @@ class Dataset:
         return cls(**fields, target=target, schema=schema, notes=list(about["notes"]), labelled=labelled)
 
 
-def _with_tuples(saved: Any) -> Any:
+def with_tuples(saved: Any) -> Any:
     """Turn JSON's lists back into tuples, at any depth."""
     if isinstance(saved, dict):
-        return {name: _with_tuples(value) for name, value in saved.items()}
-    return tuple(map(_with_tuples, saved)) if isinstance(saved, list) else saved
+        return {name: with_tuples(value) for name, value in saved.items()}
+    return tuple(map(with_tuples, saved)) if isinstance(saved, list) else saved

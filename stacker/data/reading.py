@@ -1,8 +1,6 @@
 """Reading a competition's tables before their roles are known, and any other table as a typed frame."""
 
-import os
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -10,7 +8,6 @@ from stacker.core import StackerError
 from stacker.data.arrow_columns import ArrowColumn, as_text, count, is_text, matching, to_frame
 from stacker.data.composite_ids import same_values
 from stacker.data.fields import infer_field
-from stacker.data.files import File, label_files
 from stacker.data.ids import are_row_numbers
 from stacker.data.raw_table import RawTable, Source, is_saved_index, match_names, read_raw_table
 
@@ -52,10 +49,3 @@ def read_tables(
     if test is None:
         return raw_train, RawTable("test", {n: column[:0] for n, column in raw_train.columns.items()}, 0), raw_sample
     return raw_train, read(test, "test", raw_sample).spelled_as(raw_train.columns), raw_sample
-
-
-def label_tables(train: Source, encoding: str) -> Iterator[RawTable]:
-    """The readable tables beside a train file that are named as if they held its labels."""
-    for file in label_files(File.of(train)) if isinstance(train, File | str | os.PathLike) else ():
-        with suppress(StackerError):
-            yield read_raw_table(file, encoding)

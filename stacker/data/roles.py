@@ -1,7 +1,7 @@
 """Finding the target, the weights and the features among the columns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,53 +9,55 @@ import pandas as pd
 
 from stacker.core import StackerError
 from stacker.data.arrow_columns import ArrowColumn, as_text, count, drop_missing, from_series, to_floats, unique_text
+from stacker.data.label_file import LabelFile, join_labels
 from stacker.data.labels import has_class_columns
 from stacker.data.numbers import parse_numbers
-from stacker.data.raw_table import RawTable, as_pandas, listed, match_names, name_key
+from stacker.data.raw_table import RawTable, Source, as_pandas, listed, match_names, name_key
 
 # What samples call their column of answers, whatever train calls the target.
 _PREDICTION = re.compile(r".*(pred|prob|expected|forecast|estimate).*|score|answer|output|result|value")
 _LABEL = re.compile(r"target|labels?|class(es)?|category|response|outcome")
-_JOIN = "join them to train by the id, as in train.merge(labels, on='id'), and use the result as train"
+_JOIN = "join them to train by the id, or name that file train_labels.csv and put it beside train's"
 
 
 def find_targets(
-    train: RawTable,
-    test: RawTable,
-    sample: RawTable | None,
+    source: Source,
+    tables: tuple[RawTable, RawTable, RawTable | None],
     given: Any,
     taken: Sequence[str],
-    beside: Iterable[RawTable] = (),
-) -> list[str]:
-    """The target columns: those `given`, or else those that test lacks, among which the sample chooses.
+    encoding: str,
+) -> tuple[list[str], RawTable, LabelFile | None]:
+    """The target columns, given train, test and the sample. `taken` have other roles.
 
-    `taken` have other roles. `beside` are the tables near train that may hold its labels; they are read only in doubt.
+    In doubt, a label file beside train's `source` is joined to it. Train and that file are returned too.
     """
+    train, test, sample = tables
     if isinstance(as_pandas(given), np.ndarray | pd.Series | pd.DataFrame):
         raise StackerError("The target must be a column's name, not its values. Put them in train as a column.")
+    if given is None:
+        asked, is_in_doubt = _asked_for(sample), not _named_by_sample(train, test, sample, taken)
+    else:
+        given = [given] if isinstance(given, str | int) else list(given)
+        is_in_doubt = bool(asked := [str(name) for name in given if train.find(name) is None])
+    train, labels = join_labels(source, train, asked, encoding) if is_in_doubt else (train, None)
+    if labels and given is None and len(labels.columns) == 1:
+        given = list(labels.columns)
+    return _choose_targets(train, test, sample, given, taken), train, labels
+
+
+def _choose_targets(
+    train: RawTable, test: RawTable, sample: RawTable | None, given: list[Any] | None, taken: Sequence[str]
+) -> list[str]:
+    """The target columns: those `given`, or else those that test lacks, among which the sample chooses."""
     if given is not None:
-        wanted = [given] if isinstance(given, str | int) else list(given)
-        if absent := [str(name) for name in wanted if train.find(name) is None]:
-            _refuse_labels_apart(train, (raw for raw in beside if raw.find(absent[0])), absent)
-        names = list(dict.fromkeys(train.need(name, "target") for name in wanted))
+        names = list(dict.fromkeys(train.need(name, "target") for name in given))
         if not names or set(names) & set(taken):
             raise StackerError("The target must be one or more columns other than the id and the weight.")
         return names
-    free = [name for name in train.columns if name not in taken]
-    lacking = [name for name in free if _lacks(test, name, train.columns[name])]
-    asked = [] if sample is None else list(sample.columns)
-    # The sample's first column is its id, unless it stands alone.
-    values = asked[len(asked) > 1 :]
-    named = set(match_names(values, free).values())
-    if chosen := [name for name in lacking if name in named]:
-        return chosen
-    if len(chosen := [name for name in lacking if has_class_columns(sample, train.columns[name])]) == 1:
-        return chosen
-    if asked and len(named) == len(values):
-        return [name for name in free if name in named]
+    if named := _named_by_sample(train, test, sample, taken):
+        return named
     # The target may be missing in some training rows too.
-    lacking = lacking or [name for name in free if _lacks(test, name, train.columns[name], 1)]
-    _refuse_labels_apart(train, beside, values)
+    lacking, values = _lacking(train, test, taken) or _lacking(train, test, taken, 1), _asked_for(sample)
     if len(lacking) == 1:
         if sample is not None and len(values) == 1 and not _may_stand_for(values[0], sample, lacking[0], train):
             raise StackerError(
@@ -70,15 +72,25 @@ def find_targets(
     )
 
 
-def _refuse_labels_apart(train: RawTable, beside: Iterable[RawTable], asked: Sequence[str]) -> None:
-    """Refuse if a table has a column that train lacks: one that is asked for, or one with a value for each row."""
-    for raw in beside:
-        new = [name for name in raw.columns if train.find(name) is None and not name.startswith("Unnamed: ")]
-        if new and (raw.n_rows == train.n_rows or match_names(asked, new)):
-            raise StackerError(
-                f"The labels seem to be {listed(new, 3)} in {raw.label}, and not in {train.label}. First {_JOIN}. "
-                "Or name one of train's own columns with --target, or target= in Python."
-            )
+def _asked_for(sample: RawTable | None) -> list[str]:
+    """The sample's columns of answers. Its first column is its id, unless it stands alone."""
+    names = [] if sample is None else list(sample.columns)
+    return names[len(names) > 1 :]
+
+
+def _named_by_sample(train: RawTable, test: RawTable, sample: RawTable | None, taken: Sequence[str]) -> list[str]:
+    """The targets whose names or classes are the sample's columns."""
+    free, lacking = [name for name in train.columns if name not in taken], _lacking(train, test, taken)
+    named = set(match_names(values := _asked_for(sample), free).values())
+    if chosen := [name for name in lacking if name in named]:
+        return chosen
+    if len(chosen := [name for name in lacking if has_class_columns(sample, train.columns[name])]) == 1:
+        return chosen
+    return [name for name in free if name in named] if len(named) == len(values) else []
+
+
+def _lacking(train: RawTable, test: RawTable, taken: Sequence[str], min_filled: int | None = None) -> list[str]:
+    return [n for n, column in train.columns.items() if n not in taken and _lacks(test, n, column, min_filled)]
 
 
 def _may_stand_for(header: str, sample: RawTable, target: str, train: RawTable) -> bool:

@@ -37,7 +37,8 @@ class CompetitionData:
     def columns(self) -> dict[str, list[str]]:
         """Each original column's digests, in train and in test."""
         frames = [pd.DataFrame() if t.original is None else t.original for t in (self.train, self.test)]
-        return keys.column_keys(*frames)
+        text = [feature.field.name for feature in self.schema.features if feature.field.type == "text"]
+        return keys.column_keys(frames[0], frames[1], text)
 
     @cached_property
     def original_key(self) -> str:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from stacker.core import StackerError, suggest, write_atomically
 from stacker.data.arrow_columns import ArrowColumn, as_text
-from stacker.data.dataset import _with_tuples
+from stacker.data.dataset import with_tuples
 from stacker.data.fields import Field
 from stacker.data.raw_table import RawTable, Source, listed, read_raw_table
 from stacker.joins.aggregates import Measure
@@ -106,7 +106,7 @@ class Joins:
         """Read what `save` wrote, if it did. The side files stay compressed until rows are joined."""
         if not Path(folder, "joins.json").exists():
             return None
-        saved = _with_tuples(json.loads(Path(folder, "joins.json").read_bytes()))
+        saved = with_tuples(json.loads(Path(folder, "joins.json").read_bytes()))
 
         def side_file(name: str, fields: list[dict[str, Any]], number: int) -> SideFile:
             return SideFile(

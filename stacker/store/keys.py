@@ -4,7 +4,7 @@ A competition's key picks its store, so no key inside a store repeats the rows, 
 rows, folds, columns and competitions are how a workspace is found again: they must stay the same in every release.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -50,9 +50,9 @@ def changed_metric_key(competition: str, probe_scores: list[str]) -> str:
     return fingerprint(competition, probe_scores)
 
 
-def column_keys(train: pd.DataFrame, test: pd.DataFrame) -> Columns:
-    """Each column's values, in train and in test."""
-    return {name: [fingerprint(train[name]), fingerprint(test[name])] for name in train}
+def column_keys(train: pd.DataFrame, test: pd.DataFrame, text: Collection[str] = ()) -> Columns:
+    """Each column's values, in train and in test. The `text` columns are read as free text since the user says so."""
+    return {name: [fingerprint(rows[name], *["text"] * (name in text)) for rows in (train, test)] for name in train}
 
 
 def teacher_key(splits: Splits, target: Target) -> str:
@@ -77,6 +77,13 @@ def original_key(original: Original | None) -> str:
 def key_with_original(key: str, original: str, features: pd.DataFrame) -> str:
     """A model that also learns from the original data. `features` are its columns after any feature functions."""
     return fingerprint(key, original, features)
+
+
+def joins_key(dataset: Dataset, plan: FoldPlan, *side_tables: object) -> str:
+    """The joins and their columns: the main table, the folds' time, and the side tables with their keys."""
+    columns, time = column_keys(dataset.train, dataset.test), (plan.times, plan.keywords.get("time"))
+    main = rows_key(dataset), saved_data_key(dataset, columns), dataset.schema.to_json()
+    return fingerprint(main, time, side_tables, versions()["stacker"])
 
 
 def steps_key(steps: Sequence[object]) -> str:
@@ -143,7 +150,8 @@ def saved_data_key(dataset: Dataset, columns: Columns) -> str:
     """The workspace's copy of the data, given its columns' keys. It also covers how a submission is written."""
     form = dataset.sample, dataset.id_name, dataset.spelling, dataset.key, dataset.headers, dataset.target.task.names
     original = [original_key(dataset.original), dataset.original.files] if dataset.original else []
-    return fingerprint(columns, dataset.train_only, dataset.labelled, form, *original)
+    joins = [dataset.joins.key] if dataset.joins else []
+    return fingerprint(columns, dataset.train_only, dataset.labelled, form, *original, *joins)
 
 
 def holdout_key(withheld: Dataset) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGE = Path(__file__).parent.parent
-_DECIDING = ("core", "data", "forecasting", "folds", "metrics", "features", "models", "blends", "engine")
+_DECIDING = ("core", "data", "forecasting", "folds", "joins", "metrics", "features", "models", "blends", "engine")
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "coreforecast", "holidays")
 # A docstring with its line break, a comment, or a string, which is kept and may hold a "#".
 _STRINGS = (r'"""(?s:.*?)"""', r'"(?:[^"\\\n]+|\\.)*+"', r"'(?:[^'\\\n]+|\\.)*+'")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from stacker.core import StackerError, log
 from stacker.data import Dataset, Schema
 from stacker.engine.competition_data import CompetitionData
 from stacker.folds.plan import FoldPlan, hidden_columns
+from stacker.joins.join_plan import Joins
 from stacker.store import Store, Workspace, keys
 from stacker.workflow.identity import open_store
 
@@ -34,13 +36,14 @@ class Setup:
     metric: metrics.Metric
 
     @cached_property
-    def _why_hidden(self) -> dict[str, str]:
+    def why_hidden(self) -> dict[str, str]:
+        """Why each of the `hidden` columns is no feature."""
         return hidden_columns(self.source, self.fold_plan)
 
     @property
     def hidden(self) -> list[str]:
         """The columns of `source` that are no features."""
-        return list(self._why_hidden)
+        return list(self.why_hidden)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -61,7 +64,7 @@ class Setup:
         """Print what was inferred."""
         for note in self.source.notes:
             log.info("%s", note)
-        for name, why in self._why_hidden.items():
+        for name, why in self.why_hidden.items():
             log.info("%r %s, so it is no feature.", name, why)
         why = "" if metric_given else " (name another with --metric, or metric= in Python)"
         since = f", since {self.fold_plan.reason} (--group '' asks for plain folds)" if self.fold_plan.reason else ""
@@ -86,17 +89,29 @@ class Setup:
         store.set_columns(self.data.columns, hidden, self.data.original_key)
         if store.on_disk:
             store.keep_files("folds", keys.saved_folds_key(self.fold_plan), self.fold_plan.save)
-            store.keep_files("data", keys.saved_data_key(source, self.data.columns | hidden), source.save)
+            store.keep_files("data", keys.saved_data_key(source, self.data.columns | hidden), self._save_source)
+            if source.joins:
+                store.keep_note("joins", source.joins.key)
         return store
+
+    def _save_source(self, folder: Path) -> None:
+        if self.source.joins:
+            self.source.joins.save(folder)
+        self.source.save(folder)
 
     @classmethod
     def restore(cls, store: Store) -> "Setup":
         """Read it back from the store's own copy."""
         about = store.about
-        source, fold_plan = store.read_files("data", Dataset.load), store.read_files("folds", FoldPlan.load)
+        source, fold_plan = store.read_files("data", load_source), store.read_files("folds", FoldPlan.load)
         if source is None or fold_plan is None:
             raise StackerError(f"The workspace {store.workspace} holds no data yet. Run the competition again.")
         return cls(source, fold_plan, _lost_metric(about) if about["own_metric"] else metrics.get(about["metric"]))
+
+
+def load_source(folder: Path) -> Dataset:
+    """A store's copy of the data, with its joins."""
+    return replace(Dataset.load(folder), joins=Joins.load(folder))
 
 
 def _lost_metric(about: dict[str, Any]) -> metrics.Metric:

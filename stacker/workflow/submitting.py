@@ -101,6 +101,7 @@ def portable(opened: OpenCompetition, ref: CandidateRef) -> tuple[PortableModel,
     if refusal := _refusal(opened, ref, predictor.stack):
         raise refusal
     frame, ids = (source.test, source.test_ids) if len(source.test) else (source.train, source.train_ids)
+    frame = frame.drop(columns=source.joins.names if source.joins else [])
     return predictor, frame.head(5).assign(**({source.id_name: ids[:5]} if source.id_name else {}))
 
 

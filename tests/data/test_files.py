@@ -121,18 +121,6 @@ def test_a_format_that_is_not_read_is_named_with_its_remedy(write, tmp_path, nam
         read_frame(paths[-1])
 
 
-@pytest.mark.parametrize("names", [("train_values", "train_labels", "test_values"), ("X_train", "y_train", "X_test")])
-@pytest.mark.parametrize("extra", [{}, {"source": ["web", "shop"] * 20}])
-def test_labels_in_a_second_file_must_be_joined(frames, tmp_path, names, extra):
-    train, test, _ = frames
-    for name, frame in zip(
-        names, (train.drop(columns="label").assign(**extra), train[["id", "label"]], test), strict=True
-    ):
-        frame.to_csv(tmp_path / f"{name}.csv", index=False)
-    with pytest.raises(StackerError, match=f"'label' in {names[1]}.csv.* join them"):
-        read(tmp_path)
-
-
 @pytest.mark.parametrize("header", ["price", "y", "target"])
 def test_a_train_only_column_is_not_the_target_that_the_sample_names(frames, header):
     train, test, sample = frames

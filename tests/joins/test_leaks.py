@@ -1,0 +1,135 @@
+"""What must never reach a row: its target, predictions of it, and later events."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from stacker import StackerError, models
+
+DAY = pd.Timedelta(days=1)
+
+
+def guess(main, rng):
+    return (0.3 + 0.3 * main["y"] + 0.2 * rng.uniform(-1, 1, len(main))).round(4)
+
+
+FORBIDDEN = {
+    "target column": lambda main, rng: main[["id", "y"]],
+    "holds the target, as 'z'": lambda main, rng: main[["id"]].assign(
+        z=main["y"].map({0: "n", 1: "p"}), w=main["x"] + 1
+    ),
+    "covers test but not train": lambda main, rng: main[["id"]].assign(z=main["y"])[200:],
+    "covers train but not test": lambda main, rng: main[["id"]].assign(z=guess(main, rng))[:200],
+    "follow the target": lambda main, rng: main[["id"]].assign(a=guess(main, rng), b=guess(main, rng), fold=1),
+    "predictions, as 'oof_1'": lambda main, rng: main[["id"]].assign(oof_1=rng.normal(size=len(main))),
+    "holds the target, as 'v'": lambda main, rng: pd.concat([main[["id"]].assign(v=main["y"], k=k) for k in "ab"]),
+}
+
+
+@pytest.mark.parametrize("reason", FORBIDDEN)
+def test_targets_and_predictions_are_not_joined_under_an_innocent_name(joined, main, rng, reason):
+    found, ignored = joined(main, extra=FORBIDDEN[reason](main, rng))
+    assert list(found) == ["store", "x"] and reason in ignored["extra.csv"]
+
+
+def test_a_rescaled_numeric_target_is_refused_even_if_named(joined, main, rng):
+    main["y"] = rng.normal(size=len(main))
+    with pytest.raises(StackerError, match=r"extra\.csv cannot be joined, since it holds the target"):
+        joined(main, {"side_tables": ["extra.csv"]}, extra=main[["id"]].assign(z=np.exp(main["y"])))
+
+
+def test_results_are_known_by_name_and_a_strong_feature_is_still_joined(joined, main, rng):
+    strong = main[["id"]].assign(z=2 * main["y"] + rng.normal(size=len(main)))
+    found, ignored = joined(main, extra=strong, **dict.fromkeys(["oof_lgb", "sub_2", "solution"], strong))
+    assert list(found) == ["store", "x", "extra.z"] and ignored.keys() >= {"oof_lgb.csv", "solution.csv"}
+
+
+def test_a_folds_targets_do_not_change_its_predictions(download, opened, main, rng):
+    main["fold"] = np.arange(len(main)) % 2
+    events = pd.DataFrame({"store": rng.integers(1, 31, 300), "amount": rng.normal(size=300)})
+    changed = main.assign(y=np.where(main["fold"] == 0, 1 - main["y"], main["y"]))
+    comps = [opened(download(rows, events=events), folds={"column": "fold"}) for rows in (main, changed)]
+    first, second = (comp.train(models.KNN(n_neighbors=5)).oof[::2] for comp in comps)
+    assert_array_equal(first, second)
+
+
+@pytest.fixture
+def dated(main):
+    return main.assign(date=pd.date_range("2021-01-01", periods=len(main)))
+
+
+@pytest.fixture
+def visits(rng):
+    times = pd.Timestamp("2020-12-01") + rng.integers(0, 330, 1200) * DAY
+    columns = {"visit_id": 3 * np.arange(1200), "store": rng.integers(1, 31, 1200), "seen": times}
+    return pd.DataFrame(columns | {"spent": rng.gamma(2, size=1200).round(2), "door": rng.choice(list("abc"), 1200)})
+
+
+def earlier(rows, events, time="seen"):
+    return [events[(events["store"] == row.store) & (events[time] < row.date)] for row in rows.itertuples()]
+
+
+def test_under_time_folds_a_row_sees_the_events_before_it(joined, dated, visits):
+    found, _ = joined(dated, visits=visits)
+    seen = earlier(dated[::9], visits)
+    assert_array_equal(found["visits.count"][::9], [len(each) for each in seen])
+    assert_allclose(found["visits.max(spent)"][::9], [each["spent"].max() for each in seen])
+    assert_allclose(found["visits.mean(spent)"][::9], [each["spent"].mean() for each in seen])
+    assert_array_equal(found["visits.count(door=b)"][::9], [(each["door"] == "b").sum() for each in seen])
+    assert_array_equal(found["visits.distinct(door)"][::9], [each["door"].nunique() for each in seen])
+    waits = [(date - each["seen"].max()) / DAY for date, each in zip(dated["date"][::9], seen, strict=True)]
+    assert_allclose(found["visits.since last"][::9], np.array(waits, float))
+
+
+def test_later_events_change_nothing_over_any_hop(joined, dated, visits, rng):
+    refunds = visits.sample(900, replace=True, random_state=0)[["visit_id", "seen"]].rename(columns={"seen": "paid"})
+    refunds = refunds.assign(paid=refunds["paid"] + rng.integers(0, 40, 900) * DAY, sum=rng.normal(size=900))
+    items = pd.DataFrame({"visit_id": rng.choice(visits["visit_id"], 2000), "price": rng.normal(size=2000)})
+    audits = pd.DataFrame({"store": range(1, 31), "held": visits["seen"][:30], "grade": rng.normal(size=30)})
+    before, ignored = joined(dated, visits=visits, refunds=refunds, items=items, audits=audits)
+    now = dated["date"][120]
+    is_late = visits["seen"] > now
+    items.loc[items["visit_id"].isin(visits["visit_id"][is_late]), "price"] += 50
+    visits.loc[is_late, "spent"] += 50
+    refunds.loc[refunds["paid"] > now, "sum"] += 50
+    audits.loc[audits["held"] > now, "grade"] += 50
+    after, _ = joined(dated, visits=visits, refunds=refunds, items=items, audits=audits)
+    shared = [name for name in before if name in after]
+    assert_frame_equal(before[shared][:121], after[shared][:121], check_exact=True)
+    for name in ("visits.max(spent)", "refunds.max(sum)", "items.max(price)", "audits.grade"):
+        assert after[name][121:].max() > 40 > before[name].max() and not ignored
+
+
+def test_an_undated_line_takes_the_date_of_its_order(joined, dated, visits, rng):
+    lines = visits[["store", "visit_id", "spent"]].sample(1500, replace=True, random_state=0)
+    found, _ = joined(dated, lines=lines, visits=visits[["visit_id", "seen", "door"]])
+    expected = earlier(dated[::9], lines.merge(visits[["visit_id", "seen"]]))
+    assert_array_equal(found["lines.count"][::9], [len(each) for each in expected])
+
+
+def test_events_that_end_with_train_are_as_old_for_every_row_as_for_test(joined, dated, visits):
+    visits = visits[visits["seen"] < dated["date"][200]]
+    found, _ = joined(dated, visits=visits)
+    expected = earlier(dated[::9].assign(date=dated["date"] - 59 * DAY), visits)
+    assert_array_equal(found["visits.count"][::9], [len(each) for each in expected])
+
+
+def test_a_calendar_is_joined_on_the_rows_own_date(joined, dated, rng):
+    calendar = pd.DataFrame({"date": pd.date_range("2020-12-01", periods=400), "heat": rng.normal(size=400)})
+    assert_allclose(joined(dated, calendar=calendar)[0]["calendar.heat"], calendar["heat"][31:291])
+
+
+def test_times_may_be_numbers_and_those_that_cannot_be_compared_keep_a_table_out(joined, dated, visits):
+    numbered = visits.assign(seen=visits["seen"].dt.strftime("%Y%m%d")).rename(columns={"seen": "day"})
+    found, _ = joined(dated, visits=numbered)
+    assert_array_equal(found["visits.count"][::9], [len(each) for each in earlier(dated[::9], visits)])
+    found, ignored = joined(dated, visits=numbered.assign(day=visits["seen"].dt.day_of_year))
+    assert "visits.count" not in found and "cannot be compared" in ignored["visits.csv"]
+
+
+def test_joined_dates_do_not_turn_the_folds_into_time_folds(download, opened, main):
+    entered = main[["id"]].assign(date=pd.date_range("2021-01-01", periods=len(main)))
+    comp = opened(download(main, entered=entered))
+    assert "entered.date" in comp.dataset.train and not comp.splits.ordered
