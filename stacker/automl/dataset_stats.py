@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stacker.automl.original_agreement import original_agrees
 from stacker.core import FeatureStep, Table
 from stacker.engine.competition_data import CompetitionData
 from stacker.features import fit_steps
@@ -48,6 +49,7 @@ class DatasetStats:
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     dropped : the original columns that the user's steps remove, wholly or in part
     original_rows : the rows of the original data
+    original_agrees : whether its target follows the features as train's does
     is_all_text : whether every column is free text, or cut from it
     has_spaces : whether the text's script puts spaces between words
     all_rows : the rows of train and test together
@@ -72,6 +74,7 @@ class DatasetStats:
     first_fold: float = 1.0
     dropped: frozenset[str] = frozenset()
     original_rows: int = 0
+    original_agrees: bool = False
     is_regression: bool = False
     is_all_text: bool = False
     has_spaces: bool = True
@@ -111,6 +114,7 @@ class DatasetStats:
             first_fold=sizes[0] / float(np.mean(sizes)),
             dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
             original_rows=len(data.original or ()),
+            original_agrees=original_agrees(data),
             is_regression=target.task.is_regression,
             is_all_text=all((column.source or column.name) in text_names for column in table.columns),
             has_spaces=sum(len(text) - 12 * text.count(" ") for text in texts) <= 0,
