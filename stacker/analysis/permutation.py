@@ -1,39 +1,42 @@
 """Out-of-fold permutation importance: how much a score worsens when one column's values change rows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
-from numbers import Integral
+from itertools import islice, product
 
 import numpy as np
 import pandas as pd
 
 from stacker import metrics
-from stacker.analysis.quick_model import quick_model, quick_steps
+from stacker.analysis.quick_model import quick_steps, stand_in, with_enough_rare_rows
 from stacker.blends.blend_data import thin
 from stacker.core import Context, StackerError, Table, log
 from stacker.data import Schema
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import fit_folds
-from stacker.engine.nodes import BlendNode, ModelNode, unpack
+from stacker.engine.nodes import ModelNode, unpack
 from stacker.engine.session import Session
 from stacker.engine.spec import Spec
 from stacker.engine.stack import Stack
 from stacker.folds import inner_ids
 from stacker.metrics.decisions import Decision
+from stacker.parallel.workers import WorkerError
 from stacker.store import Record, Store
 from stacker.store.backends import ReadOnlyError
+
+# Predictions with each column shuffled, and under `None` with none.
+ByColumn = dict[str | None, np.ndarray]
 
 # What a sparse matrix's unnamed features are listed as, together.
 SPARSE = "(sparse features)"
 # By default, rows x columns x fold models x outputs stays near this, between these numbers of rows.
-_PREDICTIONS, _MIN_ROWS, _MAX_ROWS = 800_000, 500, 20_000
+_PREDICTIONS, _MIN_ROWS, _MAX_ROWS = 2_000_000, 500, 20_000
 # A small table is shuffled up to this many times.
 _MAX_SHUFFLES = 5
 _BLOCKS, _BATCH_ROWS, _BATCH_CELLS = 20, 20_000, 2_000_000
-_STAND_IN_CELLS, _STAND_IN_ROUNDS, _STAND_IN_PREDICTIONS = 100_000, 60, 100_000
+_STAND_IN_PREDICTIONS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +110,13 @@ def _fitted(data: CompetitionData, spec: Spec, folds: list[int], context: Contex
 
 def _predict_shuffled(
     data: CompetitionData, model: ModelNode | Spec, context: Context, shuffle: _Shuffle, names: list[str]
-) -> dict[str | None, np.ndarray]:
-    """One fold model's predictions with each column shuffled, and under `None` with none. A spec is fitted first."""
+) -> ByColumn:
+    """One fold model's predictions. A spec is fitted first."""
     if isinstance(model, Spec):
         model = _fitted(data, model, [shuffle.fold], context).of_fold(shuffle.fold)
     table = _ShuffledTable(model.schema, data.train, shuffle.rows, shuffle.donors)
     plain = data.metric.from_space(model.predict(table.plain))
-    found: dict[str | None, np.ndarray] = {None: plain}
+    found: ByColumn = {None: plain}
     changed = ((name, rows) for name in names if len(rows := table.changed(name)))
     per_batch = max(1, min(_BATCH_ROWS, _BATCH_CELLS // max(1, len(table.plain.columns))) // table.size)
     while batch := dict(islice(changed, per_batch)):
@@ -124,7 +127,7 @@ def _predict_shuffled(
     return found
 
 
-def _joined(folds: list[dict[str | None, np.ndarray]], name: str | None) -> np.ndarray:
+def _joined(folds: list[ByColumn], name: str | None) -> np.ndarray:
     return np.concatenate([fold.get(name, fold[None]) for fold in folds])
 
 
@@ -158,60 +161,69 @@ def _names(data: CompetitionData, record: Record) -> list[str]:
     return [*record.columns, *([SPARSE] if data.train.sparse is not None else [])]
 
 
-def _default_rows(predictions: int, n_columns: int, n_models: int, n_outputs: int) -> int:
-    return min(max(predictions // ((n_columns + 1) * n_models * n_outputs), _MIN_ROWS), _MAX_ROWS)
+def _default_rows(data: CompetitionData, predictions: int, n_columns: int) -> int:
+    """The rows for which one fold model makes about this many predictions."""
+    affordable = predictions // ((n_columns + 1) * data.target.task.n_outputs)
+    return min(with_enough_rare_rows(max(affordable, _MIN_ROWS), data), _MAX_ROWS)
 
 
-def _fold_models(store: Store, key: str, node: ModelNode, folds: list[int]) -> Iterator[ModelNode | Spec]:
-    """Each fold's stored models, or what to train if only the model fitted on all rows was kept."""
-    for fold in folds:
-        if (own := node.of_fold(fold)).folds:
-            yield own
-        elif packed := store.spec(key):
-            yield replace(unpack(packed), refit=0.0)
-        else:
-            raise StackerError(f"{store.name_of(key)!r} kept no fold models. Train it again with refit=0.")
+def _fold_model(store: Store, key: str, node: ModelNode, fold: int) -> ModelNode | Spec:
+    """A fold's stored models, or what to train if only the model fitted on all rows was kept."""
+    if (own := node.of_fold(fold)).folds:
+        return own
+    if not (packed := store.spec(key)):
+        raise StackerError(f"{store.name_of(key)!r} kept no fold models. Train it again with refit=0.")
+    return replace(unpack(packed), refit=0.0)
 
 
-def importance(
-    session: Session,
-    stack: Stack,
-    record: Record,
-    data_of: Callable[[Record], CompetitionData],
-    n_rows: int | None = None,
-) -> pd.DataFrame:
-    """A candidate's importance by column, which is also stored for the report.
-
-    data_of : the data with the columns that a candidate was made from
-    """
-    if n_rows is not None and (not isinstance(n_rows, Integral) or n_rows < 100):
-        raise StackerError(f"rows must be a whole number of 100 or more, not {n_rows!r}.")
-    data, store, names = session.data, session.store, _names(session.data, record)
-    records = {key: own for key in stack.nodes if (own := store.record(key))}
-    nodes = {key: node for key, node in stack.nodes.items() if isinstance(node, ModelNode)}
-    folds = list(range(len(data.splits.pairs)))
-    if lacking := sum(not node.of_fold(0).folds for node in nodes.values()):
-        log.info("%d of the models kept only their fit on all rows, so the last fold is trained again.", lacking)
-        folds = folds[-1:]
-    n_models = sum(max(1, len(node.of_fold(0).folds)) for node in nodes.values())
-    n_rows = n_rows or _default_rows(_PREDICTIONS, len(names), n_models, data.target.task.n_outputs)
-    shuffles = _shuffles(data, folds, n_rows)
-    futures: dict[str, list[Future[dict[str | None, np.ndarray]]]] = {key: [] for key in nodes}
+def _predict_on_workers(
+    session: Session, nodes: dict[str, ModelNode], made_from: dict[str, CompetitionData], shuffles: list[_Shuffle]
+) -> dict[str, list[ByColumn]]:
+    """By model and fold, the predictions with each of the model's columns shuffled."""
+    store, futures = session.store, {key: list[Future[ByColumn]]() for key in nodes}
     try:
-        for key, node in nodes.items():
-            own, context = records[key], Context(rounds=records[key].rounds, device=session.device)
-            for shuffle, model in zip(
-                shuffles, _fold_models(store, key, node, [s.fold for s in shuffles]), strict=True
-            ):
-                arguments = data_of(own), model, context, shuffle, _names(data, own)
-                futures[key].append(session.workers.submit(_predict_shuffled, *arguments, threads=1))
-        predicted = {key: [future.result() for future in some] for key, some in futures.items()}
+        for (key, node), shuffle in product(nodes.items(), shuffles):
+            record, model = store.record(key), _fold_model(store, key, node, shuffle.fold)
+            assert record is not None
+            arguments = (
+                model,
+                Context(rounds=record.rounds, device=session.device),
+                shuffle,
+                _names(session.data, record),
+            )
+            futures[key].append(session.workers.submit(_predict_shuffled, made_from[key], *arguments, threads=1))
+        return {key: [future.result() for future in some] for key, some in futures.items()}
+    except WorkerError as error:
+        raise StackerError(f"A model failed on the shuffled rows. {error}") from error
     finally:
         for future in reversed([future for some in futures.values() for future in some]):
             session.workers.stop(future)
+
+
+def _plan(data: CompetitionData, nodes: Collection[ModelNode], n_columns: int, n_rows: int | None) -> list[_Shuffle]:
+    """The rows to shuffle, from every fold that all the models can predict."""
+    folds = list(range(len(data.splits.pairs)))
+    sizes = [len(node.of_fold(0).folds) for node in nodes]
+    if n_refits := sizes.count(0):
+        log.info("%d of the models kept only their fit on all rows, so their last fold is trained again.", n_refits)
+    n_rows = n_rows or _default_rows(data, _PREDICTIONS // (sum(sizes) + n_refits), n_columns)
+    return _shuffles(data, folds[-1:] if n_refits else folds, n_rows)
+
+
+def importance(
+    session: Session, stack: Stack, record: Record, made_from: dict[str, CompetitionData], n_rows: int | None = None
+) -> pd.DataFrame:
+    """A candidate's importance by column, which is also stored for the report.
+
+    made_from : by key, the data with the columns that each of the stack's nodes was made from
+    """
+    data, names = session.data, _names(session.data, record)
+    models = {key: node for key, node in stack.nodes.items() if isinstance(node, ModelNode)}
+    shuffles = _plan(data, models.values(), len(names), n_rows)
+    predicted = _predict_on_workers(session, models, made_from, shuffles)
     rows, donors = (np.concatenate([getattr(shuffle, side) for shuffle in shuffles]) for side in ("rows", "donors"))
-    blends = {key: node for key, node in stack.nodes.items() if isinstance(node, BlendNode)}
-    tables = {k: _ShuffledTable(node.schema, data_of(records[k]).train, rows, donors) for k, node in blends.items()}
+    blends = {key: node for key, node in stack.nodes.items() if key not in models}
+    tables = {key: _ShuffledTable(node.schema, made_from[key].train, rows, donors) for key, node in blends.items()}
 
     def predict(name: str | None) -> np.ndarray:
         def table(key: str) -> Table:
@@ -221,7 +233,7 @@ def importance(
 
     found = _table(data, record.decision, shuffles, names, predict)
     with suppress(ReadOnlyError):
-        store.keep_note(f"importance-{record.key}", found.reset_index().to_dict("list"))
+        session.store.keep_note(f"importance-{record.key}", found.reset_index().to_dict("list"))
     return found
 
 
@@ -239,12 +251,12 @@ def for_report(data: CompetitionData, store: Store, record: Record) -> tuple[pd.
     if data.metric.function or data.metric.form not in ("values", "probabilities"):
         data = replace(data, metric=metrics.get("rmse" if data.target.task.is_regression else "logloss"))
     data = replace(data, test=data.test.take(np.arange(0)))
-    model = quick_model(data, _STAND_IN_CELLS, n_estimators=_STAND_IN_ROUNDS, early_stopping_rounds=10)
-    n_rows = _default_rows(_STAND_IN_PREDICTIONS, len(names), 1, data.target.task.n_outputs)
+    spec = Spec.of(model := stand_in(data), quick_steps(data, model))
+    n_rows = _default_rows(data, _STAND_IN_PREDICTIONS, len(names))
     # As few folds as hold that many rows, the latest first.
     sizes = np.cumsum([len(valid) for _, valid in reversed(data.splits.pairs)])
     n_folds = min(int(sizes.searchsorted(min(n_rows, len(data.splits.covered)))) + 1, 5)
     shuffles = _shuffles(data, list(range(len(sizes)))[-n_folds:], n_rows)
-    node = _fitted(data, Spec.of(model, quick_steps(data)), [shuffle.fold for shuffle in shuffles], Context())
+    node = _fitted(data, spec, [shuffle.fold for shuffle in shuffles], Context())
     predicted = [_predict_shuffled(data, node.of_fold(each.fold), Context(), each, names) for each in shuffles]
     return _table(data, None, shuffles, names, lambda name: _joined(predicted, name)), False

@@ -24,7 +24,8 @@ def script(store: Store, name: str, record: Record, folds: FoldPlan | None = Non
     writer = _ScriptWriter(store, folds)
     writer.add(record, name if name in store.aliases() else None, "candidate = ")
     public = sorted(line.split()[-1] for line in writer.imports if line.startswith("from stacker import "))
-    imports = sorted((line for line in writer.imports if not line.startswith("from stacker import ")), reverse=True)
+    others = (line for line in writer.imports if not line.startswith("from stacker import "))
+    imports = sorted(others, key=lambda line: (line.startswith("from"), line))
     imports += [f"from stacker import {', '.join(public)}"] if public else []
     plan = f"{folds}, from seed {folds.keywords.get('seed', 0)}" if folds else store.about["n_folds"]
     data = "data and original data" if writer.uses_original else "data"
@@ -111,7 +112,7 @@ class _ScriptWriter:
             code = code_of([None])
         if code["arguments"] == ["None"]:
             code["arguments"] = [f"your_{record.kind}"]
-            code["gaps"] = [f"Define your_{record.kind}. All that is known of it: {record.family} {record.params}."]
+            code["gaps"] = [f"Define `your_{record.kind}`. All that is known of it: {record.family} {record.params}."]
         plain = (self.store.present_columns() or {}).get("features", record.columns)
         if record.kind == "model" and (made := [column for column in record.columns if column not in plain]):
             code["gaps"].append(f"It needs the columns {made}. Add them with comp.with_features, as you did then.")

@@ -194,7 +194,7 @@ def _strongest(
 
 
 def worst_segments(data: CompetitionData, oof: np.ndarray, decision: Decision | None) -> pd.DataFrame:
-    """The levels and ranges of single columns whose loss is clearly above that of the other rows, clearest first.
+    """The levels and ranges of single columns whose loss is clearly above that of the other rows, worst first.
 
     Each is looked for among the rows that the earlier ones left, so a column that mirrors another adds nothing.
     """
@@ -214,7 +214,7 @@ def worst_segments(data: CompetitionData, oof: np.ndarray, decision: Decision | 
     table.insert(0, "column", [values.name for values in found])
     table.insert(1, "value", [_range_of(values) for values in found])
     table.index = pd.Index([f"{values.name} = {_range_of(values)}" for values in found], dtype=object, name="segment")
-    return table[table["loss_ratio"] >= _MIN_RATIO]
+    return table[table["loss_ratio"] >= _MIN_RATIO].sort_values("loss_ratio", ascending=False, kind="stable")
 
 
 def _rows_like(values: pd.Series, column: pd.Series) -> np.ndarray:

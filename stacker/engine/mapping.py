@@ -1,5 +1,6 @@
 """Post-processing a candidate's predictions with the user's function. The result is stored as a blend of one member."""
 
+import pickle
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,13 @@ def map_candidate(session: Session, function: Any, member_name: str, member: Rec
         raise StackerError(f"map takes a function of the predictions, such as np.round, not {function!r}.")
     data, store, began = session.data, session.store, time.time()
     mapped, members = Mapped(function, data.target.task), {member_name: member.key}
+    try:
+        packed = pack(BlendNode(data.schema, mapped, None, []))
+    except (TypeError, pickle.PicklingError) as error:
+        raise StackerError(
+            f"The function of map cannot be stored ({error}). It must not use a competition, a candidate or an open "
+            "file: work out the numbers that it needs beforehand."
+        ) from error
     if found := store.reusable(key := blend_key(mapped, members, {}, 0)):
         return session.point(name, found)
 
@@ -82,7 +90,7 @@ def map_candidate(session: Session, function: Any, member_name: str, member: Rec
         role="map",
         code=code_of([function]),
     )
-    record = session.keep(name, outcome_of(data, record, oof, test, [pack(BlendNode(data.schema, mapped, None, []))]))
+    record = session.keep(name, outcome_of(data, record, oof, test, [packed]))
     if record.score is not None:
         log.info("%s: %s %.5f, from %.5f", name, data.metric.name, record.score, member.score)
     return record

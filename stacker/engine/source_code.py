@@ -75,7 +75,7 @@ class _CodeWriter:
         self._bound: dict[str, object] = dict(_RESERVED)
         self._open: list[int] = []
 
-    def write(self, value: Any) -> str:
+    def write(self, value: Any, variable: str | None = None) -> str:
         """An expression for the value; or, if there is none, an undefined name for the user to fill in."""
         self._open.append(id(value))
         try:
@@ -85,8 +85,10 @@ class _CodeWriter:
         except Exception as error:  # Whatever a user passes, writing it down must not keep it from being trained.
             kind = "function" if isinstance(value, FunctionType) else "class" if isinstance(value, type) else None
             label = f"{kind} {value.__name__!r}" if kind else type(value).__name__
-            name = self._bind(f"your_{kind or type(value).__name__}", object())[0]
-            self.gaps.append(f"Define {name}. The {label} could not be written: {error}.")
+            name, is_new = self._bind(
+                variable or f"your_{kind or type(value).__name__}", value if variable else object()
+            )
+            self.gaps += [f"Define `{name}`. The {label} could not be written: {error}."] if is_new else []
             return name
         finally:
             self._open.pop()
@@ -130,8 +132,8 @@ class _CodeWriter:
 
     def _code(self, value: Any) -> str | None:
         """A candidate, module, class or function; `None` for any other value."""
-        if isinstance(value, CandidateRef | StoredTeacher):
-            return f"candidate_{repr(value)[-6:]}"
+        if isinstance(candidate := getattr(value, "ref", value), CandidateRef | StoredTeacher):
+            return f"candidate_{repr(candidate)[-6:]}"
         if isinstance(value, ModuleType):
             return self._module(value)
         if isinstance(value, np.ufunc):
@@ -237,7 +239,7 @@ class _CodeWriter:
     def _variable(self, name: str, value: Any) -> str:
         if isinstance(value, ModuleType):
             return self._module(value, name)
-        if (text := self.write(value)).isidentifier() and not keyword.iskeyword(text):
+        if (text := self.write(value, name)).isidentifier() and not keyword.iskeyword(text):
             return text
         name, is_new = self._bind(name, value)
         self.definitions += [f"{name} = {text}"] if is_new else []
@@ -261,7 +263,7 @@ def _arguments(value: Any) -> tuple[list[Any], dict[str, Any]]:
         if parameter.kind is parameter.VAR_KEYWORD and others is not None:
             named |= {key: each for key, each in others.items() if key not in parameters}
         elif (attribute := name if name in held else _ATTRIBUTES.get(name)) not in held:
-            raise LookupError("it does not keep its arguments in attributes of the same names")
+            raise LookupError("its attributes do not tell what it was made from")
         elif parameter.default is parameter.empty and parameter.kind is not parameter.KEYWORD_ONLY:
             positional.append(held[attribute])
         elif not _is_default(held[attribute], parameter.default):

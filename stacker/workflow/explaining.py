@@ -1,5 +1,6 @@
 """A candidate's importance and errors, with the columns that it was made from."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,33 @@ from stacker.workflow.opened import OpenCompetition
 
 def importance(opened: OpenCompetition, ref: CandidateRef, n_rows: int | None) -> pd.DataFrame:
     """Out-of-fold permutation importance by column."""
+    if n_rows is not None and (not isinstance(n_rows, Integral) or n_rows < 100):
+        raise StackerError(f"rows must be a whole number of 100 or more, not {n_rows!r}.")
     record, store, known = opened.record(ref), opened.store, [opened.data]
-    for key in store.under([record.key]):
-        if (used := store.record(key)) and used.kind == "import":
-            raise StackerError(
-                f"{store.name_of(key)!r} was imported as predictions, so it cannot predict shuffled rows. "
-                "Ask for the importance of a model, or of a blend without imports."
-            )
+    under = [own for own in map(store.record, store.under([record.key])) if own]
+    if imports := [store.name_of(own.key) for own in under if own.kind == "import"]:
+        raise StackerError(
+            f"{imports[0]!r} was imported as predictions, so it cannot predict shuffled rows. "
+            "Ask for the importance of a model, or of a blend without imports."
+        )
+    made_from = {own.key: _data_of(opened, own, known) for own in reversed(under)}
+    return permutation.importance(opened.session, opened.stack(ref), record, made_from, n_rows)
 
-    def data_of(own: Record) -> CompetitionData:
-        """Feature functions are run once for all the models that share them."""
-        if not any(own.columns.items() <= data.columns.items() for data in known):
-            known.append(data_for(own, opened.setup, store, opened.data))
-        # Members may have been made with different feature functions, so that no data has all of a blend's columns.
-        fitting = [data for data in known if own.columns.items() <= data.columns.items()]
-        if not fitting and own.kind == "model":
-            changed = [name for name, digests in own.columns.items() if opened.data.columns.get(name) != digests]
-            name = store.name_of(own.key)
-            raise StackerError(f"The columns {listed(changed)} have changed since {name!r} was made. Make it again.")
-        return fitting[0] if fitting else opened.data
 
-    return permutation.importance(opened.session, opened.stack(ref), record, data_of, n_rows)
+def _data_of(opened: OpenCompetition, record: Record, known: list[CompetitionData]) -> CompetitionData:
+    """The data with the columns that a candidate was made from. `known` keeps what feature functions have made."""
+
+    def fitting() -> CompetitionData | None:
+        return next((data for data in known if record.columns.items() <= data.columns.items()), None)
+
+    if fitting() is None:
+        known.append(data_for(record, opened.setup, opened.store, opened.data))
+    if (found := fitting()) is None and record.kind == "model":
+        changed = [name for name, digests in record.columns.items() if opened.data.columns.get(name) != digests]
+        name = opened.store.name_of(record.key)
+        raise StackerError(f"The columns {listed(changed)} have changed since {name!r} was made. Make it again.")
+    # A blend's members may come from different feature functions, so that no data has all their columns.
+    return found or opened.data
 
 
 def errors(opened: OpenCompetition, ref: CandidateRef, by: Any) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stacker.analysis.quick_model import quick_model, quick_steps
+from stacker.analysis.quick_model import judge, quick_steps
 from stacker.core import FeatureStep, StackerError, log, suggest
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.session import Job, Session
@@ -19,8 +19,6 @@ from stacker.store import Record, Store
 from stacker.workflow.derived_features import derive
 from stacker.workflow.opened import OpenCompetition
 
-# The quick model fits on at most this many rows x columns x outputs.
-_MAX_CELLS = 2_000_000
 _BASELINE = "The baseline"
 
 
@@ -118,7 +116,7 @@ def try_features(
     opened: OpenCompetition, given: Any, drop: bool | str | Sequence[str], model: Any, features: Any
 ) -> pd.DataFrame:
     """Score each idea and a baseline, and judge the gaps."""
-    base = Spec.of(quick_model(opened.data, _MAX_CELLS) if model is None else model, features, opened.session.seed)
+    base = Spec.of(judge(opened.data) if model is None else model, features, opened.session.seed)
     ideas, metric = _ideas(opened, given, drop, base.model), opened.setup.metric
 
     def prepare(idea: _Idea) -> tuple[CompetitionData, Spec]:
@@ -126,7 +124,7 @@ def try_features(
         if model is None or not base.model.is_wrapper:  # Only a wrapper can learn from the test rows.
             data = replace(data, test=data.test.take(np.arange(0)))
         return data, replace(
-            base, features=(*base.features, *idea.steps, *(quick_steps(data) if model is None else ()))
+            base, features=(*base.features, *idea.steps, *(quick_steps(data, base.model) if model is None else ()))
         )
 
     store = Store(opened.store.folder / "ideas") if opened.store.on_disk else Store.in_memory()

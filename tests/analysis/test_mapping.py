@@ -45,6 +45,7 @@ def test_mistakes_are_refused_and_store_nothing(compete):
         "must return probabilities": lambda p: 2 * p,
         "Return the same shape": np.mean,
         "missing or infinite": lambda p: p * np.nan,
+        "cannot be stored": lambda p: p.clip(linear.oof.min()),
         "takes a function": 0.5,
     }
     for message, function in mistakes.items():
