@@ -55,8 +55,11 @@ def test_every_public_model_step_and_blend(kind):
 @pytest.mark.parametrize("kind", ["multiclass", "regression"])
 def test_every_zoo_entry(kind):
     stats = DatasetStats.of(samples.data(kind))
-    recipes = [entry.build(stats, 1.3, ParamSampler(v, 0)) for entry in built_in_zoo(stats) for v in range(3)]
-    for recipe in [*recipes, fallback(stats)]:
+    recipes = [fallback(stats)]
+    for entry in built_in_zoo(stats):
+        recipes.append(entry.build(stats, 1.3, first := ParamSampler({})))
+        recipes.append(entry.build(stats, 0.7, ParamSampler({name: each[-1] for name, each in first.offered.items()})))
+    for recipe in recipes:
         assert fingerprint(rebuilt(recipe)) == fingerprint(recipe)
 
 
