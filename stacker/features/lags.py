@@ -42,8 +42,8 @@ class Lags(Step):
         for name, y in zip(target.task.names, target.values.T, strict=True):
             history, cells = History.of(panel, table, y)
             makers[name] = LagColumns.of(history, self.lags, self.windows)
-        fitted = _FittedLags(makers)
-        return fitted.at(table, history.at_like_horizons(cells, seed)), fitted
+        fitted = _FittedLags({name: maker.kept() for name, maker in makers.items()})
+        return _FittedLags(makers).at(table, history.at_like_horizons(cells, seed)), fitted
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from numbers import Integral
 
-import numpy as np
-
 from stacker.core import StackerError, Table, Target, Transform
 from stacker.features.step import Step, with_columns
-from stacker.forecasting.calendar_days import calendar_parts, fourier_terms, holiday_columns, periods
+from stacker.forecasting.calendar_days import date_columns, fourier_terms, holiday_columns, periods
 from stacker.forecasting.panel import Panel, panel_of
 from stacker.forecasting.series_history import original_columns
 
@@ -52,9 +50,8 @@ class _FittedCalendar:
 
     def __call__(self, table: Table) -> Table:
         timeline = self.panel.timeline
-        days, made = timeline.days(original_columns(table, timeline.columns)), dict[str, np.ndarray]()
-        if timeline.is_dated:
-            made |= calendar_parts(days)
+        days = timeline.days(original_columns(table, timeline.columns))
+        made = date_columns(self.panel, days)
         if self.country:
             made |= holiday_columns(table, self.country, days)
         for name, period in periods(self.panel).items():

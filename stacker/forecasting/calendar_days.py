@@ -12,6 +12,7 @@ from stacker.forecasting.timeline import YEAR
 
 # Days further than this from a holiday are all alike.
 HOLIDAY_REACH, EASTER_REACH = 10, 21
+_LONGEST_STEPS = {"month": 100, "weekday": 6}
 
 
 def calendar_parts(days: np.ndarray) -> dict[str, np.ndarray]:
@@ -30,6 +31,12 @@ def calendar_parts(days: np.ndarray) -> dict[str, np.ndarray]:
         "days_from_easter": np.clip(distinct - easters[own_year], -EASTER_REACH, EASTER_REACH),
     }
     return {name: np.append(np.asarray(values, dtype=float), np.nan)[codes] for name, values in parts.items()}
+
+
+def date_columns(panel: Panel, days: np.ndarray) -> dict[str, np.ndarray]:
+    """The parts of the date that mean something at the panel's step."""
+    parts = calendar_parts(days) if panel.timeline.is_dated else {}
+    return {name: part for name, part in parts.items() if panel.timeline.step <= _LONGEST_STEPS.get(name, 14)}
 
 
 def fourier_terms(days: np.ndarray, period: float, n: int) -> dict[str, np.ndarray]:

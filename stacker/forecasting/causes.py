@@ -90,7 +90,7 @@ class Causes:
     @classmethod
     def of(cls, history: History, table: Table, cells: Cells) -> "Causes":
         covariates = tuple(find_covariates(history, table, cells.series))
-        return cls(history.panel, tuple(history.cycles), history.year is not None, covariates)
+        return cls(history.panel, history.cycles, history.year is not None, covariates)
 
     def __call__(self, table: Table, cells: Cells) -> list[Cause]:
         sharp = [each.cause(table, cells.series) for each in self.covariates if each.means is None]

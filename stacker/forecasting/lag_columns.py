@@ -34,37 +34,38 @@ def horizon_columns(history: History, cells: Cells) -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class LagColumns:
-    """Makes the columns of a history. All of `levels` are in the target's units.
+    """Makes the columns of a history.
 
     lags : how many steps before the origin, from 1 for the origin itself
     windows : the lengths of the rolling means
+    related : by column, its groups' means and each series' group
     """
 
     history: History
     lags: tuple[int, ...]
     windows: tuple[int, ...]
-    cycles: tuple[int, ...]
-    year: int | None
-    is_additive: bool
+    related: dict[str, tuple[History, np.ndarray]]
 
     @classmethod
     def of(cls, history: History, lags: Sequence[int] | None, windows: Sequence[int] | None) -> "LagColumns":
         recent, year = history.recent, history.year
         usual = sorted({max(2, recent // 4), recent, 3 * recent, year or 12 * recent})
-        chosen = tuple((1, 2) if lags is None else lags), tuple(usual if windows is None else windows)
-        return cls(history, *chosen, tuple(history.cycles), year, history.is_additive)
-
-    def __getstate__(self) -> dict[str, Any]:
-        reach = max(*self.lags, *self.windows, 12 * max(self.cycles, default=1), 2 * (self.year or 0))
-        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return state | {"history": self.history.tail(reach + 3 * self.history.recent)}
-
-    @cached_property
-    def _related(self) -> dict[str, tuple[History, np.ndarray]]:
-        history = self.history
         groups = {group.columns[0]: members for group, members in zip(history.groups, history.members, strict=True)}
         groups = groups or ({"all": np.zeros(len(history.series), dtype=np.intp)} if history.panel.series else {})
-        return {name: (history.pooled(members), members) for name, members in groups.items()}
+        related = {name: (history.pooled(members), members) for name, members in groups.items() if year}
+        return cls(
+            history, tuple((1, 2) if lags is None else lags), tuple(usual if windows is None else windows), related
+        )
+
+    def kept(self) -> "LagColumns":
+        """A smaller copy, which serves only rows that are forecast from the ends of their series."""
+        history = self.history
+        reach = max(*self.lags, *self.windows, 3 * history.recent, (history.year or 0) + 2 * history.recent)
+        related = {name: (means.tail(reach), members) for name, (means, members) in self.related.items()}
+        return replace(self, history=history.tail(reach), related=related)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @cached_property
     def _squares(self) -> History:
@@ -75,22 +76,22 @@ class LagColumns:
         return replace(self.history, values=np.where(np.isnan(self.history.values), np.nan, self.history.values == 0))
 
     def levels(self, cells: Cells) -> dict[str, np.ndarray]:
-        """The columns that are guesses at the row's target."""
+        """The columns that are guesses at the row's target, in its units."""
         history, series, origin = self.history, cells.series, cells.origin
         made = {f"lag_{lag}": history.at(series, origin + 1 - lag) for lag in self.lags}
         made |= {f"mean_{window}": history.mean(series, origin, window) for window in self.windows}
-        for cycle in self.cycles:
+        for cycle in history.cycles:
             made |= {f"season_{cycle}_mean_{n}": history.seasonal_mean(cells, cycle, n) for n in (1, 4, 12)}
-        return made | (self._last_year(cells, self.year) if self.year else {})
+        return made | (self._last_year(cells, history.year) if history.year else {})
 
     def _last_year(self, cells: Cells, year: int) -> dict[str, np.ndarray]:
         history, series, then = self.history, cells.series, cells.seasons_back(year)
-        half = max(1, max(self.cycles, default=0))
+        half = max(1, max(history.cycles, default=0))
         around = history.mean(series, np.minimum(then + half, cells.origin), 2 * half + 1)
         now, before = (history.mean(series, cells.origin - back, 2 * history.recent) for back in (0, year))
         made = {"last_year": history.at(series, then), "last_year_around": around}
-        made["last_year_grown"] = carried(around, now, before, self.is_additive)
-        for name, (related, members) in self._related.items():
+        made["last_year_grown"] = carried(around, now, before, history.is_additive)
+        for name, (related, members) in self.related.items():
             made[f"last_year_by_{name}"] = along_last_year(history, related, members, cells, year)
         return made
 

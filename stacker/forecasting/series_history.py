@@ -13,6 +13,7 @@ from stacker.forecasting.panel import Panel
 
 # With more negative values than this share, ratios mean little.
 _MAX_NEGATIVE = 0.02
+_MAX_SEASON = 400
 
 
 def divide(top: np.ndarray, bottom: np.ndarray, otherwise: Any = np.nan) -> np.ndarray:
@@ -94,6 +95,9 @@ class History:
     start : the step of the first column
     first, last : each series' first and last step with a value
     members : for each of `groups`, each series' group
+    cycles : the seasons shorter than a year, in steps
+    year : the steps in a year, if there is that much history
+    is_additive : whether effects add up rather than multiply: the target is a logarithm, or often negative
     weights : how much each value counts in a mean; equally by default
     """
 
@@ -105,6 +109,9 @@ class History:
     start: int
     first: np.ndarray
     last: np.ndarray
+    cycles: tuple[int, ...]
+    year: int | None
+    is_additive: bool
     weights: np.ndarray | None = None
 
     @classmethod
@@ -122,7 +129,10 @@ class History:
         values = _mean_by_cell(cells, (len(series), end - start + 1), start, y, np.ones(len(y)))[0]
         known = ~np.isnan(values)
         first = np.where(known.any(axis=1), start + known.argmax(axis=1), end + 1)
-        return cls(panel, series, groups, members, values, start, first, end - known[:, ::-1].argmax(axis=1)), cells
+        last, year = end - known[:, ::-1].argmax(axis=1), panel.timeline.year
+        is_additive = panel.is_logged or bool((y < 0).mean() > _MAX_NEGATIVE)
+        traits = _cycles(panel, values), year if year and values.shape[1] >= year else None, is_additive
+        return cls(panel, series, groups, members, values, start, first, last, *traits), cells
 
     def of_values(self, cells: Cells, totals: np.ndarray, weights: np.ndarray) -> "History":
         """The same series, with `totals / weights` in these cells."""
@@ -138,10 +148,10 @@ class History:
         return self.start + self.values.shape[1] - 1
 
     def tail(self, n_steps: int) -> "History":
-        """Only the steps that a forecast needs which looks so far back. Series that ended long ago lose theirs."""
-        cut = max(0, int(np.quantile(self.last[:-1], 0.1)) - n_steps - self.start)
-        weights = None if self.weights is None else self.weights[:, cut:].copy()
-        return replace(self, values=self.values[:, cut:].copy(), start=self.start + cut, weights=weights)
+        """Only each series' last step and the `n_steps` before it, to store. The rest is cut off or left empty."""
+        cut = max(0, self.last.min() - n_steps - self.start)
+        is_kept = np.arange(self.start + cut, self.end + 1) >= self.last[:, None] - n_steps
+        return replace(self, values=np.where(is_kept, self.values[:, cut:], np.nan), start=self.start + cut)
 
     def locate(self, table: Table) -> Cells:
         """New rows, each forecast from the end of its series. A row without a time is taken to come next."""
@@ -184,41 +194,30 @@ class History:
         return divide(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
 
     @cached_property
-    def is_additive(self) -> bool:
-        """Whether effects should add up rather than multiply: the target is a logarithm, or often negative."""
-        return self.panel.is_logged or bool((self.values < 0).sum() > _MAX_NEGATIVE * (~np.isnan(self.values)).sum())
-
-    @cached_property
     def sizes(self) -> np.ndarray:
         """Each series' mean absolute value; zero if it has none."""
         return divide(np.nansum(np.abs(self.values), axis=1), (~np.isnan(self.values)).sum(axis=1), 0.0)
 
     def pooled(self, members: np.ndarray) -> "History":
-        """The mean of each group of series, `members` giving each one's group. It serves `at` and `mean` only."""
+        """The mean of each group of series, `members` giving each one's group. It serves `at`, `mean` and `tail`."""
         values = pd.DataFrame(self.values).groupby(members).mean().reindex(range(members.max() + 1))
-        return replace(self, values=values.to_numpy(), weights=None)
-
-    @cached_property
-    def cycles(self) -> list[int]:
-        """The seasons shorter than a year, in steps. Where time has no unit, one is sought in the series' mean."""
-        if self.panel.timeline.spelling != "count":
-            return self.panel.timeline.cycles
-        from coreforecast.seasonal import find_season_length
-
-        mean = pd.DataFrame(self.values).mean().interpolate(limit_direction="both").to_numpy(copy=True)
-        season = int(find_season_length(mean, min(400, len(mean) // 3))) if len(mean) >= 12 and np.ptp(mean) else 0
-        return [season] * (season > 1)
-
-    @property
-    def year(self) -> int | None:
-        """The steps in a year, if there is that much history."""
-        year = self.panel.timeline.year
-        return year if year and self.values.shape[1] >= year else None
+        return replace(self, values=values.to_numpy(), last=np.full(len(values), self.last.min()), weights=None)
 
     @property
     def recent(self) -> int:
         """A window that evens out the short seasons and follows the level: four weeks, or a few longer steps."""
         return 4 * max(self.cycles) if self.cycles else 6
+
+
+def _cycles(panel: Panel, values: np.ndarray) -> tuple[int, ...]:
+    """The calendar's short seasons. Where time has no unit, one is sought in the series' mean."""
+    if panel.timeline.spelling != "count":
+        return tuple(panel.timeline.cycles)
+    from coreforecast.seasonal import find_season_length
+
+    mean = pd.DataFrame(values).mean().interpolate(limit_direction="both").to_numpy(copy=True)
+    season = int(find_season_length(mean, min(_MAX_SEASON, len(mean) // 3))) if len(mean) >= 12 and np.ptp(mean) else 0
+    return (season,) * (season > 1)
 
 
 def _steps(panel: Panel, table: Table) -> np.ndarray:

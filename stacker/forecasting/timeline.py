@@ -78,6 +78,15 @@ class Timeline:
     def days_at(self, steps: np.ndarray) -> np.ndarray:
         return self.start + self.step * steps
 
+    def times_at(self, steps: np.ndarray) -> np.ndarray:
+        """The steps as dates, or as the counts that the column holds."""
+        days = self.days_at(steps)
+        return (
+            (86_400 * days).astype(np.int64).astype("M8[s]")
+            if self.is_dated
+            else days / _UNIT_DAYS.get(self.spelling, 1)
+        )
+
     @property
     def is_dated(self) -> bool:
         """Whether its times are days of the calendar, rather than counted from some beginning."""

@@ -85,7 +85,7 @@ class Ratio(Wrapper):
         covariates = [each for each in find_covariates(history, table, cells.series) if each.means is not None]
         scaler = _Scaler(predictors, lags, [_floors(each.history) for each in lags], covariates)
         table, scales = scaler.at(*drawn, np.column_stack(levels))
-        return scaler, table, scales.forward(target.take(rows), power)
+        return replace(scaler, lags=[each.kept() for each in lags]), table, scales.forward(target.take(rows), power)
 
     def _draw(self, history: History, cells: Cells, seed: int) -> np.ndarray:
         """The rows to train on: those with some history, if there are any. The latest are five times as likely."""
@@ -139,8 +139,10 @@ class _Scaler:
     def at(self, table: Table, cells: Cells, levels: np.ndarray) -> tuple[Table, _RowScales]:
         made, offsets, scales = {"horizon": horizon_columns(self.lags[0].history, cells)["horizon"]}, [], []
         for number, (level, lags, floors) in enumerate(zip(levels.T, self.lags, self.floors, strict=True)):
-            offsets.append(offset := level * lags.is_additive)
-            scales.append(scale := np.ones(len(level)) if lags.is_additive else np.maximum(level, floors[cells.series]))
+            offsets.append(offset := level * lags.history.is_additive)
+            scales.append(
+                scale := np.ones(len(level)) if lags.history.is_additive else np.maximum(level, floors[cells.series])
+            )
             own = {name: (values - offset) / scale for name, values in lags.levels(cells).items()}
             own |= {name: values / scale for name, values in lags.spreads(cells).items()}
             own |= lags.shares(cells) | {"level": level}
