@@ -46,20 +46,22 @@ class GrownLastYear:
         )
 
     def at(self, table: Table, cells: Cells) -> np.ndarray:
-        values, smooth = self._a_year_before(cells), self.smooth
+        smooth, steps = self.smooth, cells.seasons_back(self.year)
         now, then = (each.mean(cells.series, cells.origin, self.window) for each in (self.now, self.then))
-        if smooth.is_additive:
-            grown = values + self.damping * np.nan_to_num(now - then)
-        else:
-            grown = values * np.clip(divide(now, then, 1.0), 1 / _MAX_GROWTH, _MAX_GROWTH) ** self.damping
-        return first_known(grown, along_last_year(smooth, self.related, self.members, cells, self.year))
+        growth = np.clip(divide(now, then, 1.0), 1 / _MAX_GROWTH, _MAX_GROWTH)
 
-    def _a_year_before(self, cells: Cells) -> np.ndarray:
+        def grown(years: int) -> np.ndarray:
+            values, times = self._around(cells.series, steps - (years - 1) * self.year), self.damping * years
+            return values + times * np.nan_to_num(now - then) if smooth.is_additive else values * growth**times
+
+        return first_known(grown(1), grown(2), along_last_year(smooth, self.related, self.members, cells, self.year))
+
+    def _around(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """52 weeks fall short of a year. Some events keep their weekday and some their date, so this goes halfway."""
-        steps, step_days = cells.seasons_back(self.year), self.smooth.panel.timeline.step
-        values, before, older = (self.smooth.at(cells.series, steps - back) for back in (0, 1, self.year))
+        values, before = (self.smooth.at(series, steps - back) for back in (0, 1))
+        step_days = self.smooth.panel.timeline.step
         share = (YEAR / step_days - self.year) / 2 if step_days >= 7 else 0.0
-        return first_known(values + share * (before - values), values, older)
+        return first_known(values + share * (before - values), values)
 
 
 def _most_alike(history: History) -> np.ndarray:
@@ -74,7 +76,8 @@ def _most_alike(history: History) -> np.ndarray:
         np.add.at(sums, members, unit)
         return float((np.square(sums).sum() - np.square(unit).sum()) / max(1, (sizes * (sizes - 1)).sum()))
 
-    return max([*history.members, np.zeros(len(unit), dtype=np.intp)], key=mean_correlation)
+    large = [members for members in history.members if np.median(np.bincount(members)[members]) >= _MIN_RELATED]
+    return max([*large, np.zeros(len(unit), dtype=np.intp)], key=mean_correlation)
 
 
 def _smoothed(history: History, members: np.ndarray, smoothing: float) -> np.ndarray:

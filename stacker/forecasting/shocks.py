@@ -30,6 +30,7 @@ def _shock_steps(history: History) -> np.ndarray:
     scaled = replace(history, values=divide(history.values, history.sizes[:, None]))
     mean = pd.Series(scaled.pooled(np.zeros(len(history.series), dtype=np.intp)).values[0])
     mean = mean.rolling(max(1, year // 13), center=True, min_periods=1).mean()
+    mean = mean if history.is_additive else np.log(mean.clip(lower=0.01))
     departure = mean - mean.rolling(year, center=True, min_periods=1).median()
     departure = (departure - departure.groupby(np.arange(width) % year).transform("median")).abs().fillna(0)
     usual = max(departure.quantile(0.75), 0.01)
