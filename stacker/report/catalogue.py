@@ -6,7 +6,7 @@ import matplotlib
 
 from stacker.core import StackerError, suggest
 from stacker.engine.competition_data import CompetitionData
-from stacker.report import blend_plots, error_plots, member_plots, prediction_plots, score_plots
+from stacker.report import blend_plots, error_plots, forecast_plot, member_plots, prediction_plots, score_plots
 from stacker.report.drawing import STYLE, Plot
 from stacker.report.evidence import Evidence
 from stacker.store import Store
@@ -24,6 +24,7 @@ PLOTS = {
     "confusion": error_plots.confusion,
     "calibration": prediction_plots.calibration,
     "residuals": prediction_plots.residuals,
+    "forecast": forecast_plot.forecast,
     "drift": prediction_plots.drift,
     "public": score_plots.public,
 }

@@ -99,6 +99,7 @@ def _draw(evidence: Evidence) -> tuple[dict[str, list[str]], dict[str, str]]:
     drawn, skipped = {}, {}
     is_regression, has_labels = evidence.data.target.task.is_regression, evidence.data.metric.form == "labels"
     other_tasks = ["calibration", *["confusion"] * (not has_labels)] if is_regression else ["residuals"]
+    other_tasks += ["forecast"] * (evidence.data.train.panel is None)
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser sets the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

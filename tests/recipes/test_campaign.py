@@ -3,6 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests import panels
 from tests.samples import frames, write_folder
 
 
@@ -18,7 +19,6 @@ def test_the_campaign_ends_in_two_good_submissions(run):
 @pytest.mark.parametrize(
     ("recipe", "kind", "options"),
     [
-        ("time", "regression", ["--time", "tenure"]),
         ("groups", "regression", ["--group", "tenure"]),
         ("ordinal", "regression", []),
         ("multitarget", "multitarget", []),
@@ -35,16 +35,24 @@ def test_each_special_case_submits_a_useful_prediction(run, recipe, kind, option
     assert pd.read_csv("submission.csv").set_index("id").corrwith(answers).min() > 0.6
 
 
-@pytest.mark.parametrize("recipe", ["time", "groups"])
-def test_the_time_or_group_column_is_inferred(run, recipe):
+def test_the_group_column_is_inferred(run):
     write_folder(Path("data"), "regression", n=120)
-    column = "day" if recipe == "time" else "patient"
     for path in map(Path, ("data/train.csv", "data/test.csv")):
         rows = pd.read_csv(path)
-        rows.assign(**{column: rows["id"] // 10}).to_csv(path, index=False)
+        rows.assign(patient=rows["id"] // 10).to_csv(path, index=False)
 
-    pairs = run(f"special_{recipe}", "data").comp.splits.pairs
+    pairs = run("special_groups", "data").comp.splits.pairs
 
-    sides = [({*train // 10}, {*valid // 10}) for train, valid in pairs]
-    assert all(max(train) < min(valid) if recipe == "time" else train.isdisjoint(valid) for train, valid in sides)
-    assert recipe == "time" or len(pairs) == 10
+    assert all({*train // 10}.isdisjoint(valid // 10) for train, valid in pairs)
+    assert len(pairs) == 10
+
+
+def test_the_forecast_follows_the_trend_beyond_the_history(run):
+    train, test = (rows.rename_axis("id") for rows in panels.split(panels.monthly(), 12))
+    Path("data").mkdir()
+    train.to_csv("data/train.csv")
+    test.drop(columns="y").to_csv("data/test.csv")
+
+    run("forecast", "data", "smape")
+
+    assert (pd.read_csv("submission.csv", index_col="id")["y"] / test["y"] - 1).abs().mean() < 0.03
