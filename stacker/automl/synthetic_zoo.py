@@ -88,7 +88,7 @@ def _on_encoded_values(network: ZooEntry, stats: DatasetStats, share: float) -> 
         encode = features.TargetEncode(most=12, counts=True, residuals=pick(residuals=(False, True)))
         return network.build(stats, effort, pick)[0], [encode]
 
-    seconds, row_bytes = 1.5 * network.seconds + CostGuesses(stats).encoding / 3, network.row_bytes + 400
+    seconds, row_bytes = 1.7 * network.seconds + CostGuesses(stats).encoding / 3, network.row_bytes + 400
     return replace(
         network, name="network_values", gain=share * network.gain, build=build, seconds=seconds, row_bytes=row_bytes
     )

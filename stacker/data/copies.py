@@ -66,8 +66,12 @@ def _equal_when_rounded(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     copies = own.isin(keys(old, 1))
     uniform = ([decimals] * len(new) for decimals in _DECIMALS if (new.round(decimals) == new).all(axis=0).any())
     for decimals in (by_column, *uniform) if len(new) else ():
-        copies |= own.isin(keys(np.array([*map(np.round, old, decimals)]), 1))
+        copies |= own.isin(keys(np.array([*map(_rounded, old, decimals)]), 1))
     return np.array(copies)
+
+
+def _rounded(column: np.ndarray, decimals: int) -> np.ndarray:
+    return column.round(decimals) if decimals in _DECIMALS else column
 
 
 def _decimals(column: np.ndarray) -> int:
@@ -76,15 +80,16 @@ def _decimals(column: np.ndarray) -> int:
 
 
 def _equal_but_for_one_column(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Rows that differ from a known one in a single column, if that is far more common than among the known rows."""
+    """Rows that differ from a known one in a single column: by a gap, or far more often than the known rows do."""
     own, theirs = _hashes(new), _hashes(old)
     own_total, their_total = sum(own), sum(theirs)
-    copies, by_chance = np.zeros(new.shape[1], dtype=bool), np.zeros(old.shape[1], dtype=bool)
-    for mine, other in zip(own, theirs, strict=True):
-        keys = pd.Index(their_total - other)
-        copies |= pd.Index(own_total - mine).isin(keys)
-        by_chance |= keys.duplicated(keep=False)
-    return copies & (copies.mean() > by_chance.mean() + _SYSTEMATIC)
+    edited, by_gap, by_chance = (np.zeros(side.shape[1], dtype=bool) for side in (new, new, old))
+    for i in range(len(new)):
+        keys, known = pd.Index(own_total - own[i]), pd.Index(their_total - theirs[i])
+        edited |= (is_equal := keys.isin(known))
+        by_gap |= (is_equal & np.isnan(new[i])) | keys.isin(known[np.isnan(old[i])])
+        by_chance |= known.duplicated(keep=False)
+    return edited if edited.mean() > by_chance.mean() + _SYSTEMATIC else by_gap
 
 
 def _near(new: np.ndarray, old: np.ndarray) -> np.ndarray:

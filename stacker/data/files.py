@@ -197,10 +197,6 @@ def _list_inside(folder: Path) -> list[File]:
     return next(iter(found.values()), [])
 
 
-def _stem(file: File) -> str:
-    return file.stem
-
-
 def _is_named(file: File, role: str) -> bool:
     """Whether it is a table, readable or not, with this role in its name."""
     return bool((file.stem or format_remedy(file.name)) and re.fullmatch(_ROLES[role], file.name.lower()))

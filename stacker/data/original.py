@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from stacker.core import write_atomically
 from stacker.data.arrow_columns import to_frame
-from stacker.data.files import File, Files, _list, _stem
+from stacker.data.files import File, Files
 from stacker.data.raw_table import read_raw_table
 from stacker.data.schema import Schema
 
@@ -23,10 +23,7 @@ class FoundFile(File):
 
 def find_original(files: Files) -> list[FoundFile]:
     """The other tables beside train that have "orig" in their name."""
-    train = files.train
-    beside = _list(train.path if train.member else train.path.parent)
-    others = (file for file in beside if file not in (train, files.test, files.sample))
-    return [FoundFile(file.path, file.member) for file in others if "orig" in _stem(file)]
+    return [FoundFile(file.path, file.member) for file in files.others if "orig" in file.stem]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import StackerError, Target
-from stacker.data.arrow_columns import ArrowColumn, as_text, count, from_series, to_floats, to_frame, unique_text
+from stacker.data.arrow_columns import (
+    ArrowColumn,
+    as_text,
+    count,
+    drop_missing,
+    from_series,
+    is_text,
+    matching,
+    to_floats,
+    to_frame,
+    unique_text,
+)
 from stacker.data.dataset import Dataset
 from stacker.data.fields import Field
 from stacker.data.labels import class_columns
@@ -21,6 +32,8 @@ from stacker.data.respelling import letters, respell, same_by
 _SAMPLE_ROWS = 2000
 # The most pairs of columns whose values are compared.
 _MAX_PAIRS = 2500
+# A column with so few labels does not match one whose rows mostly hold others.
+_FEW_LEVELS = 50
 
 
 def match_original(
@@ -34,7 +47,7 @@ def match_original(
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
     columns = {field.name: _TrainColumn(field, from_series(frame[field.name]), rows) for field in fields}
     targets = _target_columns(dataset, rows)
-    raw = _with_target_as_in(target, raw, [*columns])
+    raw = _with_target_as_in(target, _with_first_row(raw, [*columns]), [*columns])
     found = _pair_columns(raw, columns | targets, dataset.id_name)
     read = {name: column.read(raw, found[name]) for name, column in (columns | targets).items() if name in found}
     read = {name: values for name, values in read.items() if values is not None and count(values)}
@@ -56,27 +69,35 @@ def match_original(
 class _TrainColumn:
     """One of train's columns, which can read another table's column as its own."""
 
-    def __init__(self, field: Field, values: ArrowColumn, rows: np.ndarray, is_closed: bool = False) -> None:
-        self.field, self.values, self.sample, self.is_closed = field, values, values.take(rows), is_closed
+    def __init__(self, field: Field, values: ArrowColumn, rows: np.ndarray, is_target: bool = False) -> None:
+        self.field, self.values, self.sample, self.is_target = field, values, values.take(rows), is_target
         self.has_labels = field.type in ("labels", "categorical")
 
     def read(self, raw: RawTable, name: str) -> ArrowColumn | None:
         """The column with train's type and spelling; `None` if it holds something else, or is in other units."""
-        column = raw.columns[name]
+        column: ArrowColumn | None = raw.columns[name]
         if self.has_labels or len(unique_text(self.sample)) == 2:
-            known, text = unique_text(self.values), as_text(column)
-            given = unique_text(column).to_pylist()
-            spelling = respell(given, known.to_pylist())
-            spelled = pa.array([spelling.get(label) for label in given], pa.string())
-            column = spelled.take(pc.index_in(text, pa.array(given, pa.string())))
-            if 2 * count(column) < count(text) and len(known) <= 50 and self.has_labels:
-                return None
-            column = column if self.is_closed else pc.coalesce(column, text)
+            column = self._respelt(as_text(column))
+        if column is None:
+            return None
         try:
             column = self.field.convert(replace(raw, columns={self.field.name: column}), [])
         except StackerError:
             return None
         return None if self.field.type == "float64" and self._is_in_other_units(column) else column
+
+    def _respelt(self, text: ArrowColumn) -> ArrowColumn | None:
+        """The labels as train spells them. New ones stay, but new classes become null. `None` if they are others."""
+        given, known = unique_text(text), unique_text(self.values).to_pylist()
+        spelling = respell(given.to_pylist(), known)
+        column = pa.array(map(spelling.get, given.to_pylist()), pa.string()).take(pc.index_in(text, given))
+        if self.has_labels and len(known) <= _FEW_LEVELS and 2 * count(column) < count(text):
+            return None
+        if not self.is_target:
+            return pc.coalesce(column, text)
+        # A new class beside a missing one means another coding, as 1 and 2 are for 0 and 1.
+        is_recoded = set(drop_missing(given).to_pylist()) - set(spelling) and set(known) - set(spelling.values())
+        return None if is_recoded else column
 
     def _is_in_other_units(self, column: ArrowColumn) -> bool:
         """Whether its values lie wholly beside train's, and are several times as large or as small."""
@@ -112,6 +133,20 @@ def _target_columns(dataset: Dataset, rows: np.ndarray) -> dict[str, _TrainColum
 
 def _target_values(column: ArrowColumn, dataset: Dataset) -> np.ndarray:
     return to_floats(column if dataset.target.task.is_regression else pc.index_in(column, _class_labels(dataset)))
+
+
+def _with_first_row(raw: RawTable, features: Sequence[str]) -> RawTable:
+    """Put back the first row of a file without a header, which was taken for one."""
+    names = pa.array([*raw.columns], pa.string())
+    is_text_file = all(map(is_text, raw.columns.values())) and not raw.strings
+    if (
+        not is_text_file
+        or match_names(features, raw.columns)
+        or 2 * count(matching(names, r"^-?[\d.,]+$")) < len(names)
+    ):
+        return raw
+    columns = (pa.chunked_array([[name], *pa.chunked_array(column).chunks]) for name, column in raw.columns.items())
+    return replace(raw, columns={f"column {i}": each for i, each in enumerate(columns, 1)}, n_rows=raw.n_rows + 1)
 
 
 def _with_target_as_in(target: Target, raw: RawTable, features: Sequence[str]) -> RawTable:
@@ -168,7 +203,8 @@ def _likeness(first: str, second: str) -> float:
 
 
 def _check_matched(raw: RawTable, dataset: Dataset, found: Mapping[str, str], read: Mapping[str, ArrowColumn]) -> None:
-    task, features = dataset.target.task, dataset.schema.names
+    task, joined = dataset.target.task, dataset.joins.names if dataset.joins else ()
+    features = [name for name in dataset.schema.names if name not in joined] or dataset.schema.names
     if 2 * len(missing := [name for name in features if name not in read]) > len(features):
         raise StackerError(f"Most features match none of its columns: {listed(missing)}. Name its columns as in train.")
     for name in task.names:

@@ -5,8 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 
-_NO = re.compile(r"0|-1|n|no|f|false|neg(ative)?|absen(t|ce)|(no|not|non)[\W_].*", re.IGNORECASE)
-_YES = re.compile(r"1|y|yes|t|true|pos(itive)?|presen(t|ce)", re.IGNORECASE)
+# Spaces, quotes and accents; punctuation between words; a number's closing zeros; a closing full stop.
+_FILLER = re.compile(r"""[\s_'"\u0300-\u036f]|(?<=[^\W\d])[-./,]+(?=\s*\w)|(?<=\d)\.0+$|\.$""")
+_NO = re.compile(r"0|-1|n|no|f|false|neg|negative|absent|absence|(?:no|not|non)[\W_](.*)", re.IGNORECASE)
+_YES = re.compile(r"1|y|yes|t|true|pos|positive|present|presence", re.IGNORECASE)
+_MAX_ABBREVIATED = 50
 
 
 def letters(text: str) -> str:
@@ -15,8 +18,8 @@ def letters(text: str) -> str:
 
 
 def _plain(label: str) -> str:
-    """Without letter case, spaces, quotes, a closing full stop or a number's closing zeros. Signs are kept."""
-    return re.sub(r"""[\s_'"]+|(?<=\d)\.0+$|\.$""", "", unicodedata.normalize("NFKD", label).casefold())
+    """In lower case and without filler. Signs stay, since they tell `A+` from `A-`, and `<50` from `>50`."""
+    return _FILLER.sub("", unicodedata.normalize("NFKD", label).casefold())
 
 
 def same_by(key: Callable[[str], str], given: Collection[str], known: Collection[str]) -> dict[str, str]:
@@ -27,22 +30,14 @@ def same_by(key: Callable[[str], str], given: Collection[str], known: Collection
 
 def respell(given: Collection[str], known: Collection[str]) -> dict[str, str]:
     """The known label that each given one stands for. Those that stand for none are left out."""
-    found = same_by(_plain, given, known) | same_by(str, given, known)
-    for match in (_by_letters, _by_answer, _by_abbreviation):
-        unused = set(known) - set(found.values())
-        found |= match([label for label in given if label not in found], unused)
-    return found
-
-
-def _by_letters(given: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """Labels that differ in punctuation, unless that is what tells the given ones apart, as in `A+` and `A-`."""
-    uses = Counter(map(letters, {*map(_plain, given)}))
-    words = [label for label in given if uses[letters(label)] == 1 and re.search(r"[^\W\d_]", label)]
-    return same_by(letters, words, known)
+    found = _by_answer(given, known) | same_by(_plain, given, known) | same_by(str, given, known)
+    return found | _by_abbreviation(set(given) - set(found), set(known) - set(found.values()))
 
 
 def _by_answer(given: Collection[str], known: Collection[str]) -> dict[str, str]:
     """Two ways to say yes and no."""
+    if len(known) != 2:
+        return {}
     theirs, ours = _answers(given), _answers(known)
     by_answer = {answer: label for label, answer in ours.items()}
     return {label: by_answer[answer] for label, answer in theirs.items() if answer in by_answer}
@@ -51,7 +46,7 @@ def _by_answer(given: Collection[str], known: Collection[str]) -> dict[str, str]
 def _answers(labels: Collection[str]) -> dict[str, bool]:
     """Which labels mean yes, and which no. Of `Paid` and `Not paid`, the first means yes."""
     noes = [label for label in labels if _NO.fullmatch(label.removesuffix(".0"))]
-    denied = {letters(re.sub(r"^[^\W_]+", "", label)) for label in noes}
+    denied = {letters(found[1]) for label in noes if (found := _NO.fullmatch(label)) and found[1]}
     yeses = [label for label in labels if _YES.fullmatch(label.removesuffix(".0")) or letters(label) in denied]
     if not (noes and yeses) or any(label.isdigit() for label in {*labels} - {*noes, *yeses}):
         return {}
@@ -60,9 +55,9 @@ def _answers(labels: Collection[str]) -> dict[str, bool]:
 
 def _by_abbreviation(given: Collection[str], known: Collection[str]) -> dict[str, str]:
     """Words of which one starts the other, such as `M` and `Male`, where neither has a second such match."""
-    if len(given) * len(known) > 2500:
+    if max(len(given), len(known)) > _MAX_ABBREVIATED:
         return {}
-    pairs = [(a, b) for a in given for b in known if _abbreviates(*sorted((letters(a), letters(b)), key=len))]
+    pairs = [(a, b) for a in given for b in known if _abbreviates(*sorted((_plain(a), _plain(b)), key=len))]
     theirs, ours = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
     return {a: b for a, b in pairs if theirs[a] == ours[b] == 1}
 
