@@ -168,9 +168,9 @@ def competitions(json: Json = False, workspace: Workspace = WORKSPACE, competiti
 @app.command()
 def show(name: Name = None, workspace: Workspace = WORKSPACE, competition: Which = None) -> None:
     """Print a candidate's settings and scores as comments, and the Python that makes it again."""
-    from stacker.cli.showing import print_candidate
+    from stacker.cli.showing import find_candidate, print_candidate
 
-    print_candidate(_open(workspace, competition).resolve(name))
+    print_candidate(find_candidate(_open(workspace, competition), name))
 
 
 @app.command()
