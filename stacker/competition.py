@@ -418,6 +418,7 @@ class Competition:
         include: IncludedModel | Sequence[IncludedModel] | Mapping[str, IncludedModel] = (),
         exclude: str | Iterable[str] = (),
         features: StepsLike = (),
+        text_model: PathName | None = None,
         since: float | None = None,
         out: PathName | None = None,
     ) -> Candidate:
@@ -436,6 +437,9 @@ class Competition:
             Globs of the built-in entries not to train, such as "kernel*"; "*" leaves only the included ones.
         features : step or list of steps, optional
             Feature steps to put in front of every entry's own.
+        text_model : str or path, optional
+            A pretrained model to embed the free text with: its folder, or its name on the Hugging Face hub, from
+            which it is downloaded unless it is cached. It needs the extra `text`.
         since : float, optional
             The `time.time()` from which the budget runs; by default now.
         out : path, optional
@@ -458,7 +462,7 @@ class Competition:
         if out is not None:
             user_files.check_output(out := Path(out).expanduser(), self.store)
             improved = partial(submitting.submit, self.opened, path=out, is_interim=True)
-        scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features, improved).run()
+        scheduler.Scheduler(session, seconds_in(budget), began, include, exclude, features, improved, text_model).run()
         if out is not None:
             self.submit(out)
         return self.recommended

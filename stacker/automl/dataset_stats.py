@@ -10,7 +10,7 @@ import numpy as np
 from stacker.automl.original_agreement import original_agrees
 from stacker.core import FeatureStep, Table
 from stacker.engine.competition_data import CompetitionData
-from stacker.features import fit_steps
+from stacker.features import Embed, fit_steps
 from stacker.features.importance import discrete, numeric
 from stacker.features.terms import CHARS_PER_WORD, text_columns, texts_of
 from stacker.forecasting.panel import Panel
@@ -56,6 +56,7 @@ class DatasetStats:
     seconds : the run's budget
     panel : how the rows form series, if they are a forecast and the user's steps keep its columns
     covariates : for a forecast, how many columns change within series, besides the time
+    embed : the step that embeds the free text, if the user named a text model
     """
 
     rows: float
@@ -82,6 +83,7 @@ class DatasetStats:
     seconds: float = math.inf
     panel: Panel | None = None
     covariates: int = 0
+    embed: Embed | None = None
 
     @classmethod
     def of(cls, data: CompetitionData, steps: Sequence[FeatureStep] = ()) -> "DatasetStats":

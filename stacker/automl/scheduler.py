@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import count
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,13 @@ from stacker.automl.fallback import MIN_ROUNDS, fallback
 from stacker.automl.interim import InterimBlends, forget_interim
 from stacker.automl.planner import Planner
 from stacker.automl.progress import Progress
+from stacker.automl.text_model import with_text_model
 from stacker.automl.user_zoo import zoo_for
 from stacker.automl.zoo_entry import JobHistory, PlannedJob, Recipe, ZooEntry
 from stacker.core import CandidateRef, StackerError, log
 from stacker.core.resources import free_memory
 from stacker.core.signals import stopping_as_interrupt
+from stacker.engine.embedding_jobs import vectors_for
 from stacker.engine.session import Job, Session
 from stacker.engine.spec import Spec
 from stacker.leaderboard.entries import current
@@ -57,11 +61,14 @@ class Scheduler:
         exclude: str | Iterable[str] = (),
         features: Any = (),
         improved: Callable[[CandidateRef], None] | None = None,
+        text_model: str | PathLike[str] | None = None,
     ) -> None:
         self.session, self.clock = replace(session, claims_names=True), session.clock
         self.seconds, self.end, self.steps = seconds, began + seconds, Spec.of(models.Linear(), features).features
+        vectors_for(session, self.steps)  # On the workers, before describing the data tries the steps here.
         stats = replace(DatasetStats.of(session.data, self.steps), seconds=seconds)
-        zoo = zoo_for(stats, include, exclude, self.steps)
+        zoo_of = partial(zoo_for, include=include, exclude=exclude, steps=self.steps)
+        zoo = zoo_of(stats := with_text_model(session, stats, text_model, self.end, zoo_of))
         self.topic = keys.auto_key(session.data.columns, session.seed, session.data.original_key)
         runs, self.budgets = self._load(zoo)
         finished = frozenset(key for key, budget in self.budgets.items() if budget >= seconds)

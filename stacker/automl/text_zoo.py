@@ -10,6 +10,7 @@ from stacker.automl.cost_model import CostGuesses
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.zoo_entry import ParamSampler, Recipe, ZooEntry
 from stacker.features.terms import CHARS_PER_WORD, MAX_NGRAMS, TermCounter
+from stacker.store import keys
 
 # Seconds for an n-gram of a row: to look it up, and to fit it for one output or class.
 _LOOKUP, _FIT = 2.5e-8, {"ridge": 6e-8, "nb_ridge": 7e-8, "naive_bayes": 4e-9, "language_model": 2e-8}
@@ -20,6 +21,8 @@ _NGRAMS_A_SECOND = 400_000
 _MIN_CHARS = 200
 # A stored fold model keeps at most this many weights for a column.
 _MAX_WEIGHTS = 1_500_000
+# Seconds for a row in a fold to reduce its embedding, and for each output to score it.
+_REDUCING, _SCORING = 8e-5, 8e-5
 
 
 @dataclass(frozen=True)
@@ -82,15 +85,15 @@ def with_text_entries(zoo: list[ZooEntry], stats: DatasetStats) -> list[ZooEntry
     """The zoo with the text entries, which have no gain without free text. With it, the other entries score it."""
     plain = next(entry for entry in zoo if entry.name == "lgb")
     own = [*_ngram_entries(stats), _logistic_entry(stats), _booster_entry(plain, stats)]
+    own += _embedding_entries(zoo, stats)
     if not stats.words:
         return [*zoo, *(replace(entry, gain=0) for entry in own)]
-    # The baseline must be quick, so it reads the text only if there is nothing else.
-    first = _scoring_text(plain, stats) if stats.is_all_text else plain
-    # On the scores of texts alone, the other learners are much alike.
-    others = (
-        replace(entry, gain=entry.gain * (0.3 if stats.is_all_text else 1)) for entry in zoo if entry is not plain
-    )
-    return [first, *(_scoring_text(entry, stats) for entry in others), *own]
+    others = [entry for entry in zoo if entry is not plain]
+    if stats.is_all_text:
+        # On nothing but a text's scores, the other learners only repeat the booster.
+        return [_scoring_text(plain, stats), *(replace(entry, gain=0) for entry in others), *own]
+    # The baseline must be quick, so it leaves the text to the others.
+    return [plain, *(_scoring_text(entry, stats) for entry in others), *own]
 
 
 def _scoring_text(entry: ZooEntry, stats: DatasetStats) -> ZooEntry:
@@ -99,7 +102,7 @@ def _scoring_text(entry: ZooEntry, stats: DatasetStats) -> ZooEntry:
 
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
         model, steps = entry.build(stats, effort, pick)
-        return model, [words.score_step(alpha=pick(1.0, 0.5, 3.0)), features.TextStyle(), *steps]
+        return model, [words.score_step(alpha=pick(text_alpha=(1.0, 0.5, 3.0))), features.TextStyle(), *steps]
 
     seconds = words.seconds("ridge", 5, min(stats.outputs, 4)) + _STYLE * stats.all_rows * min(stats.words, 600)
     return replace(entry, build=build, seconds=entry.seconds + seconds, per_row=entry.per_row + words.per_row)
@@ -127,7 +130,8 @@ def _ngram_entry(name: str, gain: float, method: str, reading: _TextReading, *ve
     stats, is_ridge = reading.stats, method.endswith("ridge")
 
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-        params = {"method": method, "most": _MAX_WEIGHTS // max(3, stats.outputs), **reading.params, **pick(*versions)}
+        params = {"method": method, "most": _MAX_WEIGHTS // max(3, stats.outputs), **reading.params}
+        params |= pick(params=versions)
         return models.Ngrams(**{key: value for key, value in params.items() if value is not None}), []
 
     n_fits = 1 if is_ridge and stats.is_regression else 1 + 0.8 * min(5, np.ceil(5000 / stats.rows))
@@ -144,11 +148,11 @@ def _logistic_entry(stats: DatasetStats) -> ZooEntry:
     words = _TextReading(stats, "words")
 
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-        return models.Linear(knots=pick(8, 0)), [features.Tfidf(**words.params), features.TextStyle()]
+        return models.Linear(knots=pick(knots=(8, 0))), [features.Tfidf(**words.params), features.TextStyle()]
 
     seconds = CostGuesses(stats).linear + words.seconds("ridge", 5, stats.outputs)
     row_bytes = 10 * stats.width + 24 * words.ngrams
-    return ZooEntry("text_linear", 1.5, build, seconds, 0, (1, 1), models.Linear, words.per_row, row_bytes)
+    return ZooEntry("text_linear", 1, build, seconds, 0, (1, 1), models.Linear, words.per_row, row_bytes)
 
 
 def _booster_entry(plain: ZooEntry, stats: DatasetStats) -> ZooEntry:
@@ -157,11 +161,41 @@ def _booster_entry(plain: ZooEntry, stats: DatasetStats) -> ZooEntry:
     methods = ["naive_bayes", "language_model"] if stats.outputs <= 10 else []
 
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-        terms = features.Tfidf(most=1000, **words.params), features.Tfidf(most=5000, components=24, **words.params)
-        more = pick([], [terms[0]], [terms[1]])
+        terms = pick(terms=({}, {"most": 1000}, {"most": 5000, "components": 24}))
+        more = [features.Tfidf(**terms, **words.params)] if terms else []
         model, steps = plain.build(stats, effort, pick)
         return model, [*(tokens.score_step(method) for method in methods), *more, *steps]
 
     seconds = sum(tokens.seconds(method, 5, max(2, stats.outputs)) for method in methods)
     entry = ZooEntry("lgb_text", 0.8 * plain.gain, build, seconds, 1.1, per_row=2 * tokens.per_row)
     return _scoring_text(entry, stats)
+
+
+def _embedding_entries(zoo: list[ZooEntry], stats: DatasetStats) -> list[ZooEntry]:
+    """A linear model, the kernel and a booster on the embeddings' scores and leading components."""
+    entries, embed = {entry.name: entry for entry in zoo}, stats.embed
+    seconds = stats.folds * (0.1 + stats.rows * (_REDUCING + _SCORING * min(stats.outputs, 10)))
+
+    def linear(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
+        return models.Linear(knots=0), []
+
+    def on_embeddings(name: str, gain: float, base: ZooEntry, components: tuple[int, ...]) -> ZooEntry:
+        def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
+            assert embed
+            step = replace(embed, components=pick(components=components))
+            model, steps = base.build(stats, effort, pick)
+            return model, [step, *steps]
+
+        added = components[0]
+        wider = CostGuesses(replace(stats, columns=stats.columns + added, numeric=stats.numeric + added))
+        fitting = {models.Linear: wider.linear, models.Kernel: wider.kernel}.get(base.learner, wider.booster)
+        costs = {"seconds": base.seconds + seconds + fitting, "per_row": base.per_row + 2e-5}
+        entry = replace(base, name=name, gain=gain * bool(embed), build=build, versions=(), **costs)
+        return replace(entry, row_bytes=base.row_bytes + 20 * added + 4000, digest=keys.zoo_entry_key(embed))
+
+    booster = _scoring_text(entries["lgb"], stats)
+    return [
+        on_embeddings("embed_linear", 10, replace(entries["linear"], build=linear), (32, 128)),
+        on_embeddings("embed_kernel", 4, _scoring_text(entries["kernel"], stats), (48, 16, 96)),
+        on_embeddings("embed_lgb", booster.gain, booster, (24, 8, 48)),
+    ]

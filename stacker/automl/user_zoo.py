@@ -29,7 +29,8 @@ def zoo_for(
     included = {entry.name: entry for entry in (_included(name, item, steps) for name, item in named)}
     if taken := sorted(included.keys() & {*names, "fallback"}):
         raise StackerError(f"{taken[0]!r} is the name of a built-in zoo entry. Include your model under another name.")
-    if not (zoo := [*(replace(entry, digest=digest) for entry in zoo if entry.gain), *included.values()]):
+    zoo = [replace(entry, digest=entry.digest + digest) for entry in zoo if entry.gain]
+    if not (zoo := [*zoo, *included.values()]):
         raise StackerError("exclude leaves no zoo entry that applies to this data. Exclude fewer, or include a model.")
     return zoo
 

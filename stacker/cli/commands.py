@@ -59,6 +59,9 @@ def run(
     data: DataOptions,
     budget: Annotated[str, Option(help="Wall time for the whole command, such as 90s, 10m or 2h.")] = "60s",
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Zoo entries not to train; repeatable.")] = None,
+    text_model: Annotated[
+        str | None, Option(metavar="NAME_OR_FOLDER", help="A pretrained model to embed the free text with.")
+    ] = None,
     holdout: Annotated[float | None, Option(help="Keep this share of the rows unseen, to audit the score.")] = None,
     jobs: Jobs = None,
     scheduler: Annotated[str | None, Option(help="Train on the Dask cluster at this tcp://HOST:PORT.")] = None,
@@ -91,7 +94,7 @@ def run(
     choosing.announce(comp.store)
     with stopping_as_interrupt():
         try:
-            comp.auto(budget, exclude=exclude or (), since=began, out=out)
+            comp.auto(budget, exclude=exclude or (), text_model=text_model, since=began, out=out)
         except KeyboardInterrupt:
             if any(row["recommended"] for row in ranking.leaderboard(comp.store)):
                 comp.submit(out)

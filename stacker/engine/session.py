@@ -19,10 +19,12 @@ from stacker.core.openmp import safe_threads
 from stacker.engine.capacity import check_disk, check_memory
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.cross_validation import ALL_ROWS, FoldResults, fit_folds, join_folds
+from stacker.engine.embedding_jobs import folder_files, vectors_for
 from stacker.engine.nodes import pack
 from stacker.engine.restoring import load_pruned, store_restored
 from stacker.engine.source_code import code_of_spec
 from stacker.engine.spec import Spec
+from stacker.features.vector_cache import TextVectors
 from stacker.parallel.workers import Workers, cores_for, describe
 from stacker.store import Outcome, Record, Store, keys
 from stacker.store.fingerprint import Inspection, inspect_code
@@ -69,9 +71,16 @@ class Job:
 
 
 def _fit_recording(
-    data: CompetitionData, spec: Spec, folds: list[int], context: Context, named: list[str] | None
+    data: CompetitionData,
+    spec: Spec,
+    folds: list[int],
+    context: Context,
+    named: list[str] | None,
+    vectors: list[TextVectors],
 ) -> tuple[FoldResults, Recording | None]:
     """`fit_folds`, with what it read. `named` are the files known beforehand; `None` records nothing."""
+    for each in vectors:
+        each.remember()
     work = partial(fit_folds, data, spec, folds, context)
     return (work(), None) if named is None else record_reads(work, named)
 
@@ -205,6 +214,7 @@ class Session:
 
     def _submit(self, job: Job, context: Context, alone: bool) -> None:
         """Hand a job's folds to the workers."""
+        vectors = vectors_for(self, job.spec.features)
         job.began = self.clock.now()
         if not self._has_room and self.workers.is_local:
             check_memory(self.data, min(self.workers.size, len(self.data.splits.pairs)))
@@ -215,7 +225,7 @@ class Session:
         folds = [*range(len(self.data.splits.pairs)), *([ALL_ROWS] if job.spec.refit else [])] if job.name else [0]
         named = self._files_named(job.name, job.spec) if job.name else None
         for some, threads in _split_folds(folds, job.spec.model.is_iterative, job.threads, alone):
-            arguments = job.spec, some, replace(context, threads=threads, device=self.device), named
+            arguments = job.spec, some, replace(context, threads=threads, device=self.device), named, vectors
             job.futures.append(self.workers.submit(_fit_recording, self.data, *arguments, threads=threads))
 
     def _files_named(self, name: str, spec: Spec) -> list[str] | None:
@@ -223,6 +233,7 @@ class Session:
         found = self.inspect(name, spec)
         paths = (Path(value) for value in spec.model.params.values() if isinstance(value, str | Path))
         named = found.files + [str(path) for path in paths if path.suffix and os.path.isfile(path)]  # noqa: PTH113
+        named += folder_files(spec.features)
         return named if named or found.is_foreign else None
 
     def wait(self, jobs: Sequence[Job]) -> list[Job]:

@@ -4,6 +4,7 @@ from stacker.core import Table as Table
 from stacker.core import Target as Target
 from stacker.features.arithmetic import Arithmetic, GroupStats
 from stacker.features.distances import Distances
+from stacker.features.embedding import Embed
 from stacker.features.encoding import Categories, Count, TargetEncode
 from stacker.features.geometry import Neighbours, Rotate
 from stacker.features.lags import Horizon, Lags
@@ -23,6 +24,7 @@ __all__ = [
     "Count",
     "Distances",
     "Drop",
+    "Embed",
     "GroupStats",
     "Horizon",
     "Lags",

@@ -12,6 +12,7 @@ from stacker.data import Dataset
 from stacker.engine.competition_data import CompetitionData
 from stacker.engine.session import Session
 from stacker.engine.stack import Stack
+from stacker.features import vector_cache
 from stacker.leaderboard import lookup
 from stacker.parallel.selection import choose_device, choose_workers
 from stacker.parallel.workers import Workers
@@ -60,6 +61,8 @@ class OpenCompetition:
     def __post_init__(self) -> None:
         self.tracker = self.tracker or (Tracker(self.store) if self.store.on_disk else None)
         self.dataset = self.setup.dataset
+        if self.store.on_disk:
+            vector_cache.look_in(self.store.workspace)
         if self.functions:
             self.dataset, self.data = derived_features.derive(self.setup, self.store, self.functions)
             self.store.extend_note("functions", derived_features.versions_of(self.functions))
