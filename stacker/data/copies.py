@@ -1,5 +1,7 @@
 """Which rows of another table copy a competition's rows, exactly or nearly. Targets play no part in it."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,19 +15,25 @@ _CLOSER = 4.0
 # Beyond this share of a table, rows that all but equal the competition's are no accident. A generator that has
 # learnt a small original by heart repeats up to about a third of it.
 _SYSTEMATIC = 0.4
+# The same, for rows that are near those of only train or only test. A generator treats both alike.
+_ONE_SIDED = 0.05
 _MAX_DIMENSIONS = 12
+# Few quantiles, or a little noise would carry a number past all the rows that share a round value.
+_KNOTS = 9
 
 
-def find_copies(rows: pd.DataFrame, known: pd.DataFrame) -> np.ndarray:
-    """A mask of the rows that copy a known one in the columns that they fill, though rounded, jittered or edited.
+def find_copies(rows: pd.DataFrame, train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
+    """A mask of the rows that copy a known one, of train or test, in the columns that they fill.
 
-    Rows that are equal by chance count too, since nothing tells them from copies.
+    A copy may be rounded, jittered or edited. Rows that are equal by chance count too, as nothing tells them apart.
     """
+    known = pd.concat([train, test] if len(test) else [train], ignore_index=True)
     pairs = [_as_numbers(rows[name], known[name]) for name in rows if rows[name].notna().any()]
     new, old = (np.array(side) for side in zip(*pairs, strict=True))
-    old = old[:, ~pd.Index(sum(_hashes(old))).duplicated()]
+    firsts = np.flatnonzero(~pd.Index(sum(_hashes(old))).duplicated())
+    old = old[:, firsts]
     copies = _equal_when_rounded(new, old)
-    for search in (_equal_but_for_one_column, _near):
+    for search in (_equal_but_for_one_column, partial(_near, is_train=firsts < len(train))):
         if len(rest := np.flatnonzero(~copies)):
             copies[rest] = search(new[:, rest], old)
     return copies
@@ -92,31 +100,37 @@ def _equal_but_for_one_column(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return edited if edited.mean() > by_chance.mean() + _SYSTEMATIC else by_gap
 
 
-def _near(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Rows that are much closer to one known row than to any other, and if those are many, all that are as close."""
+def _near(new: np.ndarray, old: np.ndarray, is_train: np.ndarray) -> np.ndarray:
+    """Rows that are much closer to one known row than to any other, and if that is no accident, all as close."""
     from scipy.spatial import KDTree
 
     points, known = _points(new, old)
     tree = KDTree(known, leafsize=32, balanced_tree=False)
     # A rough search is sure to find a row that is so much closer than the rest, but may overrate the second distance.
-    distances = tree.query(points, k=2, eps=_CLOSER - 1)[0]
+    distances, nearest = tree.query(points, k=2, eps=_CLOSER - 1)
     suspects = _CLOSER * distances[:, 0] < distances[:, 1]
-    distances[suspects] = tree.query(points[suspects], k=2)[0]
+    distances[suspects], nearest[suspects] = tree.query(points[suspects], k=2)
     copies = _CLOSER * distances[:, 0] < distances[:, 1]
-    if copies.mean() <= _SYSTEMATIC:
+    if copies.mean() <= (_ONE_SIDED if _is_one_sided(is_train[nearest[copies, 0]], is_train.mean()) else _SYSTEMATIC):
         return copies
     reach = 2 * np.quantile(distances[copies, 0], 0.99) + 1e-12
     return copies | np.isfinite(tree.query(points, distance_upper_bound=reach)[0])
 
 
+def _is_one_sided(are_of_train: np.ndarray, share: float) -> bool:
+    """Whether copies come from train far more or less often than its share of the known rows explains."""
+    n = len(are_of_train)
+    return bool(abs(are_of_train.sum() - n * share) > 4 * np.sqrt(n * share * (1 - share)))
+
+
 def _points(new: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows as quantiles of the known columns, with the median where missing, projected to few dimensions."""
-    sides = np.zeros(new.shape), np.zeros(old.shape)
+    """The rows as rough quantiles of the known columns, with the median where missing, projected to few dimensions."""
+    sides, levels = (np.zeros(new.shape), np.zeros(old.shape)), np.linspace(0, 1, _KNOTS)
     for i, column in enumerate(old):
-        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        quantiles = (counts.cumsum() - counts / 2) / max(counts.sum(), 1) - 0.5
-        for points, given in zip(sides, (new[i], column), strict=True) if len(values) else ():
-            points[i] = np.nan_to_num(np.interp(given, values, quantiles))
+        if len(filled := column[~np.isnan(column)]):
+            knots = pd.Series(levels).groupby(np.quantile(filled, levels)).mean()
+            for points, given in zip(sides, (new[i], column), strict=True):
+                points[i] = np.interp(np.nan_to_num(given, nan=np.median(filled)), knots.index, knots)
     if len(old) <= _MAX_DIMENSIONS:
         return sides[0].T, sides[1].T
     projection = np.random.default_rng(0).normal(size=(len(old), _MAX_DIMENSIONS))

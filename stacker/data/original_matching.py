@@ -46,6 +46,7 @@ def match_original(
     target, frame = dataset.target, pd.concat([dataset.train, dataset.train_only], axis=1)
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
     columns = {field.name: _TrainColumn(field, from_series(frame[field.name]), rows) for field in fields}
+    columns = {name: column for name, column in columns.items() if column.field.type != "empty"}
     targets = _target_columns(dataset, rows)
     raw = _with_target_as_in(target, _with_first_row(raw, [*columns]), [*columns])
     found = _pair_columns(raw, columns | targets, dataset.id_name)
@@ -54,7 +55,7 @@ def match_original(
     _check_matched(raw, dataset, found, read)
     if renamed := [f"{found[name]!r} as {name!r}" for name in read if letters(found[name]) != letters(name)]:
         notes.append(f"read {', '.join(renamed[:6])}{' and more' * (len(renamed) > 6)}")
-    if missing := [name for name in dataset.schema.names if name not in read]:
+    if missing := [name for name in columns if name not in read]:
         notes.append(f"found nothing that matches {listed(missing)}")
     if unused := [name for name in raw.columns if name not in {found[each] for each in read}]:
         notes.append(f"left out its columns {listed(unused)}")
@@ -62,7 +63,7 @@ def match_original(
     if not (labelled := ~np.isnan(values).any(axis=1)).all():
         notes.append(f"dropped {np.count_nonzero(~labelled):,} without one of train's targets")
     empty = pa.nulls(raw.n_rows, pa.string())
-    matched = RawTable(raw.label, {name: read.get(name, empty) for name in columns}, raw.n_rows).filter(labelled)
+    matched = RawTable(raw.label, {f.name: read.get(f.name, empty) for f in fields}, raw.n_rows).filter(labelled)
     return to_frame({field.name: field.convert(matched, []) for field in fields}, matched.n_rows), values[labelled]
 
 

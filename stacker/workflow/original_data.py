@@ -24,6 +24,8 @@ def original_sources(original: OriginalLike) -> list[Source]:
     """The user's `original=` as a list of frames and files."""
     if original is None or original is False:
         return []
+    if original is True:  # type: ignore[comparison-overlap]
+        raise StackerError("original= takes a file, a frame, a list of them or False. from_dir finds *orig* unasked.")
     return list(original) if isinstance(original, list | tuple) else [original]  # type: ignore[list-item]
 
 
@@ -51,6 +53,8 @@ def _read(setup: Setup, source: Source, encoding: str) -> tuple[Original, str]:
     """One table's usable rows, and a sentence on them."""
     dataset, schema, said = setup.source, _with_fold_columns(setup), list[str]()
     raw = read_raw_table(source, encoding, "the frame")
+    if not raw.n_rows:
+        raise StackerError(f"There are no rows in {raw.label}. It should hold a header and labelled rows.")
     try:
         frame, values = match_original(raw, dataset, [feature.field for feature in schema.features], said)
         setup.metric.check(Target(dataset.target.task, np.vstack([dataset.target.values, values])))
@@ -58,8 +62,7 @@ def _read(setup: Setup, source: Source, encoding: str) -> tuple[Original, str]:
     except StackerError as error:
         raise StackerError(f"The rows of {raw.label} do not match train's. {error}") from error
     features = setup.dataset
-    known = pd.concat([features.train, features.test] if len(features.test) else [features.train], ignore_index=True)
-    if (copies := find_copies(frame[features.schema.names], known)).any():
+    if (copies := find_copies(frame[features.schema.names], features.train, features.test)).any():
         said.append(f"dropped {copies.sum():,} that copy a row of train or test")
     kept = original.take(np.flatnonzero(~copies))
     use = f"{rows(len(kept))} of {raw.label}, to train on but never to score" if kept else f"no row of {raw.label}"

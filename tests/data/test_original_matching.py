@@ -152,20 +152,30 @@ def jittered(rows, size):
 def test_disguised_copies_are_found_among_other_rows(disguised):
     known, others = table(400, 0), table(200, 1)
 
-    copies = find_copies(disguised(pd.concat([known[::-1], others], ignore_index=True)), known)
+    copies = find_copies(disguised(pd.concat([known[::-1], others], ignore_index=True)), known[:300], known[300:])
 
     assert copies[:400].all()
     assert copies[400:].mean() < 0.2
+
+
+def test_a_noisy_copy_of_train_alone_is_found_among_many_other_rows():
+    train, test, others = table(400, 0), table(400, 1), table(800, 3)
+
+    copies = find_copies(pd.concat([jittered(train, 0.1), others], ignore_index=True), train, test)
+
+    assert copies[:400].mean() > 0.98
 
 
 def test_a_few_copies_cost_no_other_rows():
     known, others = table(400, 0), table(400, 1)
     rows = pd.concat([known[:3], known[3:6].round(1), jittered(known[6:9], 0.001), others], ignore_index=True)
 
-    assert np.flatnonzero(find_copies(rows, known)).tolist() == list(range(9))
+    assert np.flatnonzero(find_copies(rows, known[:5], known[5:])).tolist() == list(range(9))
 
 
 def test_discrete_rows_that_collide_count_as_copies():
     known, rows = (pd.DataFrame(np.random.default_rng(seed).integers(0, 3, (150, 5))) for seed in (0, 1))
 
-    assert_array_equal(find_copies(rows, known), pd.MultiIndex.from_frame(rows).isin(pd.MultiIndex.from_frame(known)))
+    copies = find_copies(rows, known, known[:0])
+
+    assert_array_equal(copies, pd.MultiIndex.from_frame(rows).isin(pd.MultiIndex.from_frame(known)))

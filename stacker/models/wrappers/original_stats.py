@@ -15,6 +15,8 @@ from stacker.models.lightgbm import LightGBM
 from stacker.models.wrappers.extra_rows import original_rows, would_reveal
 from stacker.models.wrappers.wrapper import Wrapper, fit_model
 
+# Fewer rows than this give no statistics.
+_MIN_ROWS = 10
 _MAX_BOOSTED_ROWS = 50_000
 
 
@@ -49,7 +51,7 @@ class OriginalStats(Wrapper):
 
         def add(index: int, fold: FoldData) -> FoldData:
             allowed = ~would_reveal(original, fold, data)
-            if not allowed.any():
+            if allowed.sum() < _MIN_ROWS:
                 return fold
             if (key := allowed.tobytes()) not in learnt:
                 rows = np.flatnonzero(allowed)
@@ -117,11 +119,10 @@ class _AddStats:
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         values, names = self.stats(table)
-        if table.is_original is not None:
+        if table.is_original is not None and len(own := np.flatnonzero(table.is_original)) >= _MIN_ROWS:
             # The original's own rows are cross-fitted, or their statistics would hold their targets.
-            own = np.flatnonzero(table.is_original)
             rows = replace(table.take(own).select(self.stats.names), margin=None, times=None)
-            for others, held in inner_pairs(rows, 5, seed) if len(own) > 1 else ():
+            for others, held in inner_pairs(rows, 5, seed):
                 stats = self.learn(rows.take(others), target.take(own[others]), self.stats.encoded)
                 values[own[held]] = stats(rows.take(held))[0]
         table, transform = fit_steps(self.steps, table, target, seed)
