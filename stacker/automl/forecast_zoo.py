@@ -14,7 +14,8 @@ from stacker.forecasting.panel import Panel
 # The rows that a booster on ratios is fitted on at effort 1.
 _RATIO_ROWS = 40_000
 # The share of its gain that an entry of the general zoo keeps, where there are columns for it to learn from.
-_GENERAL_SHARE = 0.3
+# On more rows it would take time that the boosters on ratios use better.
+_GENERAL_SHARE, _MAX_GENERAL_ROWS = 0.3, 60_000
 
 
 def with_forecasters(general: list[ZooEntry], stats: DatasetStats, panel: Panel) -> list[ZooEntry]:
@@ -37,7 +38,8 @@ def with_forecasters(general: list[ZooEntry], stats: DatasetStats, panel: Panel)
         boosted("ratio_last_year", 2 * has_year, partial(_ratio, models.LastYear()), boosting + reading),
     ]
     own = [replace(entry, seconds=entry.seconds * stats.outputs) for entry in own]
-    return own + [replace(entry, gain=entry.gain * _GENERAL_SHARE * bool(stats.covariates)) for entry in general]
+    share = _GENERAL_SHARE * bool(stats.covariates and stats.rows <= _MAX_GENERAL_ROWS)
+    return own + [replace(entry, gain=entry.gain * share) for entry in general]
 
 
 def _recent(panel: Panel) -> int:

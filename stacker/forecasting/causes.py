@@ -1,9 +1,10 @@
 """What may move a series from step to step, each as a few numbered states: the calendar, and the other columns."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stacker.core import Table
 from stacker.forecasting.calendar_days import EASTER_REACH, HOLIDAY_REACH, calendar_parts, holiday_columns
@@ -13,26 +14,29 @@ from stacker.forecasting.timeline import YEAR
 
 _MAX_COVARIATES, _MAX_STATES, _BINS, _SAMPLE_ROWS = 16, 32, 12, 20_000
 _WEEKS = 52
+# A covariate that is this correlated with time only tells the periods apart.
+_MAX_DRIFT = 0.5
+Pace = Literal["often", "slowly", "yearly"]
 
 
 class Cause(NamedTuple):
     """Each row's state, below `size`.
 
-    is_yearly : whether a state comes once a year, so that an effect must agree between years
+    pace : how often a state comes back, which decides the parts of history that must agree on its effect
     is_rare : whether a single series has too few rows in a state to have effects of its own
     blur : over about how many neighbouring states, on a circle, the effects are smoothed
     """
 
     states: np.ndarray
     size: int
-    is_yearly: bool = False
+    pace: Pace = "often"
     is_rare: bool = False
     blur: float = 0.0
 
 
-def _cause(states: np.ndarray, size: int, **traits: float) -> Cause:
+def _cause(states: np.ndarray, size: int, **traits: Any) -> Cause:
     """An unknown state gets the last number."""
-    return Cause(np.nan_to_num(states, nan=size - 1).astype(np.intp), size, **traits)  # type: ignore[arg-type]
+    return Cause(np.nan_to_num(states, nan=size - 1).astype(np.intp), size, **traits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,16 @@ class Covariate:
     def cause(self, table: Table, series: np.ndarray) -> Cause:
         values = self.relative(table, series)
         states = np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values))
-        return _cause(states, len(self.edges) + 2, is_rare=self.means is not None)
+        traits = {} if self.means is None else {"pace": "slowly", "is_rare": True}
+        return _cause(states, len(self.edges) + 2, **traits)
+
+    def drifts(self, table: Table, cells: Cells) -> bool:
+        """Whether it moves one way with time in most series, as a price index does."""
+        rows = pd.DataFrame({"value": self.relative(table, cells.series), "step": cells.step, "series": cells.series})
+        rows = rows.dropna().sample(frac=min(1, 5 * _SAMPLE_ROWS / len(rows)), random_state=0)
+        value, step = (rows[["value", "step"]] - rows.groupby("series").transform("mean")).to_numpy().T
+        products, values, steps = (np.bincount(rows["series"], each) for each in (value * step, value**2, step**2))
+        return bool(np.abs(products).sum() > _MAX_DRIFT * np.sqrt(values * steps).sum())
 
 
 def find_covariates(history: History, table: Table, series: np.ndarray) -> list[Covariate]:
@@ -89,7 +102,9 @@ class Causes:
 
     @classmethod
     def of(cls, history: History, table: Table, cells: Cells) -> "Causes":
-        covariates = tuple(find_covariates(history, table, cells.series))
+        covariates = tuple(
+            each for each in find_covariates(history, table, cells.series) if not each.drifts(table, cells)
+        )
         return cls(history.panel, history.cycles, history.year is not None, covariates)
 
     def __call__(self, table: Table, cells: Cells) -> list[Cause]:
@@ -105,11 +120,11 @@ class Causes:
             size = min(timeline.year, _WEEKS)
             # Measured from the axis' start, so that steps fall in the middle of their states.
             part = np.round(cells.step * timeline.step / YEAR * size) % size
-            found += [_cause(part, size, is_yearly=True, blur=1.5)] * (size == _WEEKS)
-            found += [_cause(part, size, is_yearly=True)] * (not is_daily)
+            found += [_cause(part, size, pace="yearly", blur=1.5)] * (size == _WEEKS)
+            found += [_cause(part, size, pace="yearly")] * (not is_daily)
         if not timeline.is_dated or timeline.step > 7:
             return found
-        parts, special = calendar_parts(days), {"is_yearly": True, "is_rare": True}
+        parts, special = calendar_parts(days), {"pace": "yearly", "is_rare": True}
         found += [_cause(parts["day"] - 1, 31, is_rare=True, blur=0 if is_daily else 1.5)]
         if self.panel.country and is_daily:
             since, until = holiday_columns(table, self.panel.country, days).values()

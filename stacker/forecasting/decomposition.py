@@ -18,7 +18,7 @@ _HORIZON_SHARES = np.array([0.1, 0.35])
 
 @dataclass(frozen=True, eq=False)
 class LevelOptions:
-    """Guesses at a series' level: its means over several windows, and the longest of them moved as all series moved.
+    """Guesses at a series' level: means over several windows, the recent change repeated, and all series' change.
 
     plain : the history without its effects
     common : the mean of all series, each on its own scale
@@ -44,6 +44,9 @@ class LevelOptions:
         options = [self.plain.mean(series, origin, self.plain.values.shape[1])]
         for window in reversed(self.windows):
             options.append(first_known(self.plain.mean(series, origin, window), options[-1]))
+        if len(self.windows) > 1:
+            recent, longer = (options[-1 - self.windows.index(n * self.plain.recent)] for n in (1, 3))
+            options.append(carried(recent, recent, longer, self.is_additive))
         if self.common:
             long, *short = (self.common.mean(0 * series, origin, self.windows[k]) for k in (-2, 1, 2))
             options += [first_known(carried(options[2], now, long, self.is_additive), options[2]) for now in short]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stacker.forecasting.causes import Cause
+from stacker.forecasting.causes import Cause, Pace
 from stacker.forecasting.series_history import Cells, History, divide
 
 # An effect whose square is this many times its variance is real, however small the others are.
 _CLEAR = 8.0
-_HUBER = 2.5
+_HUBER, _MIN_FACTOR = 2.5, 0.001
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,12 @@ class EffectFitter:
         limit = _HUBER * divide(np.bincount(series, errors), np.bincount(series), 0.0)[series]
         return np.minimum(1, divide(limit, errors, 1.0))
 
-    def _halves(self, is_yearly: bool) -> np.ndarray:
-        """Each row's half: by turns of years, or of series if there is but one year. Short seasons are dealt whole."""
+    def _halves(self, pace: Pace) -> np.ndarray:
+        """Each row's half: the later or the earlier one; by short seasons; or by years, and with one year by series."""
         history, back = self.history, self.history.end - self.cells.step
-        if not is_yearly:
+        if pace == "slowly":
+            return 2 * back // history.values.shape[1] % 2
+        if pace == "often":
             # Not by turns, since promotions may come every other week.
             blocks = back // max(history.cycles, default=2)
             return (blocks + np.random.default_rng(0).integers(2, size=blocks.max() + 1)[blocks // 2]) % 2
@@ -98,7 +100,7 @@ class EffectFitter:
 
     def _pass(self, level: np.ndarray, weight: np.ndarray, n_groupings: int) -> tuple[list[Effect], np.ndarray]:
         is_additive = self.link.is_additive
-        halves = {is_yearly: self._halves(is_yearly) for is_yearly in (False, True)}
+        halves = {pace: self._halves(pace) for pace in {cause.pace for cause in self.causes}}
         observed, fitted, effects = weight * self.y, weight * level, []
         # Causes overlap, as promotions do with weekdays, so the effects on all series are fitted twice.
         for grouping in (0, *range(n_groupings)):
@@ -108,10 +110,10 @@ class EffectFitter:
                     continue
                 places, shape = self.groups[grouping] * cause.size + cause.states, (self.sizes[grouping], cause.size)
                 sums = _sums(
-                    2 * places + halves[cause.is_yearly], shape, observed - fitted, weight if is_additive else fitted
+                    2 * places + halves[cause.pace], shape, observed - fitted, weight if is_additive else fitted
                 )
-                if (change := _shrunk_change(*_blurred(sums, cause.blur))).any():
-                    factor = np.maximum(1 + change, 1e-6)
+                if (change := _shrunk_change(_blurred(sums, cause.blur), cause.pace)).any():
+                    factor = np.maximum(1 + change, _MIN_FACTOR)
                     fitted = fitted + weight * change.take(places) if is_additive else fitted * factor.take(places)
                     effects.append(
                         Effect(number, grouping, (change if is_additive else np.log(factor)).astype(np.float32))
@@ -130,13 +132,16 @@ def _blurred(sums: np.ndarray, blur: float) -> np.ndarray:
     return gaussian_filter1d(sums, blur, axis=2, mode="wrap") if blur else sums
 
 
-def _shrunk_change(residuals: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def _shrunk_change(sums: np.ndarray, pace: Pace) -> np.ndarray:
     """Each state's residual per mass, shrunk. The halves' product estimates the signal, and their gap the noise."""
+    residuals, masses = sums
     mass, both = masses.sum(axis=-1), (masses > 1e-12 * masses.max()).all(axis=-1)
     if not both.any():
         return np.zeros(mass.shape)
     (a, b), precision = (residuals[both] / masses[both]).T, 1 / (1 / masses[both]).sum(axis=-1)
     noise, signal = np.mean(precision * np.square(a - b)), np.average(a * b, weights=precision)
     change, variance = divide(residuals.sum(axis=-1), mass, 0.0), divide(np.full(mass.shape, noise), mass, np.inf)
-    signals = np.maximum(max(signal, 0.0), np.square(change) - _CLEAR * variance)
+    # A slow cause's rare states hold a few periods of a few series, which may be odd for any reason.
+    clear = 0 if pace == "slowly" else np.square(change) - _CLEAR * variance
+    signals = np.maximum(np.full(mass.shape, max(signal, 0.0)), clear)
     return change * divide(signals, signals + variance, 0.0)

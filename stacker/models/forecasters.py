@@ -165,8 +165,8 @@ class Multiplicative(Forecaster):
     trend : float, default 1
         How much of the typical yearly growth is carried on, from 0 to 1.
     window : int, optional
-        Over how many of the latest steps the level is taken. By default several windows are weighed by how well they
-        forecast the training rows.
+        Over how many of the latest steps the level is taken. By default several windows, and the latest change carried
+        on, are weighed by how well they forecast the training rows.
     additive : bool, optional
         Whether effects add up instead. By default they do under RMSLE, which takes logarithms itself, and for a target
         that is often negative.
