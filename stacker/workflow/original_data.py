@@ -24,7 +24,7 @@ def original_sources(original: OriginalLike) -> list[Source]:
     """The user's `original=` as a list of frames and files."""
     if original is None or original is False:
         return []
-    if original is True:  # type: ignore[comparison-overlap]
+    if original is True:
         raise StackerError("original= takes a file, a frame, a list of them or False. from_dir finds *orig* unasked.")
     return list(original) if isinstance(original, list | tuple) else [original]  # type: ignore[list-item]
 
