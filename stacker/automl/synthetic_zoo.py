@@ -58,10 +58,10 @@ def _using_original(entry: ZooEntry, stats: DatasetStats, ways: tuple[str, ...])
 
     if ways[0] == "rows":
         more = 1 + min(stats.original_rows, _max_added(stats)) / stats.rows
-        seconds, boosts = entry.seconds * more**0.5, entry.boosts * more**0.7
+        seconds, boosts = entry.seconds * more, entry.boosts * more**0.7
         return replace(entry, build=build, seconds=seconds, boosts=boosts, row_bytes=entry.row_bytes * more)
     per_row = 1e-6 * (1 + 1.5 * stats.outputs)
-    seconds = 1.2 * entry.seconds + 0.2 * stats.outputs + per_row * (stats.rows * stats.folds + stats.n_predicted)
+    seconds = 1.4 * entry.seconds + 0.2 * stats.outputs + per_row * (stats.rows * stats.folds + stats.n_predicted)
     row_bytes = entry.row_bytes + 8 * (12 * (1 + min(stats.outputs, 4)) + stats.outputs)
     return replace(entry, build=build, seconds=seconds, per_row=entry.per_row + per_row, row_bytes=row_bytes)
 
