@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from stacker.data.arrow_columns import ArrowColumn, as_text, count, distinct, matching
 
+_HEAD_ROWS = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class KeyColumn:
@@ -65,12 +67,16 @@ def match_keys(left: Sequence[KeyColumn], right: Sequence[KeyColumn]) -> tuple[n
     """
     ours, theirs = left[0].codes, right[0].codes_in(left[0])
     for own, other in zip(left[1:], right[1:], strict=True):
-        first, second = np.r_[ours, theirs], np.r_[own.codes, other.codes_in(own)]
-        is_whole = (first >= 0) & (second >= 0)
-        codes = np.where(is_whole, pd.factorize(first * (len(own.values) + 1) + second)[0], -1)
-        ours, theirs = codes[: len(ours)], codes[len(ours) :]
+        ours, theirs = _paired(ours, own.codes, own), _paired(theirs, other.codes_in(own), own)
+        known = pd.Index(pd.unique(ours[ours >= 0]))
+        ours, theirs = known.get_indexer(ours), known.get_indexer(theirs)
     is_used = np.bincount(ours[ours >= 0], minlength=theirs.max(initial=-1) + 1) > 0
     return ours, np.where(pick(is_used, theirs, False), theirs, -1)
+
+
+def _paired(first: np.ndarray, second: np.ndarray, key: KeyColumn) -> np.ndarray:
+    """One code for two, of which the second is a position among the key's values."""
+    return np.where((first >= 0) & (second >= 0), first * len(key.values) + second, -1)
 
 
 def find_rows(left: Sequence[KeyColumn], right: Sequence[KeyColumn]) -> np.ndarray:
@@ -83,5 +89,8 @@ def find_rows(left: Sequence[KeyColumn], right: Sequence[KeyColumn]) -> np.ndarr
 
 def has_repeats(keys: Sequence[KeyColumn]) -> bool:
     """Whether two rows share a whole key."""
-    codes = keys[0].codes if len(keys) == 1 else match_keys(keys, [key.take(np.arange(0)) for key in keys])[0]
+    # A large table that repeats a key mostly shows it early.
+    if len(keys[0].codes) > _HEAD_ROWS and has_repeats([KeyColumn(k.values, k.codes[:_HEAD_ROWS]) for k in keys]):
+        return True
+    codes = match_keys(keys, [KeyColumn(key.values[:0], key.codes[:0]) for key in keys])[0]
     return bool(np.bincount(codes[codes >= 0]).max(initial=0) > 1)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from stacker.data.arrow_columns import ArrowColumn, count, is_numeric, matching, to_floats
 from stacker.data.key_codes import as_codes, pick
 from stacker.joins.column_names import is_key_name
-from stacker.joins.history import History, Positions, Viewers
+from stacker.joins.running_totals import Positions, RunningTotals, Viewers
 from stacker.joins.side_table import as_labels, is_label
 
 _MAX_LEVELS, _MAX_WEIGHTS = 200, 2
@@ -76,7 +76,7 @@ class Aggregates:
         self._positions = positions[self._order]
         # Viewers that see the same are computed once, and sorted limits are found faster.
         self._limits, self._rows = np.unique(self._numbering.limits(viewers), return_inverse=True)
-        self._history = History(self._positions, self._numbering.span, self._limits)
+        self._history = RunningTotals(self._positions, self._numbering.span, self._limits)
         self._column, self._labels = lru_cache(3)(self._read_column), lru_cache(1)(self._read_labels)
         self._numbers, self._total = lru_cache(2)(self._read_numbers), lru_cache(6)(self._column_total)
 
@@ -150,14 +150,14 @@ class Aggregates:
         code = pc.index(levels, measure.level).as_py()
         rows = rows_of[code] if code >= 0 else np.arange(0)
         amounts = self._numbers(measure.weight)[rows] if measure.weight else np.ones(len(rows))
-        return History(self._positions[rows], self._numbering.span, self._limits).total(amounts)
+        return RunningTotals(self._positions[rows], self._numbering.span, self._limits).total(amounts)
 
     def _recent(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self._history.total(values)[self._rows] - self._before_window.total(values))
 
     @cached_property
-    def _before_window(self) -> History:
-        return History(self._positions, self._numbering.span, self._numbering.limits(self.viewers, self.window))
+    def _before_window(self) -> RunningTotals:
+        return RunningTotals(self._positions, self._numbering.span, self._numbering.limits(self.viewers, self.window))
 
     def _is_first_of_level(self, name: str) -> np.ndarray:
         """A mask of the records that bring a level new to their group."""

@@ -23,14 +23,14 @@ _ANY_UNIT = {"time", "timestamp", "datetime", "ts", "t", "dt", "date"}
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeColumn:
     """A column of times, and how it spells them. All but plain numbers are read as days since 1970."""
 
     column: str
     unit: Unit
 
     @classmethod
-    def of(cls, name: str, column: ArrowColumn) -> "Clock | None":
+    def of(cls, name: str, column: ArrowColumn) -> "TimeColumn | None":
         if pa.types.is_timestamp(column.type):
             return cls(name, "date")
         if not is_numeric(column) or not count(column):
@@ -50,30 +50,30 @@ class Clock:
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class RowTimes:
     """The main table's time under time folds: the `names` of the columns that it is made of, and each row's.
 
     `clock` is `None`, and the times are NaN, if no one column holds it.
     """
 
     names: tuple[str, ...]
-    clock: Clock | None
+    clock: TimeColumn | None
     times: np.ndarray
     n_train: int
 
-    def clocks_of(self, table: KeyedTable, key: Collection[str]) -> tuple[list[Clock], list[str]]:
+    def clocks_of(self, table: KeyedTable, key: Collection[str]) -> tuple[list[TimeColumn], list[str]]:
         """A side table's time columns: those that compare with the main table's, and the names of the others."""
         comparable, others = [], []
         for name in table.names:
             is_date = pa.types.is_timestamp(table.columns[name].type)
             if is_date or (name not in key and (name in self.names or _time_words(name))):
-                if (clock := Clock.of(name, table[name])) and self._compares_with(clock, table):
+                if (clock := TimeColumn.of(name, table[name])) and self._compares_with(clock, table):
                     comparable.append(clock)
                 elif count(table[name]):
                     others.append(name)
         return comparable, others
 
-    def _compares_with(self, other: Clock, table: KeyedTable) -> bool:
+    def _compares_with(self, other: TimeColumn, table: KeyedTable) -> bool:
         if self.clock is None or (self.clock.unit == "number") != (other.unit == "number"):
             return False
         if other.unit != "number" or other.column == self.clock.column:

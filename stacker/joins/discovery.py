@@ -10,11 +10,11 @@ from stacker.data.arrow_columns import is_numeric
 from stacker.data.raw_table import listed
 from stacker.joins import guards
 from stacker.joins.aggregates import Measure
-from stacker.joins.clocks import Timeline
+from stacker.joins.clocks import RowTimes
 from stacker.joins.column_names import is_key_name
 from stacker.joins.guards import UnusableTableError
 from stacker.joins.key_choice import JoinKey, Parent, choose_keys, given_key
-from stacker.joins.links import Link, Tables, Timing, follow, look_up
+from stacker.joins.links import TableLink, Tables, Timing, follow, look_up
 from stacker.joins.past_only import held_to_past
 from stacker.joins.side_table import is_serial
 from stacker.joins.slots import find_slots, melt
@@ -30,13 +30,13 @@ class _Node:
     """A joined table, as a parent for further ones. It `is_aligned` if it has one row for each of the main table's."""
 
     parent: Parent
-    link: Link | None
+    link: TableLink | None
     hops: int
     is_aligned: bool
     children: list["_Node"] = field(default_factory=list)
     keys: dict[str, list[JoinKey]] = field(default_factory=dict)
 
-    def links(self) -> tuple[Link, ...]:
+    def links(self) -> tuple[TableLink, ...]:
         found = (replace(child.link, children=child.links()) for child in self.children if child.link)
         # The main table's own slots are features already, so they count only where they lead on.
         return tuple(link for link in found if link.kind != "slots" or link.children or self.link)
@@ -50,14 +50,14 @@ class Discovery:
     """
 
     def __init__(
-        self, main: Parent, target: Target, tables: Tables, given: GivenKeys, timeline: Timeline | None
+        self, main: Parent, target: Target, tables: Tables, given: GivenKeys, timeline: RowTimes | None
     ) -> None:
         self.target, self.tables, self.given, self.timeline = target, tables, given, timeline
         self.ignored = dict.fromkeys(tables, "shares no key with train and test, or with a table that is joined")
         self._waiting, self._nodes, self._names = set(tables), list[_Node](), set[str]()
         self._root = self._add(None, _Node(main, None, 0, True))
 
-    def links(self) -> tuple[Link, ...]:
+    def links(self) -> tuple[TableLink, ...]:
         """The main table's links, each with those under it."""
         while options := sorted(self._options(), key=lambda option: option[0]):
             best, _, name = options[0]
@@ -100,7 +100,7 @@ class Discovery:
         for slots in find_slots(node.parent.table) if node.is_aligned else ():
             table, rows = melt(node.parent.table, slots)
             stem, is_train = next(iter(slots)), node.parent.is_train
-            link = Link(
+            link = TableLink(
                 self._unused(f"{node.parent.name}.{stem}".lstrip(".")), "slots", columns=tuple(slots), slots=slots
             )
             # The slots are joined together, and not each on its own.
@@ -125,8 +125,8 @@ class Discovery:
         parent = Parent(link.name, table, offered, is_train)
         return _Node(parent, link, node.hops + 1, node.is_aligned and link.kind == "lookup")
 
-    def _link(self, node: _Node, name: str, key: JoinKey) -> Link:
-        table, link = self.tables[name], Link(name, "lookup", name, key.left, key.right)
+    def _link(self, node: _Node, name: str, key: JoinKey) -> TableLink:
+        table, link = self.tables[name], TableLink(name, "lookup", name, key.left, key.right)
         columns = [each for each in table.names if each not in key.right and not is_serial(each, table[each])]
         if not key.is_lookup:
             is_nested = node.is_aligned or (node.link is not None and node.link.kind == "many" and key.is_per_row)
@@ -136,7 +136,7 @@ class Discovery:
         link = replace(link, columns=tuple(columns))
         return link if self.timeline is None else held_to_past(link, key, self.timeline, node is self._root)
 
-    def _check_content(self, link: Link, key: JoinKey) -> None:
+    def _check_content(self, link: TableLink, key: JoinKey) -> None:
         """Refuse a table that gives training rows their own targets, or predictions of them."""
         if link.kind != "lookup" and not key.is_per_row:
             return

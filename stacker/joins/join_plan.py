@@ -16,9 +16,9 @@ from stacker.data.dataset import with_tuples
 from stacker.data.fields import Field
 from stacker.data.raw_table import RawTable, Source, listed, read_raw_table
 from stacker.joins.aggregates import Measure
-from stacker.joins.clocks import Clock
+from stacker.joins.clocks import TimeColumn
 from stacker.joins.keyed_table import IS_TRAIN, KeyedTable
-from stacker.joins.links import Link, Tables, follow
+from stacker.joins.links import TableLink, Tables, follow
 from stacker.joins.side_table import SideFile, is_label, stack, stem_of
 
 
@@ -42,10 +42,10 @@ class Joins:
     is_newer : whether some of the files have been replaced since
     """
 
-    links: tuple[Link, ...]
+    links: tuple[TableLink, ...]
     columns: tuple[JoinedColumn, ...]
     inputs: tuple[Field, ...]
-    clock: Clock | None
+    clock: TimeColumn | None
     files: Mapping[str, tuple[SideFile, ...]]
     ignored: Mapping[str, str]
     key: str = ""
@@ -56,7 +56,7 @@ class Joins:
         return [column.name for column in self.columns]
 
     @property
-    def all_links(self) -> Iterator[Link]:
+    def all_links(self) -> Iterator[TableLink]:
         return (each for link in self.links for each in link.with_descendants())
 
     @cached_property
@@ -82,7 +82,7 @@ class Joins:
 
     def with_tables(self, newer: Mapping[str, Source], encoding: str = "utf-8") -> "Joins":
         """The same joins on newer rows for some of the files, each named as the file was or without its suffixes."""
-        own, replaced = [file for files in self.files.values() for file in files], {}
+        own, replaced = [file for files in self.files.values() for file in files if file.fields], {}
         for name, source in newer.items():
             stem = stem_of(Path(name).name).lower()
             if (file := next((file for file in own if file.stem.lower() == stem), None)) is None:
@@ -114,10 +114,10 @@ class Joins:
             )
 
         return cls(
-            links=tuple(map(Link.from_json, saved["links"])),
+            links=tuple(map(TableLink.from_json, saved["links"])),
             columns=tuple(JoinedColumn(name, link, Measure(**measure)) for name, link, measure in saved["columns"]),
             inputs=tuple(Field(**each) for each in saved["inputs"]),
-            clock=saved["clock"] and Clock(**saved["clock"]),
+            clock=saved["clock"] and TimeColumn(**saved["clock"]),
             files={table: tuple(side_file(**each) for each in files) for table, files in saved["files"].items()},
             ignored=saved["ignored"],
             key=saved["key"],

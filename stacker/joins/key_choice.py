@@ -11,7 +11,7 @@ import pyarrow as pa
 from stacker.data.key_codes import match_keys, pick
 from stacker.data.raw_table import match_names
 from stacker.joins.column_names import is_key_name
-from stacker.joins.key_pairs import Evidence, KeyPair, key_pairs
+from stacker.joins.key_pairs import KeyEvidence, KeyPair, key_pairs
 from stacker.joins.keyed_table import IS_TRAIN, KeyedTable
 
 _MAX_PAIRS, _MAX_KEY_COLUMNS, _MAX_GROUPINGS = 6, 4, 2
@@ -58,14 +58,14 @@ class JoinKey:
         return (*(pair.right for pair in self.pairs), *self._part)
 
     @property
-    def evidence(self) -> Evidence:
+    def evidence(self) -> KeyEvidence:
         return min(pair.evidence for pair in self.pairs)
 
     @property
     def is_doubtful(self) -> bool:
         """Whether it may match by chance, as whole numbers do, and as any events do by their date alone."""
         is_only_date = len(self.pairs) == 1 and self.has_date and not self.is_lookup
-        return is_only_date or max(pair.evidence for pair in self.pairs) == Evidence.NUMBERS
+        return is_only_date or max(pair.evidence for pair in self.pairs) == KeyEvidence.NUMBERS
 
     @cached_property
     def is_lookup(self) -> bool:
@@ -104,7 +104,7 @@ class JoinKey:
         return "covers test but not train" if train < 0.1 * test else None
 
     @property
-    def rank(self) -> tuple[bool, Evidence, bool, float]:
+    def rank(self) -> tuple[bool, KeyEvidence, bool, float]:
         """Higher is more surely the table's key."""
         is_named = any(is_key_name(pair.right) or pair.right == self.table.names[0] for pair in self.pairs)
         return not self.has_date, self.evidence, is_named, min(pair.overlap for pair in self.pairs)
@@ -116,14 +116,14 @@ def choose_keys(parent: Parent, table: KeyedTable, name: str) -> list[JoinKey]:
     pairs = list(key_pairs(parent.table, parent.name, lefts, table, name))
     keys = sorted((JoinKey(parent, table, (pair,)) for pair in pairs), key=lambda key: key.rank, reverse=True)
     alone = [key for key in keys if key.pairs[0].can_stand_alone]
-    named = [key for key in alone if key.evidence > Evidence.NUMBERS and not key.has_date]
-    alone = [key for key in alone if key.evidence > Evidence.NUMBERS or _agrees(key, named)]
+    named = [key for key in alone if key.evidence > KeyEvidence.NUMBERS and not key.has_date]
+    alone = [key for key in alone if key.evidence > KeyEvidence.NUMBERS or _agrees(key, named)]
     sound = [key for key in alone if not key.flaw]
     widest = max((key.coverage for key in sound if not key.has_date), default=0.0)
     lookups = [k for k in sound if k.is_lookup and (k.coverage >= 0.5 * widest or (k.is_per_row and not k.has_date))]
     if lookups:
         # Several columns may point to one table, as a match's two teams do.
-        others = [key for key in lookups[1:] if key.right == lookups[0].right and key.evidence > Evidence.NUMBERS]
+        others = [key for key in lookups[1:] if key.right == lookups[0].right and key.evidence > KeyEvidence.NUMBERS]
         return [lookups[0], *others]
     groupings = _groupings([key for key in sound if not key.is_lookup])
     if groupings and groupings[0].is_per_row and not groupings[0].has_date:
@@ -148,7 +148,7 @@ def _groupings(keys: Sequence[JoinKey]) -> list[JoinKey]:
     things = [key for key in keys if not key.has_date]
     if own := [key for key in things if key.is_per_row]:
         return own[:1]
-    surest = [key for key in things if key.evidence > Evidence.NUMBERS] or things[:1]
+    surest = [key for key in things if key.evidence > KeyEvidence.NUMBERS] or things[:1]
     return surest[:_MAX_GROUPINGS] or keys[:1]
 
 
@@ -169,7 +169,7 @@ def given_key(parent: Parent, table: KeyedTable, columns: Mapping[str, str | Non
     for right, left in columns.items():
         found = match_names([left or right], parent.offered).get(left or right)
         options = [
-            KeyPair(each, right, Evidence.SAME_NAME, True, 1.0) for each in ([found] if found else parent.offered)
+            KeyPair(each, right, KeyEvidence.SAME_NAME, True, 1.0) for each in ([found] if found else parent.offered)
         ]
         keys = [JoinKey(parent, table, (pair,)) for pair in options if found or left is None]
         keys = [key for key in keys if found or key.coverage >= 0.5]

@@ -16,7 +16,7 @@ from stacker.joins.keyed_table import KeyedTable
 _ROW_WORDS = (["row"], ["index"])
 
 
-class Evidence(IntEnum):
+class KeyEvidence(IntEnum):
     """Why two columns are taken for one key. Whole numbers overlap by chance, so `NUMBERS` is the weakest."""
 
     NUMBERS = 1
@@ -35,7 +35,7 @@ class KeyPair:
 
     left: str
     right: str
-    evidence: Evidence
+    evidence: KeyEvidence
     can_stand_alone: bool
     overlap: float
 
@@ -82,7 +82,7 @@ def key_pairs(
                 is_key = is_leading or is_key_name(left) or is_label
                 # A column such as `age` may be in both tables without being a key.
                 is_doubtful = not is_key and overlap.n >= 10 and overlap.share >= 0.5
-                evidence = Evidence.NUMBERS if is_doubtful else evidence
+                evidence = KeyEvidence.NUMBERS if is_doubtful else evidence
                 yield KeyPair(left, right, evidence, is_key or is_doubtful, overlap.share)
 
 
@@ -92,17 +92,17 @@ def _may_be_key(table: KeyedTable, name: str) -> bool:
     return count(column) > 0 and not has_fractions
 
 
-def _name_evidence(left: str, parent: str, right: str, table: str) -> Evidence | None:
+def _name_evidence(left: str, parent: str, right: str, table: str) -> KeyEvidence | None:
     """`store` is related to `store_id`, `home_store` and the `id` of `stores`. A bare `id` says little."""
     if plain(left) == plain(right):
         is_bare = not subject(left) or subject(left) in _ROW_WORDS
-        return Evidence.SAME_NAME if not (is_bare and is_key_name(left)) else None if parent else Evidence.NUMBERS
+        return KeyEvidence.SAME_NAME if not (is_bare and is_key_name(left)) else None if parent else KeyEvidence.NUMBERS
     own, theirs = (
         subject(column) or (subject(owner)[-1:] if is_key_name(column) else [])
         for column, owner in ((left, parent), (right, table))
     )
     is_related = own and theirs and (own[-len(theirs) :] == theirs or theirs[-len(own) :] == own)
-    return Evidence.RELATED_NAME if is_related else None
+    return KeyEvidence.RELATED_NAME if is_related else None
 
 
 def _may_match_by_value(parent: KeyedTable, left: str, table: KeyedTable, right: str, is_leading: bool) -> bool:
@@ -113,33 +113,35 @@ def _may_match_by_value(parent: KeyedTable, left: str, table: KeyedTable, right:
     return is_leading or (pa.types.is_dictionary(theirs) and own not in (pa.int64(), pa.float64(), pa.bool_()))
 
 
-def _confirmed(by_name: Evidence | None, overlap: _Overlap) -> Evidence | None:
+def _confirmed(by_name: KeyEvidence | None, overlap: _Overlap) -> KeyEvidence | None:
     """What the names suggest, if the values bear it out."""
-    if not overlap.n or (by_name == Evidence.RELATED_NAME and max(overlap.of_left, overlap.of_right) < 0.5):
+    if not overlap.n or (by_name == KeyEvidence.RELATED_NAME and max(overlap.of_left, overlap.of_right) < 0.5):
         return None
-    if by_name != Evidence.NUMBERS:
+    if by_name != KeyEvidence.NUMBERS:
         return by_name
     # Both are a bare `id`, and the table's may only number its own rows.
     is_number = overlap.right.values.type == pa.int64()
     is_count = is_number and _spacing(overlap.right) == 1 and len(overlap.right.values) == len(overlap.right.codes)
     if not is_number or (not is_count and overlap.of_right >= 0.8):
-        return Evidence.SAME_NAME
+        return KeyEvidence.SAME_NAME
     return by_name if overlap.of_left >= 0.5 else None
 
 
-def _value_evidence(overlap: _Overlap, parent: KeyedTable, left: str, table: KeyedTable, right: str) -> Evidence | None:
+def _value_evidence(
+    overlap: _Overlap, parent: KeyedTable, left: str, table: KeyedTable, right: str
+) -> KeyEvidence | None:
     kind, n = overlap.right.values.type, overlap.n
     if n < 3 or (kind != overlap.left.values.type and n < 20):
         return None
     if pa.types.is_timestamp(kind):
         is_calendar = overlap.of_left >= 0.5 or (right == table.names[0] and overlap.of_right >= 0.3)
-        return Evidence.TEXT if is_calendar else None
+        return KeyEvidence.TEXT if is_calendar else None
     if kind == overlap.left.values.type == pa.int64():
-        return Evidence.NUMBERS if _are_one_numbering(overlap, parent, left, table, right) else None
+        return KeyEvidence.NUMBERS if _are_one_numbering(overlap, parent, left, table, right) else None
     if table.is_unique(right):
         is_distinctive = n >= 8 or pc.mean(pc.utf8_length(overlap.right.values.cast(pa.string()))).as_py() > 3
-        return Evidence.TEXT if is_distinctive and max(overlap.of_left, overlap.of_right) >= 0.5 else None
-    return Evidence.TEXT if n >= 10 and overlap.of_right >= 0.5 and overlap.of_left >= 0.2 else None
+        return KeyEvidence.TEXT if is_distinctive and max(overlap.of_left, overlap.of_right) >= 0.5 else None
+    return KeyEvidence.TEXT if n >= 10 and overlap.of_right >= 0.5 and overlap.of_left >= 0.2 else None
 
 
 def _are_one_numbering(overlap: _Overlap, parent: KeyedTable, left: str, table: KeyedTable, right: str) -> bool:

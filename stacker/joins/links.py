@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from stacker.data.arrow_columns import ArrowColumn
 from stacker.data.key_codes import find_rows, match_keys, pick
 from stacker.joins.aggregates import Aggregates, LazyColumns, LookedUp, Measure, Records
-from stacker.joins.clocks import Clock
-from stacker.joins.history import Viewers
+from stacker.joins.clocks import TimeColumn
 from stacker.joins.keyed_table import KeyedTable
+from stacker.joins.running_totals import Viewers
 from stacker.joins.slots import Slots, melt
 
 Tables = Mapping[str, KeyedTable]
@@ -31,34 +31,35 @@ class Timing:
     window : how far back a record is recent
     """
 
-    stamps: tuple[Clock, ...] = ()
-    others: tuple[Clock, ...] = ()
+    stamps: tuple[TimeColumn, ...] = ()
+    others: tuple[TimeColumn, ...] = ()
     sees_same_time: bool = True
     delay: float = 0.0
     window: float = 0.0
 
 
 @dataclass(frozen=True)
-class Link:
+class TableLink:
     """A table that is joined where its columns `right` equal its parent's `left`, or else the parent's `slots`.
 
     name : starts the names of the columns that it gives
     kind : a "lookup" has at most one row for each of the parent's. "many" and "slots" are aggregated. A "summary" has
-        several rows for a record of an aggregated table, and gives that record their count and means.
+        several rows for a record of an aggregated table, and gives that record their count and means. "counts" are
+        looked up in a table that was made from train and test.
     columns : those that it offers as features
     """
 
     name: str
-    kind: Literal["lookup", "many", "slots", "summary"]
+    kind: Literal["lookup", "many", "slots", "summary", "counts"]
     table: str = ""
     left: tuple[str, ...] = ()
     right: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     slots: Slots = field(default_factory=dict)
     timing: Timing = Timing()
-    children: tuple["Link", ...] = ()
+    children: tuple["TableLink", ...] = ()
 
-    def with_descendants(self) -> Iterator["Link"]:
+    def with_descendants(self) -> Iterator["TableLink"]:
         yield self
         for child in self.children:
             yield from child.with_descendants()
@@ -69,18 +70,18 @@ class Link:
         return self.name if column in self.columns else max(names, key=len, default=self.name)
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Link":
-        timing = saved["timing"] | {n: tuple(Clock(**c) for c in saved["timing"][n]) for n in ("stamps", "others")}
+    def from_json(cls, saved: dict[str, Any]) -> "TableLink":
+        timing = saved["timing"] | {n: tuple(TimeColumn(**c) for c in saved["timing"][n]) for n in ("stamps", "others")}
         return cls(**saved | {"timing": Timing(**timing), "children": tuple(map(cls.from_json, saved["children"]))})
 
 
 def follow(
-    links: Sequence[Link], rows: KeyedTable, times: np.ndarray | None, tables: Tables
-) -> Iterator[tuple[Link, LookedUp | Aggregates]]:
+    links: Sequence[TableLink], rows: KeyedTable, times: np.ndarray | None, tables: Tables
+) -> Iterator[tuple[TableLink, LookedUp | Aggregates]]:
     """Each link, with what it offers these rows. Nothing that is dated after a row's time reaches that row."""
     now = np.full(len(rows), np.nan) if times is None else times
     for link in links:
-        if link.kind == "lookup":
+        if link.kind in ("lookup", "counts"):
             found = look_up(link, rows, tables[link.table], now)
             yield link, LookedUp({name: partial(_known_by, found, name, link.timing, now) for name in link.columns})
             yield from follow(link.children, found, times, tables)
@@ -94,7 +95,7 @@ def follow(
         yield from _gather(link, table, groups, None, viewers, tables)
 
 
-def look_up(link: Link, rows: KeyedTable, table: KeyedTable, times: np.ndarray | None = None) -> KeyedTable:
+def look_up(link: TableLink, rows: KeyedTable, table: KeyedTable, times: np.ndarray | None = None) -> KeyedTable:
     """The table's row for each of `rows`. With `times`, it is empty if it did not exist by then."""
     found = find_rows(rows.keys(link.left), table.keys(link.right))
     if link.timing.stamps and times is not None:
@@ -111,8 +112,8 @@ def _known_by(found: KeyedTable, name: str, timing: Timing, times: np.ndarray) -
 
 
 def _gather(
-    link: Link, table: KeyedTable, groups: np.ndarray, times: np.ndarray | None, viewers: Viewers, tables: Tables
-) -> Iterator[tuple[Link, Aggregates]]:
+    link: TableLink, table: KeyedTable, groups: np.ndarray, times: np.ndarray | None, viewers: Viewers, tables: Tables
+) -> Iterator[tuple[TableLink, Aggregates]]:
     """Aggregate a table whose records have these groups, and are no earlier than `times`. Then those under it."""
     stamps = [clock.read(table) for clock in link.timing.stamps]
     if stamps:
@@ -133,7 +134,7 @@ def _gather(
             yield from _gather(child, tables[child.table], pick(groups, parents, -1), since, viewers, tables)
 
 
-def _inherited_times(link: Link, table: KeyedTable, tables: Tables) -> np.ndarray | None:
+def _inherited_times(link: TableLink, table: KeyedTable, tables: Tables) -> np.ndarray | None:
     """The times of undated records that belong to something dated, as an order's lines do."""
     for child in link.children:
         if child.kind == "lookup" and child.timing.stamps:
@@ -142,7 +143,9 @@ def _inherited_times(link: Link, table: KeyedTable, tables: Tables) -> np.ndarra
     return None
 
 
-def _further_columns(links: Sequence[Link], table: KeyedTable, times: np.ndarray | None, tables: Tables) -> LazyColumns:
+def _further_columns(
+    links: Sequence[TableLink], table: KeyedTable, times: np.ndarray | None, tables: Tables
+) -> LazyColumns:
     """The columns that lookups and summaries add to each record."""
     columns: dict[str, Callable[[], ArrowColumn]] = {}
     for link, source in follow(links, table, times, tables):

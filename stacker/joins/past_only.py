@@ -7,16 +7,16 @@ import pyarrow as pa
 
 from stacker.data.arrow_columns import count
 from stacker.data.raw_table import listed
-from stacker.joins.clocks import Timeline
+from stacker.joins.clocks import RowTimes
 from stacker.joins.guards import UnusableTableError
 from stacker.joins.key_choice import JoinKey
 from stacker.joins.keyed_table import IS_TRAIN
-from stacker.joins.links import Link, Timing
+from stacker.joins.links import TableLink, Timing
 
 _WINDOWS_IN_TRAIN = 20
 
 
-def held_to_past(link: Link, key: JoinKey, timeline: Timeline, is_on_main: bool) -> Link:
+def held_to_past(link: TableLink, key: JoinKey, timeline: RowTimes, is_on_main: bool) -> TableLink:
     """The link with its timing, and without the columns that would tell of later times."""
     table = key.table
     clocks, unclear = timeline.clocks_of(table, link.right)
@@ -42,7 +42,7 @@ def held_to_past(link: Link, key: JoinKey, timeline: Timeline, is_on_main: bool)
     return replace(link, timing=replace(timing, delay=_delay(timing, key, timeline), window=_window(timeline)))
 
 
-def _delay(timing: Timing, key: JoinKey, timeline: Timeline) -> float:
+def _delay(timing: Timing, key: JoinKey, timeline: RowTimes) -> float:
     """If the records end with train, test's last rows see only old ones. Every row is then kept as far behind."""
     test = timeline.times[timeline.n_train :]
     if key.is_per_row or not timing.stamps or np.isnan(test).all():
@@ -52,6 +52,6 @@ def _delay(timing: Timing, key: JoinKey, timeline: Timeline) -> float:
     return float(span) if end <= np.nanmin(test) else 0.0
 
 
-def _window(timeline: Timeline) -> float:
+def _window(timeline: RowTimes) -> float:
     train = timeline.times[: timeline.n_train]
     return 0.0 if timeline.clock is None else float(np.nanmax(train) - np.nanmin(train)) / _WINDOWS_IN_TRAIN

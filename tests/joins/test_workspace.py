@@ -1,6 +1,7 @@
 """Joins are stored with the workspace, and serve new rows after the download is gone."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from pandas.testing import assert_frame_equal
 import stacker
 from stacker import StackerError, models
 from stacker.parallel.threads import thread_workers
-from stacker.workflow import joining
+from stacker.workflow import joining, submitting
 
 
 @pytest.fixture
@@ -77,3 +78,30 @@ def test_a_rerun_joins_nothing_again_but_a_changed_table_is_noticed(download, op
 def test_a_holdout_is_audited_with_its_joined_columns(download, opened, main, events, place):
     comp = opened(download(main, events=events), workspace=place).with_holdout(0.3)
     assert comp.audit(comp.train(models.Linear()))["holdout"].item() > 0.7
+
+
+def test_the_rows_of_a_large_category_are_counted_once_for_all_rows(download, opened, main, events):
+    comp = opened(download(main, events=events))
+    counts = main["store"].map(main["store"].value_counts())
+    assert comp.dataset.train["by store.row count"].tolist() == counts[:200].tolist()
+    assert comp.dataset.read_rows(main[200:203])[1]["by store.row count"].tolist() == counts[200:203].tolist()
+
+
+def test_an_exported_model_joins_raw_rows_to_stored_or_newer_tables(download, opened, main, events, tmp_path):
+    from stacker.engine.nodes import pack
+    from stacker.tracking.pyfunc import ExportedModel
+
+    comp = opened(download(main, events=events))
+    linear = comp.train(models.Linear())
+    predictor, example = submitting.portable(comp.opened, linear.ref)
+    assert set(example) == {"id", "store", "x"}
+    events.assign(id=events["id"] + 50_000).to_csv(newer := tmp_path / "events.csv", index=False)
+    for shift, tables in ((0, []), (50_000, [str(newer)])):
+        (model := ExportedModel(pack(predictor), {})).load_context(
+            SimpleNamespace(model_config={"side_tables": tables})
+        )
+        assert_allclose(
+            model.predict(None, example.assign(id=main["id"][200:205].to_numpy() + shift))["y"],
+            linear.test[:5],
+            rtol=1e-5,
+        )

@@ -50,7 +50,7 @@ class Positions:
         return np.where(viewers.groups < 0, 0, viewers.groups * self.span + ranks)
 
 
-class History:
+class RunningTotals:
     """Records sorted by `positions`, as seen up to some `limits`.
 
     A total runs within one group only, so it does not depend on other groups, other viewers or later records.
@@ -59,19 +59,22 @@ class History:
     def __init__(self, positions: np.ndarray, span: int, limits: np.ndarray) -> None:
         self._starts = np.flatnonzero(np.diff(positions, prepend=-1))
         moments = positions[self._starts]
-        self._groups = moments // span
+        groups = moments // span
+        codes = np.cumsum(np.diff(groups, prepend=-1) > 0) - 1
+        # Totals need to run on only where a group has several moments.
+        is_running = len(codes) and codes[-1] + 1 < len(codes)
+        self._by_group = pd.Categorical.from_codes(codes, pd.RangeIndex(codes[-1] + 1)) if is_running else None
         last = np.searchsorted(moments, limits, "right") - 1
-        self._last = np.where(pick(self._groups, last, -1) == limits // span, last, -1)
+        self._last = np.where(pick(groups, last, -1) == limits // span, last, -1)
 
     def total(self, values: np.ndarray, how: Total = "sum") -> np.ndarray:
         """For each limit, the total of the values that it sees. Without any, a sum is 0 and an extreme NaN."""
         by_moment = self._by_moment(values, how)
-        if (self._groups[1:] == self._groups[:-1]).any():
-            filler = {"sum": 0, "min": np.inf, "max": -np.inf}[how]
-            groups = pd.Series(by_moment).fillna(filler).groupby(self._groups, sort=False)
-            by_moment = groups.transform(f"cum{how}").to_numpy()
-            by_moment = np.where(np.isinf(by_moment), np.nan, by_moment)
-        return pick(by_moment, self._last, 0 if how == "sum" else np.nan)
+        if self._by_group is not None:
+            filled = np.where(np.isnan(by_moment), np.inf if how == "min" else -np.inf, by_moment)
+            by_moment = pd.Series(filled).groupby(self._by_group, observed=False).transform(f"cum{how}").to_numpy()
+        totals = pick(by_moment, self._last, 0 if how == "sum" else np.nan)
+        return np.where(np.isinf(totals), np.nan, totals)
 
     def latest(self, values: np.ndarray) -> np.ndarray:
         """For each limit, the mean of the values at the last time that it sees."""
@@ -80,5 +83,5 @@ class History:
         return pick(means, self._last, np.nan)
 
     def _by_moment(self, values: np.ndarray, how: Total) -> np.ndarray:
-        values = np.nan_to_num(values.astype(float)) if how == "sum" else values
+        values = np.where(np.isnan(values), 0.0, values) if how == "sum" else values
         return np.asarray(_REDUCERS[how].reduceat(values, self._starts))
