@@ -24,6 +24,7 @@ def print_inspection(found: dict[str, Any], as_json: bool) -> None:
         "Id (--id)": [repr(found["id"]) if found["id"] else "none, so rows are numbered"],
         "Metric (--metric)": [found["metric"]],
         "Folds (--folds, --group, --time)": [f"{folds['kind']}: {folds['description']}, since {folds['why']}"],
+        "Forecast (--series)": [found["forecast"] or "none"],
         "Columns (--type)": [
             *(f"{len(names)} {kind}: {listed(names, 12)}" for kind, names in by_kind.items()),
             *(f"unused: {name!r} {why}" for name, why in found["unused"].items()),

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from stacker.core import StackerError
 from stacker.data.arrow_columns import ArrowColumn, as_text, count, matching
 from stacker.data.composite_ids import CompositeId, find_key, same_values
+from stacker.data.dates import looks_like_dates
 from stacker.data.raw_table import RawTable, listed, match_names, name_key
 
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|row_?id|index)|.*[a-z](Id|ID)")
@@ -29,9 +30,14 @@ def choose_id(
     name = given[0] if given else _find_id(train, test, sample, taken)
     own = [] if name is None else [name]
     if (found := _infer_key(train, test, sample, name, taken)) is None:
-        return name, None, own
+        # The dates of a single series are its ids, and also what it is forecast by.
+        return name, None, [each for each in own if not _holds_dates(train, each)]
     columns = found[1].columns
     return (*found, own + columns if len(columns) == 1 else [name for name in own if name not in columns])
+
+
+def _holds_dates(raw: RawTable, name: str) -> bool:
+    return name in raw.columns and looks_like_dates(as_text(raw.columns[name][:200]))
 
 
 def _find_id(train: RawTable, test: RawTable, sample: RawTable | None, taken: Sequence[str]) -> str | None:

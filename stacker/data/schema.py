@@ -137,7 +137,9 @@ def _is_free_text(values: pa.Array, n_rows: int) -> bool:
     """Whether these distinct values are sentences, or phrases that seldom repeat."""
     if len(values) < 20:
         return False
-    words = pc.mean(pc.count_substring(values, " ")).as_py() + 1
+    # Some scripts put no spaces between words, which there take about two letters each.
+    unspaced = pc.mean(pc.count_substring_regex(values[:1000], r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")).as_py()
+    words = pc.mean(pc.count_substring(values, " ")).as_py() + 1 + unspaced / 2
     has_letters = 2 * count(matching(values[:1000], r"\pL\pL")) > min(len(values), 1000)
     return has_letters and bool(words >= 8 or (words >= 3 and len(values) >= 0.3 * n_rows))
 

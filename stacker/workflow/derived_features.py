@@ -125,7 +125,8 @@ def derive(setup: Setup, store: Store, functions: Sequence[Function]) -> tuple[D
     source, plain, n_rows = setup.source, setup.dataset, len(setup.source.train)
     inputs = FunctionInputs(source.schema, tuple(setup.hidden), source.id_name)
     both = pd.concat([source.train, source.test] if len(source.test) else [source.train], ignore_index=True)
-    ids = {source.id_name: np.concatenate([source.train_ids, source.test_ids])} if source.id_name else {}
+    id_name = None if source.id_name in source.train else source.id_name
+    ids = {id_name: np.concatenate([source.train_ids, source.test_ids])} if id_name else {}
     given = inputs.of(both.assign(**ids))
     code = inspect_code(functions)
     made, recording = record_reads(lambda: _apply(functions, given), code.files)

@@ -216,3 +216,11 @@ def test_the_user_names_the_tables_and_their_keys(download, opened, main, stores
     for cause, given in mistakes.items():
         with pytest.raises(StackerError, match=cause):
             opened(folder, side_tables=given)
+
+
+def test_an_id_of_dates_is_a_feature_that_tables_join_by(download, opened, main, rng):
+    days = main[["y"]].assign(date=pd.date_range("2020-01-01", periods=len(main)))
+    weather = days[["date"]].assign(rain=rng.normal(size=len(days)))
+    comp = opened(download(days, weather=weather, sample_submission=days[200:][["date", "y"]]))
+    richer = comp.with_features(lambda rows: rows.assign(month=rows["date"].dt.month))
+    assert comp.dataset.id_name == "date" and list(richer.dataset.train) == ["date", "weather.rain", "month"]
