@@ -1,6 +1,7 @@
 """What free text adds to the zoo: models of its n-grams, and its scores and style for the other entries."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from stacker.features.terms import CHARS_PER_WORD, MAX_NGRAMS, TermCounter
 from stacker.store import keys
 
 # Seconds for an n-gram of a row: to look it up, and to fit it for one output or class.
-_LOOKUP, _FIT = 2.5e-8, {"ridge": 6e-8, "nb_ridge": 7e-8, "naive_bayes": 4e-9, "language_model": 2e-8}
-_COUNT_WORDS, _COUNT_CHARS, _STYLE = 2.5e-7, 1.2e-7, 1e-6
+_LOOKUP, _FIT = 3e-8, {"ridge": 2.5e-8, "nb_ridge": 3e-8, "naive_bayes": 5e-9, "language_model": 1.5e-8}
+# Seconds to count an n-gram of words, and one of characters; and for the style of a word.
+_COUNT_WORDS, _COUNT_CHARS, _STYLE = 2.5e-7, 1.2e-7, 2.5e-7
 # The n-grams that one entry may count, for each second of the budget.
 _NGRAMS_A_SECOND = 400_000
 # Texts are cut to suit the budget, but an entry that would read fewer characters than this is left out.
@@ -68,8 +70,8 @@ class _TextReading:
     def seconds(self, method: str, n_fits: float, outputs: int) -> float:
         """For all folds, if each weighs the terms `n_fits` times."""
         stats = self.stats
-        fit = outputs * (0.003 + stats.rows * self.ngrams * _FIT[method]) + stats.rows * self.ngrams * _LOOKUP
-        return stats.folds * n_fits * fit + stats.n_predicted * self.per_row
+        fits = n_fits * outputs * (0.003 + stats.rows * self.ngrams * _FIT[method])
+        return stats.folds * (fits + stats.rows * self.ngrams * _LOOKUP) + stats.n_predicted * self.per_row
 
     def score_step(self, method: str = "ridge", alpha: float | None = None) -> features.TextScore:
         most = int(np.clip(10 * self.stats.rows, 10_000, 100_000))
@@ -102,7 +104,7 @@ def _scoring_text(entry: ZooEntry, stats: DatasetStats) -> ZooEntry:
 
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
         model, steps = entry.build(stats, effort, pick)
-        return model, [words.score_step(alpha=pick(text_alpha=(1.0, 0.5, 3.0))), features.TextStyle(), *steps]
+        return model, [words.score_step(alpha=pick(text_alpha=(2.0, 0.7, 6.0))), features.TextStyle(), *steps]
 
     seconds = words.seconds("ridge", 5, min(stats.outputs, 4)) + _STYLE * stats.all_rows * min(stats.words, 600)
     return replace(entry, build=build, seconds=entry.seconds + seconds, per_row=entry.per_row + words.per_row)
@@ -110,18 +112,18 @@ def _scoring_text(entry: ZooEntry, stats: DatasetStats) -> ZooEntry:
 
 def _ngram_entries(stats: DatasetStats) -> list[ZooEntry]:
     """Models of single words are weak alone, but a blend subtracts them from the others, which count words twice."""
-    counting, ridge = (0.25, "ridge") if stats.is_regression else (1, "nb_ridge")
+    # The methods that count see only which half a numeric target is in.
+    bayes, lm, ridge = (0.25, 0, "ridge") if stats.is_regression else (1, 1, "nb_ridge")
+    entry, reading = _ngram_entry, partial(_TextReading, stats)
     return [
-        _ngram_entry("text_ridge", 4, "ridge", _TextReading(stats, "words"), {"alpha": 1.0}, {"terms": "tokens"}),
-        _ngram_entry("text_nb_ridge", 3 * counting, "nb_ridge", _TextReading(stats, "tokens"), {}, {"order": 3}),
-        _ngram_entry(
-            "text_chars", 4, ridge, _TextReading(stats, "chars"), {}, {"method": "ridge", "terms": "lower_chars"}
-        ),
-        _ngram_entry("text_bayes", 2 * counting, "naive_bayes", _TextReading(stats, "tokens"), {}, {"alpha": 0.3}),
-        _ngram_entry("text_word_bayes", counting, "naive_bayes", _TextReading(stats, "words", 1), {}, {"alpha": 0.3}),
-        _ngram_entry("text_lm", 2 * counting, "language_model", _TextReading(stats, "tokens", 3), {}, {"order": 2}),
-        _ngram_entry("text_word_lm", counting, "language_model", _TextReading(stats, "words", 1), {}, {"order": 2}),
-        _ngram_entry("text_char_lm", 2 * counting, "language_model", _TextReading(stats, "chars", 6), {}, {"order": 4}),
+        entry("text_ridge", 4, "ridge", reading("words"), {}, {"terms": "tokens"}),
+        entry("text_nb_ridge", 3 * bayes, "nb_ridge", reading("tokens"), {}, {"order": 3}),
+        entry("text_chars", 4, ridge, reading("chars"), {}, {"method": "ridge", "terms": "lower_chars"}),
+        entry("text_bayes", 2 * bayes, "naive_bayes", reading("tokens"), {}, {"alpha": 0.3}),
+        entry("text_word_bayes", bayes, "naive_bayes", reading("words", 1), {}, {"alpha": 0.3}),
+        entry("text_lm", 2 * lm, "language_model", reading("tokens", 3), {}, {"order": 2}),
+        entry("text_word_lm", lm, "language_model", reading("words", 1), {}, {"order": 2}),
+        entry("text_char_lm", 2 * lm, "language_model", reading("chars", 6), {}, {"order": 4}),
     ]
 
 
@@ -134,7 +136,8 @@ def _ngram_entry(name: str, gain: float, method: str, reading: _TextReading, *ve
         params |= pick(params=versions)
         return models.Ngrams(**{key: value for key, value in params.items() if value is not None}), []
 
-    n_fits = 1 if is_ridge and stats.is_regression else 1 + 0.8 * min(5, np.ceil(5000 / stats.rows))
+    # Ridge tries three penalties, each on as many inner folds as it takes to calibrate.
+    n_fits = 1 + 0.8 * min(5, np.ceil(5000 / stats.rows)) * (3 if is_ridge else 1)
     n_classes = max(stats.outputs, 1 if is_ridge else 2)
     seconds = 0.1 + reading.seconds(method, n_fits, n_classes) + is_ridge * CostGuesses(stats).linear
     # A language model holds several tables of every distinct n-gram by class.
@@ -150,7 +153,7 @@ def _logistic_entry(stats: DatasetStats) -> ZooEntry:
     def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
         return models.Linear(knots=pick(knots=(8, 0))), [features.Tfidf(**words.params), features.TextStyle()]
 
-    seconds = CostGuesses(stats).linear + words.seconds("ridge", 5, stats.outputs)
+    seconds = CostGuesses(stats).linear + words.seconds("ridge", 20, stats.outputs)
     row_bytes = 10 * stats.width + 24 * words.ngrams
     return ZooEntry("text_linear", 1, build, seconds, 0, (1, 1), models.Linear, words.per_row, row_bytes)
 

@@ -8,30 +8,42 @@ from stacker.core import Target
 from stacker.features.scaling import deviation
 from stacker.features.terms import Terms
 
+_TOLERANCE, _MAX_STEPS = 0.01, 25
 # Kneser-Ney's discount of a count of one. It grows with this power of the count, as estimated discounts do.
 _DISCOUNT, _DISCOUNT_POWER = 0.92, 0.3
 
 
-def ridge(block: Any, outputs: np.ndarray, weight: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge regression's weights and intercepts."""
-    from sklearn.linear_model import Ridge
+def ridge(
+    block: Any, outputs: np.ndarray, weight: np.ndarray, alpha: float, scales: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge regression's weights and intercepts. `scales` multiply the features, with a column for each output.
+
+    Conjugate gradients need few steps on features divided by the root of their curvature, however many rows there
+    are. scikit-learn's solver does not divide, and takes ten times as long on 100,000 texts beside categories.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+    from sklearn.utils import safe_sqr
 
     # Standardised here, since float32 would blur a target that lies far from zero, and cannot hold an enormous one.
     mean, spread = np.average(outputs, axis=0, weights=weight), deviation(outputs)
-    fitted = Ridge(alpha, solver="sparse_cg", tol=0.01, max_iter=100).fit(block, (outputs - mean) / spread, weight)
-    return fitted.coef_.reshape(len(mean), -1).T * spread, fitted.intercept_ * spread + mean
+    weight, transposed = weight.astype(np.float32), block.T
+    centre = transposed @ weight / weight.sum()
+    curvature = (safe_sqr(transposed) @ weight - weight.sum() * centre**2).clip(0)
 
+    def solve(output: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        diagonal = curvature * scale**2 + np.float32(alpha)
+        units, penalty = scale / np.sqrt(diagonal), np.float32(alpha) / diagonal
 
-def scaled_ridge(
-    block: Any, outputs: np.ndarray, weight: np.ndarray, alpha: float, scales: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `ridge`, with the features multiplied by a column of `scales` for each output."""
-    scaled, fits = block.copy(), []
-    for scale, output in zip(scales.T, outputs.T, strict=True):
-        scaled.data = block.data * scale[block.indices]
-        fits.append(ridge(scaled, output[:, None], weight, alpha))
-    weights, intercepts = map(np.hstack, zip(*fits, strict=True))
-    return weights * scales, intercepts
+        def times_hessian(point: np.ndarray) -> np.ndarray:
+            scores = block @ (units * point)
+            return units * (transposed @ (weight * (scores - weight @ scores / weight.sum()))) + penalty * point
+
+        hessian = LinearOperator((len(units), len(units)), times_hessian, dtype=np.float32)
+        return units * cg(hessian, units * (transposed @ (weight * output)), rtol=_TOLERANCE, maxiter=_MAX_STEPS)[0]
+
+    scales = np.ones((1, len(mean)), np.float32) if scales is None else scales
+    weights = np.transpose(list(map(solve, ((outputs - mean) / spread).astype(np.float32).T, scales.T))) * spread
+    return weights, mean - centre @ weights
 
 
 def log_count_ratios(block: Any, target: Target) -> np.ndarray:

@@ -120,7 +120,7 @@ class TextMethod:
             return term_weights.ridge(*problem)
         scales = np.ones((block.shape[1], outputs.shape[1]), np.float32)
         scales[:n_terms] = term_weights.log_count_ratios(block[:, :n_terms], target)
-        return term_weights.scaled_ridge(*problem, scales)
+        return term_weights.ridge(*problem, scales)
 
 
 @dataclass(frozen=True)
@@ -208,7 +208,7 @@ class TextScore(Step):
     most : int, default 50000
         The maximum number of terms for each column.
     alpha, method, terms, order, max_chars
-        As for `models.Ngrams`. The default is ridge regression on lower-case words and word pairs.
+        As for `models.Ngrams`. The default is ridge regression with a penalty of 2, on lower-case words and word pairs.
     """
 
     columns: Columns | None = None

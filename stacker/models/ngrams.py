@@ -19,6 +19,8 @@ _CALIBRATION_ROWS = 1000
 # The scale of the other columns, beside a text's TF-IDF of length one.
 _OTHER_COLUMNS = 0.3
 _KNOTS = 6
+# Tried in turn, until one does no better than the last.
+_PENALTIES = (10.0, 2.5, 0.6)
 
 
 class Ngrams(Learner):
@@ -35,7 +37,8 @@ class Ngrams(Learner):
     order : int, optional
         The longest n-gram, up to 8. By default 2 words or tokens, or 5 characters.
     alpha : float, optional
-        The ridge penalty (default 2), or the smoothing of naive Bayes (0.03) or of the language model (5).
+        The ridge penalty, by default chosen on the held-out train rows; or the smoothing of naive Bayes (default 0.03)
+        or of the language model (5).
     most : int, default 500000
         The maximum number of terms for each column. The commonest are kept.
     max_chars : int, optional
@@ -67,11 +70,15 @@ class Ngrams(Learner):
         elif not (scorers := [_TermScorer([vocabulary]) for vocabulary in vocabularies]):
             raise StackerError(f"There is no free text for {method.name} to read. Name the columns with columns=.")
         blocks = [scorer.features(table) for scorer in scorers]
-        fitted = [scorer.fit(method, block, table, target) for scorer, block in zip(scorers, blocks, strict=True)]
-        if method.is_ridge and target.task.is_regression:
-            return NgramsPredictor(fitted, target.task)
-        rows, scores = _held_out_scores(method, fitted, blocks, table, target, context.seed)
-        return NgramsPredictor.calibrated(fitted, scores, target.take(rows))
+        outputs = (target.matrix - target.mean) / (deviation(target.values) if target.task.is_regression else 1)
+        data, best = _TextRows(scorers, blocks, table, target, outputs), None
+        for alpha in _PENALTIES if method.is_ridge and params["alpha"] is None else [method.alpha]:
+            calibration = _Calibration.fit(*data.held_out_scores(replace(method, alpha=alpha), context.seed))
+            if best and calibration.loss >= best[0].loss:
+                break
+            best = calibration, alpha
+        assert best
+        return NgramsPredictor(data.fit(replace(method, alpha=best[1])), best[0])
 
 
 def _scaler_beside(texts: list[str], table: Table) -> Scaler:
@@ -104,8 +111,8 @@ class _TermScorer:
             blocks += [_OTHER_COLUMNS * sparse.csr_matrix(part) for part in linear_design(self.scaler, _KNOTS, table)]
         return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr", dtype=np.float32)
 
-    def fit(self, method: TextMethod, block: Any, table: Table, target: Target) -> "_TermScorer":
-        weights, intercepts = method.fit(self.vocabularies, block, table, target, target.matrix)
+    def fit(self, method: TextMethod, block: Any, table: Table, target: Target, outputs: np.ndarray) -> "_TermScorer":
+        weights, intercepts = method.fit(self.vocabularies, block, table, target, outputs)
         return _TermScorer(self.vocabularies, self.scaler, *compact(weights), intercepts, 1 + block.nnz / len(table))
 
     def scores(self, block: Any) -> np.ndarray:
@@ -114,44 +121,70 @@ class _TermScorer:
         return np.stack([scores, scores * (sizes / (sizes + self.typical_size) - 0.5)], axis=2)
 
 
-def _held_out_scores(
-    method: TextMethod, scorers: list[_TermScorer], blocks: list[Any], table: Table, target: Target, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Some train rows, the latest under time folds, and their scores from fits on other rows."""
-    rows, scores = [], []
-    for train, valid in reversed(inner_pairs(table, 5, seed) or [(np.arange(len(table)),) * 2]):
-        inner = table.take(train), target.take(train)
-        pairs = zip(scorers, blocks, strict=True)
-        rows.append(valid)
-        scores.append(np.dstack([each.fit(method, block[train], *inner).scores(block[valid]) for each, block in pairs]))
-        if sum(map(len, rows)) >= _CALIBRATION_ROWS:
-            break
-    return np.concatenate(rows), np.concatenate(scores)
+@dataclass(frozen=True)
+class _TextRows:
+    """Train rows, with each scorer's features of them. `outputs` are what ridge fits: the target, standardised."""
+
+    scorers: list[_TermScorer]
+    blocks: list[Any]
+    table: Table
+    target: Target
+    outputs: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "_TextRows":
+        blocks = [block[rows] for block in self.blocks]
+        return _TextRows(self.scorers, blocks, self.table.take(rows), self.target.take(rows), self.outputs[rows])
+
+    def fit(self, method: TextMethod) -> list[_TermScorer]:
+        pairs = zip(self.scorers, self.blocks, strict=True)
+        return [scorer.fit(method, block, self.table, self.target, self.outputs) for scorer, block in pairs]
+
+    def held_out_scores(self, method: TextMethod, seed: int) -> tuple[np.ndarray, Target]:
+        """Some rows' scores from fits on other rows, and their targets. Under time folds they are the latest."""
+        rows, scores = [], []
+        for train, valid in reversed(inner_pairs(self.table, 5, seed) or [(np.arange(len(self.table)),) * 2]):
+            pairs = zip(self.take(train).fit(method), self.blocks, strict=True)
+            rows.append(valid)
+            scores.append(np.dstack([scorer.scores(block[valid]) for scorer, block in pairs]))
+            if sum(map(len, rows)) >= _CALIBRATION_ROWS:
+                break
+        return np.concatenate(scores), self.target.take(np.concatenate(rows))
+
+
+@dataclass(frozen=True)
+class _Calibration:
+    """Turns scores into predictions.
+
+    values : from `fit_calibration`, for the scores over `scales`, and a numeric target less `centre` over `spread`
+    loss : on the rows that it was fitted to
+    """
+
+    task: Task
+    values: np.ndarray
+    scales: np.ndarray
+    centre: np.ndarray | float
+    spread: np.ndarray | float
+    loss: float
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, target: Target) -> "_Calibration":
+        centre, spread = (target.mean, deviation(target.values)) if target.task.is_regression else (0.0, 1.0)
+        # A score and its product with the length share their scale.
+        scales = np.repeat(scores[:, :, ::2].std(axis=0).mean(axis=0), 2) + 1e-6
+        scores, target = scores / scales, replace(target, values=(target.values - centre) / spread)
+        values = fit_calibration(scores, target)
+        return cls(target.task, values, scales, centre, spread, target.loss(calibrated(scores, values, target.task)))
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return calibrated(scores / self.scales, self.values, self.task) * self.spread + self.centre
 
 
 @dataclass(frozen=True)
 class NgramsPredictor:
-    """A fitted `Ngrams`. Without a calibration, the scores of its one scorer are the predictions.
-
-    A calibration takes the scores divided by `scales`, and gives a numeric target less `centre`, in units of `spread`.
-    """
+    """A fitted `Ngrams`."""
 
     scorers: list[_TermScorer]
-    task: Task
-    calibration: np.ndarray | None = None
-    scales: np.ndarray | float = 1.0
-    centre: np.ndarray | float = 0.0
-    spread: np.ndarray | float = 1.0
-
-    @classmethod
-    def calibrated(cls, scorers: list[_TermScorer], scores: np.ndarray, target: Target) -> "NgramsPredictor":
-        centre, spread = (target.mean, deviation(target.values)) if target.task.is_regression else (0.0, 1.0)
-        scales = np.repeat(scores[:, :, ::2].std(axis=0).mean(axis=0), 2) + 1e-6
-        calibration = fit_calibration(scores / scales, replace(target, values=(target.values - centre) / spread))
-        return cls(scorers, target.task, calibration, scales, centre, spread)
+    calibration: _Calibration
 
     def predict(self, table: Table) -> np.ndarray:
-        scores = np.dstack([scorer.scores(scorer.features(table)) for scorer in self.scorers])
-        if self.calibration is None:
-            return scores[:, :, 0]
-        return calibrated(scores / self.scales, self.calibration, self.task) * self.spread + self.centre
+        return self.calibration(np.dstack([scorer.scores(scorer.features(table)) for scorer in self.scorers]))
