@@ -17,6 +17,7 @@ from stacker.features.embedding import Embed
 from stacker.features.terms import text_columns
 from stacker.features.vector_cache import known_vectors
 from stacker.models.gpu import torch_device
+from stacker.parallel.workers import WorkerError
 
 RECOMMENDED = "FacebookAI/roberta-base"
 # The shares of the time left by which timing the model must end, and embedding should and must.
@@ -51,8 +52,8 @@ def with_text_model(
         raise StackerError("exclude leaves no entry that uses the text model. Exclude fewer, or leave the model out.")
     try:
         return replace(stats, embed=_embedded(session, step, stats.seconds, end))
-    except TimeoutError as error:
-        why = str(error) or "it could not embed the texts in time"
+    except (TimeoutError, WorkerError) as error:
+        why = str(error).partition("\n")[0].rstrip(".") or "it could not embed the texts in time"
         log.warning("The run goes on without %s: %s. What is embedded is kept for a longer run.", step.model, why)
         return stats
 
@@ -121,7 +122,7 @@ def _time_model(shared: object, job: tuple[Embedder, list[str]], context: Contex
     batch = [texts[middle]] * max(1, 256 // length)
     embedder(batch, device)
     began, n_batches = time.time(), 0
-    while time.time() - began < _TIMING_SECONDS:
+    while not n_batches or time.time() - began < _TIMING_SECONDS:
         embedder(batch, device)
         n_batches += 1
     return _ModelTiming(depth, bfloat16, lengths, (time.time() - began) / (n_batches * len(batch) * length * layers))

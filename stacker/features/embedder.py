@@ -23,6 +23,7 @@ _LIBRARIES = ("torch", "transformers")
 _SETTINGS = ["*.json", "*.txt", "*.model"]
 # The first of these that a model has. Neither can run code: PyTorch loads the second as bare tensors.
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 # Texts are padded to a multiple of this many tokens, and a batch holds about that many tokens in all.
 _PAD_TO, _BATCH_TOKENS = 8, 256
 _LOCK = RLock()
@@ -37,18 +38,18 @@ def model_folder(model: str) -> Path:
     folder = Path(model) if os.path.isdir(model) else _snapshot(model)  # noqa: PTH112
     if not _is_complete(folder):
         raise StackerError(
-            f"The text model {model!r} lacks config.json or its weights (model.safetensors). "
-            "Name a model for the transformers library, or a folder that save_pretrained wrote."
+            f"The text model {model!r} lacks config.json, its weights or its tokenizer. "
+            "Name a model for the transformers library, or a folder in which save_pretrained wrote both."
         )
     return folder
 
 
-def _weights(folder: Path) -> list[Path]:
-    return next(filter(None, (list(folder.glob(pattern)) for pattern in _WEIGHTS)), [])
+def _first_found(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
 
 
 def _is_complete(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and bool(_weights(folder))
+    return all(_first_found(folder, patterns) for patterns in (["config.json"], _WEIGHTS, _VOCABULARIES))
 
 
 def _snapshot(name: str) -> Path:
@@ -77,8 +78,8 @@ def _snapshot(name: str) -> Path:
 
 def model_files(folder: Path) -> list[Path]:
     """The files that decide what the model in a folder computes."""
-    settings = (file for pattern in _SETTINGS for file in folder.glob(pattern))
-    return sorted(file for file in (*settings, *_weights(folder)) if not file.name.startswith("."))
+    kinds = ["config.json"], ["tokenizer_config.json"], _WEIGHTS, _VOCABULARIES
+    return [file for patterns in kinds for file in _first_found(folder, patterns)]
 
 
 def _digest_of(folder: Path) -> str:
@@ -202,8 +203,6 @@ def _tokenizer_and_config(model: str, digest: str) -> tuple[Any, Any]:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     with _loading(model) as transformers:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ValueError("its tokenizer's files are missing")
         return tokenizer, transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
 
 

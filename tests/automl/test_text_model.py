@@ -143,13 +143,24 @@ def test_a_changed_model_is_not_taken_for_the_old_one(tmp_path):
         old.predict(pd.DataFrame({"text": ["an unheard of text"]}))
 
 
-@pytest.mark.parametrize(
-    ("lacking", "message"), [("*.safetensors", "lacks config.json or its weights"), ("tokenizer*", "tokenizer's files")]
-)
-def test_an_incomplete_folder_is_refused(folder, tmp_path, lacking, message):
+@pytest.mark.parametrize("lacking", ["*.safetensors", "tokenizer*"])
+def test_an_incomplete_folder_is_refused(folder, tmp_path, lacking):
     shutil.copytree(folder, tmp_path / "model", ignore=shutil.ignore_patterns(lacking))
-    with pytest.raises(StackerError, match=message):
+    with pytest.raises(StackerError, match="its weights or its tokenizer"):
         competition(tmp_path).auto(600, text_model=tmp_path / "model")
+
+
+def test_a_model_is_timed_on_the_workers(folder, tmp_path, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(text_model, "_TIMING_SECONDS", 0.01)
+    session, step = competition(tmp_path).opened.session, features.Embed(folder)
+
+    timing = text_model._timed(session, step.embedder, ["good film", "bad " * 600], np.inf)
+
+    assert (timing.depth, timing.work(replace(step, layers=2))) == (6, 2 * (8 + 256) / 2)
+    assert timing.seconds > 0
+    with pytest.raises(TimeoutError):
+        text_model._timed(session, step.embedder, ["good film"], 0)
 
 
 def test_a_model_that_cannot_be_used_is_refused(folder, tmp_path, make):
