@@ -38,7 +38,9 @@ def withhold(opened: OpenCompetition, share: float) -> OpenCompetition:
     smaller = Setup(rest, fold_plan.take(kept, rest), setup.metric)
     own = smaller.register(Workspace(store.workspace), f"{store.about['name']} less a holdout")
     keep_inputs(own, inputs_of(store))
-    withheld = replace(_take(source, valid), test=source.test[:0], test_ids=source.test_ids[:0], sample=None)
+    withheld = replace(
+        _take(source, valid), test=source.test[:0], test_ids=source.test_ids[:0], sample=None, original=None
+    )
     own.keep_files("holdout", holdout_key(withheld), withheld.save)
     return OpenCompetition(smaller, own, opened.resources, opened.functions)
 
