@@ -15,7 +15,7 @@ comp.train(models.LastYear(), name="last_year")
 comp.train(models.Multiplicative(trend=0), name="level")
 comp.train(models.Multiplicative(trend=1), name="trend")
 comp.train(models.Ratio(models.LightGBM(learning_rate=0.1), n=100_000), [features.Calendar()], name="lgb_ratio")
-stack = comp.blend(blends.FWLS([features.Horizon()], "simplex"), name="stack")
+stack = comp.blend(blends.Linear("simplex"), name="stack")
 
 print(comp.leaderboard()[["name", "score", "std"]])
 comp.submit("submission.csv", stack)

@@ -8,13 +8,14 @@ _PENALTY_PER_ROW = 0.05
 
 
 def blends_for_forecast(data: CompetitionData, linear_seconds: float) -> dict[str, tuple[blends.Blend, float]]:
-    """The blends by name, each with its expected seconds. All weights sum to one, since past bias seldom lasts."""
+    """The blends by name, each with its expected seconds. Weights sum to one, since past bias seldom lasts."""
     n_rows, n_covered = len(data.train), len(data.splits.covered)
     penalty, reading = _PENALTY_PER_ROW * n_covered, 3e-7 * n_rows * (len(data.splits.pairs) + 1)
     return {
         "blend_linear": (blends.Linear("simplex", penalty), linear_seconds),
         "blend_greedy": (blends.Greedy(steps=25, bags=4), 0.2 + linear_seconds),
-        "blend_fwls": (
+        # Within one backtest the horizon is also the season, so this one is kept out of the mean of the blends.
+        "blend_horizon": (
             blends.FWLS([features.Horizon()], "simplex", penalty),
             linear_seconds + reading + 5e-6 * n_covered,
         ),

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from stacker import features, models
+from stacker.automl.cost_model import CostGuesses
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.zoo_entry import ParamSampler, Recipe, ZooEntry
 from stacker.forecasting.panel import Panel
 
 # The rows that a booster on ratios is fitted on at effort 1.
 _RATIO_ROWS = 40_000
+# The most rows for a network on ratios, and about how many columns of history and calendar it gets.
+_NETWORK_ROWS, _RATIO_COLUMNS = 30_000, 25
 # The share of its gain that an entry of the general zoo keeps, where there are columns for it to learn from.
 # On more rows it would take time that the boosters on ratios use better.
 _GENERAL_SHARE, _MAX_GENERAL_ROWS = 0.3, 60_000
@@ -38,8 +41,23 @@ def with_forecasters(general: list[ZooEntry], stats: DatasetStats, panel: Panel)
         boosted("ratio_last_year", 2 * has_year, partial(_ratio, models.LastYear()), boosting + reading),
     ]
     own = [replace(entry, seconds=entry.seconds * stats.outputs) for entry in own]
+    own += [_on_ratios(entry, stats, reading) for entry in general if entry.name == "network"]
     share = _GENERAL_SHARE * bool(stats.covariates and stats.rows <= _MAX_GENERAL_ROWS)
     return own + [replace(entry, gain=entry.gain * share) for entry in general]
+
+
+def _on_ratios(network: ZooEntry, stats: DatasetStats, reading: float) -> ZooEntry:
+    """The general zoo's network under `Ratio`. It follows covariates smoothly, where trees take steps."""
+    # There is one more fit, on all rows, and no other predicts test.
+    seen = replace(stats, rows=min(stats.rows, _NETWORK_ROWS), folds=stats.folds + 1, test_rows=0, skewed=False)
+    seen = replace(seen, columns=stats.columns + _RATIO_COLUMNS, numeric=stats.numeric + _RATIO_COLUMNS)
+
+    def build(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
+        level = pick(level=(None, models.Multiplicative(trend=0.5)))
+        return models.Ratio(network.build(seen, effort, pick)[0], level, _NETWORK_ROWS), [features.Calendar()]
+
+    gain, seconds = 3.0 * bool(stats.covariates), CostGuesses(seen).network + 2 * reading
+    return replace(network, name="ratio_network", gain=gain, build=build, seconds=seconds, row_bytes=0, versions=())
 
 
 def _recent(panel: Panel) -> int:

@@ -71,12 +71,13 @@ class _FittedLags:
 class Horizon(Step):
     """Add how many steps a row lies ahead, and how many its series' history has. They suit `FWLS` as meta-features.
 
-    Both are logarithms, as `log_horizon` and `log_history`. Training rows get origins as in `Lags`.
+    Both are logarithms, as `log_horizon` and `log_history`; history counts up to half a year. Training rows get
+    origins as in `Lags`.
     """
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         history, cells = History.of(panel_of(table, "Horizon"), table, target.values[:, 0])
-        fitted = _FittedHorizon(history.tail(0), history.year or history.values.shape[1])
+        fitted = _FittedHorizon(history.tail(0), (history.year or history.values.shape[1]) // 2)
         return fitted.at(table, history.at_like_horizons(cells, seed)), fitted
 
 

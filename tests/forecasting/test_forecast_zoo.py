@@ -1,3 +1,5 @@
+import pytest
+
 from stacker import features
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.final_blends import make_final_blends
@@ -18,6 +20,17 @@ def test_general_entries_stay_only_where_there_are_covariates_or_no_forecast():
     assert entries(bare, [features.Drop("shop")]).keys() & {"lgb", "level"} == {"lgb"}
 
 
+def test_the_network_on_ratios_is_built_for_covariates_and_takes_no_logarithm_itself():
+    pytest.importorskip("torch")
+    comp = competition(*split(daily().assign(y=lambda rows: 1 + rows["y"] ** 3), 14))
+    stats = DatasetStats.of(comp.opened.data)
+
+    model, _ = entries(comp)["ratio_network"].build(stats, 1, ParamSampler({}))
+
+    assert stats.skewed and not model.params["log"]
+    assert [type(layer).__name__ for layer in model.layers] == ["Ratio", "Network"]
+
+
 def test_the_zoo_and_its_blends_forecast_well():
     train, test = split(monthly(), 18)
     comp = competition(train, test)
@@ -28,5 +41,5 @@ def test_the_zoo_and_its_blends_forecast_well():
 
     made = make_final_blends(comp.opened.session, float("inf"))
 
-    assert list(made) == ["blend_linear", "blend_greedy", "blend_fwls", "blend_mean"]
+    assert list(made) == ["blend_linear", "blend_greedy", "blend_horizon", "blend_mean"]
     assert (comp["blend_mean"].test / test["y"] - 1).abs().mean() < 0.03
