@@ -184,3 +184,13 @@ def test_many_long_texts_are_cut_to_the_budget():
 
     assert 500 < zoo["text_ridge"][0].params["max_chars"] < terms.MAX_NGRAMS / 250_000 / 0.4
     assert "text_chars" not in zoo
+
+
+def test_a_script_without_spaces_is_read_letter_by_letter():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("好坏电影很不是的我看了这个"), 12)) for _ in range(200)]
+    task = problem_of(
+        pd.DataFrame({"text": texts, "y": ["好" in text for text in texts]}), pd.DataFrame({"text": texts})
+    )
+
+    assert cross_fit(task, *recipes(DatasetStats.of(task))["text_ridge"]).record.score < 0.4
