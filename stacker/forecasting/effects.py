@@ -65,7 +65,7 @@ class EffectFitter:
         """The effects, their total on each row, and the rows' weights. A rough pass finds levels and outliers first."""
         size = self.history.sizes[self.cells.series]
         # Noise grows with a series' size, though more slowly.
-        weight = np.ones(len(size)) if self.link.is_additive else divide(np.ones(len(size)), np.sqrt(size), 0.0)
+        weight = np.ones(len(size)) if self.link.is_additive else divide(np.ones(len(size)), np.sqrt(size), 1.0)
         rough = self._pass(self._level(trend, trend, weight), weight, max(1, len(self.groups) - 1))[1]
         level = self._level(trend, trend + rough, weight)
         if is_robust:

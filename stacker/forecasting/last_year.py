@@ -9,7 +9,7 @@ from stacker.forecasting.lag_columns import along_last_year
 from stacker.forecasting.series_history import Cells, History, divide, first_known
 from stacker.forecasting.timeline import YEAR
 
-_MIN_RELATED, _MAX_GROWTH = 4, 2.0
+_MIN_RELATED, _MAX_GROWTH, _GAP_ROUNDS = 4, 2.0, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +81,23 @@ def _most_alike(history: History) -> np.ndarray:
 
 
 def _smoothed(history: History, members: np.ndarray, smoothing: float) -> np.ndarray:
-    """The values with each group's weak singular vectors shrunk away. The median singular value gauges the noise."""
+    """The values without what a series does not share with its group. Gaps are filled from the last estimate."""
     smooth = history.values.copy()
     for group in np.unique(members) if smoothing else ():
         if len(rows := np.flatnonzero((members == group) & (history.sizes > 0))) < _MIN_RELATED:
             continue
         values, scales = history.values[rows], np.sqrt(history.sizes[rows, None])
         means = np.nanmean(values, axis=1, keepdims=True)
-        left, singular, right = np.linalg.svd(np.nan_to_num(values - means) / scales, full_matrices=False)
-        kept = np.maximum(singular - divide(np.square(smoothing * 1.5 * np.median(singular)), singular, 0.0), 0)
-        smooth[rows] = np.where(np.isnan(values), np.nan, means + scales * ((left * kept) @ right))
+        scaled = (values - means) / scales
+        estimate, is_gap = np.zeros(values.shape), np.isnan(values)
+        for _ in range(_GAP_ROUNDS if is_gap.any() else 1):
+            estimate = _shrunk_singular_values(np.where(is_gap, estimate, scaled), smoothing)
+        smooth[rows] = np.where(is_gap, np.nan, means + scales * estimate)
     return smooth if history.is_additive else np.maximum(smooth, 0)
+
+
+def _shrunk_singular_values(values: np.ndarray, smoothing: float) -> np.ndarray:
+    """The matrix with its weak singular vectors shrunk away. The median singular value gauges the noise."""
+    left, singular, right = np.linalg.svd(values, full_matrices=False)
+    noise = np.square(smoothing * 1.5 * np.median(singular))
+    return (left * np.maximum(singular - divide(noise, singular, 0.0), 0)) @ right

@@ -134,6 +134,12 @@ def test_a_new_series_gets_the_level_of_its_groups():
     assert np.corrcoef(forecast[is_new], test["y"][is_new])[0, 1] > 0.95
 
 
+def test_a_series_of_zeros_stays_zero(pair):
+    is_zero = (pair[2]["shop"] == "b") & (pair[2]["item"] == 1)
+
+    assert not pair[0].train(models.Multiplicative()).test[is_zero].any()
+
+
 def test_a_shock_that_passed_is_not_repeated():
     train, test = split(monthly(), 12)
     train = train.assign(y=train["y"] * np.where(train["date"].between("2019-04-01", "2019-05-01"), 0.3, 1))
