@@ -5,6 +5,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, product
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from stacker.engine.nodes import ModelNode, unpack
 from stacker.engine.session import Session
 from stacker.engine.spec import Spec
 from stacker.engine.stack import Stack
+from stacker.features import vector_cache
 from stacker.folds import inner_ids
 from stacker.metrics.decisions import Decision
 from stacker.parallel.workers import WorkerError
@@ -127,6 +130,12 @@ def _predict_shuffled(
     return found
 
 
+def _predict_in_workspace(data: CompetitionData, workspace: Path, *arguments: Any) -> ByColumn:
+    """`_predict_shuffled` on a worker, which finds the texts' embeddings in the workspace."""
+    vector_cache.look_in(workspace)
+    return _predict_shuffled(data, *arguments)
+
+
 def _joined(folds: list[ByColumn], name: str | None) -> np.ndarray:
     return np.concatenate([fold.get(name, fold[None]) for fold in folds])
 
@@ -180,7 +189,8 @@ def _predict_on_workers(
     session: Session, nodes: dict[str, ModelNode], made_from: dict[str, CompetitionData], shuffles: list[_Shuffle]
 ) -> dict[str, list[ByColumn]]:
     """By model and fold, the predictions with each of the model's columns shuffled."""
-    store, futures = session.store, {key: list[Future[ByColumn]]() for key in nodes}
+    store, submit = session.store, session.workers.submit
+    futures = {key: list[Future[ByColumn]]() for key in nodes}
     try:
         for (key, node), shuffle in product(nodes.items(), shuffles):
             record, model = store.record(key), _fold_model(store, key, node, shuffle.fold)
@@ -191,7 +201,7 @@ def _predict_on_workers(
                 shuffle,
                 _names(session.data, record),
             )
-            futures[key].append(session.workers.submit(_predict_shuffled, made_from[key], *arguments, threads=1))
+            futures[key].append(submit(_predict_in_workspace, made_from[key], store.workspace, *arguments, threads=1))
         return {key: [future.result() for future in some] for key, some in futures.items()}
     except WorkerError as error:
         raise StackerError(f"A model failed on the shuffled rows. {error}") from error

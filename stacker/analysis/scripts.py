@@ -30,6 +30,8 @@ def script(store: Store, name: str, record: Record, folds: FoldPlan | None = Non
     plan = f"{folds}, from seed {folds.keywords.get('seed', 0)}" if folds else store.about["n_folds"]
     data = "data and original data" if writer.uses_original else "data"
     opening = f"`comp` is a Competition on the same {data}. Metric: {store.about['metric']}. Folds: {plan}."
+    if any("jobs=" in block for block in writer.blocks):
+        opening += " jobs= is the cores that a model had. More are faster, and can shift its score a little."
     return "\n\n".join(["\n".join([_comment(opening), *imports]), *writer.blocks]) + "\n"
 
 

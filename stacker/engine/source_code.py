@@ -58,10 +58,11 @@ def code_of(arguments: Sequence[object], functions: Sequence[object] = (), seed:
     )
 
 
-def code_of_spec(spec: Spec, functions: Sequence[object], refits: bool) -> Code:
-    """The code of a call of `train`. `refits` is what that does by default."""
+def code_of_spec(spec: Spec, functions: Sequence[object], refits: bool, jobs: int | None = None) -> Code:
+    """The code of a call of `train`. `refits` is what that does by default; `jobs` are its cores, if it shared them."""
     code = code_of([spec.model, *([list(spec.features)] if spec.features else [])], functions, spec.seed)
     code["arguments"] += [f"refit={spec.refit!r}"] if spec.refit != refits else []
+    code["arguments"] += [f"jobs={jobs}"] if jobs else []
     return code
 
 

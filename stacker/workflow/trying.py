@@ -128,6 +128,7 @@ def try_features(
         )
 
     store = Store(opened.store.folder / "ideas") if opened.store.on_disk else Store.in_memory()
+    store.workspace = opened.store.workspace
     session = _NamelessSession(opened.data, store, **vars(opened.resources))
     baseline, *records = _train_all(session, [(_BASELINE, _Idea(lambda: opened.data)), *ideas.items()], prepare)
     if baseline.error:
