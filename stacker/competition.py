@@ -290,6 +290,7 @@ class Competition:
         name: str | None = None,
         refit: float | None = None,
         seed: int | None = None,
+        jobs: int | None = None,
     ) -> Candidate:
         """Train a model out of fold, unless the workspace already holds the result.
 
@@ -306,6 +307,8 @@ class Competition:
             By default only under time folds.
         seed : int, optional
             Seeds the model and the steps; by default the competition's.
+        jobs : int, optional
+            The most cores to use; by default all the competition's. Some learners' scores shift a little with them.
 
         Returns
         -------
@@ -320,7 +323,7 @@ class Competition:
         """
         spec = self.opened.seeded(seed).spec(model, features, refit)
         name = naming.name_for(name, spec.model.family, (spec.model, spec.features, spec.refit, *_given(seed)))
-        return self._made(name, seed_averaging.train(self.opened.session, spec, name))
+        return self._made(name, seed_averaging.train(self.opened.limited(jobs), spec, name))
 
     def train_all(self, models: Mapping[str, ModelLike]) -> list[Candidate]:
         """Train several models, so that no core idles between them.

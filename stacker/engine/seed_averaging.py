@@ -24,7 +24,7 @@ def train(session: Session, spec: Spec, name: str) -> Record:
     # The metric's space may end, as RMSLE's does at zero. Stored predictions are cut off there, so their mean is off.
     edge = data.metric.from_space(np.array([-np.inf]))[0]
     is_nested = any(layer.seed_models for layer in spec.layers[1:])
-    if not (seed_models := spec.model.seed_models) or is_nested or data.target.values.min() <= edge:
+    if not (seed_models := spec.model.seed_models) or is_nested or session.jobs or data.target.values.min() <= edge:
         return session.train(spec, name)
     if found := store.reusable(key := spec.key(data, session.device)):
         return session.point(name, found)

@@ -104,6 +104,7 @@ class Session:
     claims_names : jobs are named `stem_N`, and one whose name was taken meanwhile gets the next free number
     clock : what jobs' limits are read from
     functions : those of `with_features` that made the data, for the candidates' code
+    jobs : the cores on which `train` runs a candidate as if others wanted the rest; by default it has them all
     """
 
     data: CompetitionData
@@ -115,6 +116,7 @@ class Session:
     claims_names: bool = False
     clock: Clock = field(default_factory=Clock)
     functions: Sequence[Callable[..., Any]] = ()
+    jobs: int | None = None
     _has_room: bool = field(default=False, init=False)
 
     @property
@@ -200,7 +202,8 @@ class Session:
             return self._name(Job(name, spec, found))
         record = Record(key, "model", spec.model.family, spec.model.params, [repr(step) for step in spec.features])
         record = replace(record, original=self.data.original_key if spec.model.uses_original else "")
-        record = replace(record, code=code_of_spec(spec, self.functions, self.data.splits.needs_refit))
+        jobs = None if alone or self.workers.size == 1 else threads
+        record = replace(record, code=code_of_spec(spec, self.functions, self.data.splits.needs_refit, jobs))
         job = Job(name, spec, replace(record, columns=spec.columns(self.data), study=study), threads)
         try:
             job.packed = pack(spec)
@@ -300,7 +303,8 @@ class Session:
         jobs: list[Job] = []
         try:
             for number, (name, spec) in enumerate(specs.items(), 1):
-                jobs.append(self.start(spec, name, self.workers.size, alone=number == len(specs)))
+                alone = number == len(specs) and not self.jobs
+                jobs.append(self.start(spec, name, self.jobs or self.workers.size, alone=alone))
             for job in jobs:
                 while job.futures:
                     # The others are stored as they end, so that an interruption loses none of them.

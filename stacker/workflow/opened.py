@@ -15,7 +15,7 @@ from stacker.engine.stack import Stack
 from stacker.features import vector_cache
 from stacker.leaderboard import lookup
 from stacker.parallel.selection import choose_device, choose_workers
-from stacker.parallel.workers import Workers
+from stacker.parallel.workers import Workers, cores_for
 from stacker.store import Record, Store
 from stacker.tracking import Tracker
 from stacker.workflow import derived_features
@@ -75,6 +75,11 @@ class OpenCompetition:
     @cached_property
     def session(self) -> Session:
         return Session(self.data, self.store, **vars(self.resources), changed=self.notify, functions=self.functions)
+
+    def limited(self, jobs: int | None) -> Session:
+        """The session, training on at most this many cores if a number is given."""
+        size = self.resources.workers.size
+        return self.session if jobs is None else replace(self.session, jobs=min(cores_for(jobs), size))
 
     def seeded(self, seed: int | None) -> Session:
         """The session, with another seed if one is given."""

@@ -11,6 +11,6 @@ def compete(tmp_path):
 
     def make(train, test=None, workspace=None, **keywords):
         made.append(place := tmp_path / (workspace or f"workspace{len(made)}"))
-        return Competition(train, test, **{"folds": 3} | keywords, workspace=place, jobs=thread_workers(1))
+        return Competition(train, test, **{"folds": 3, "jobs": thread_workers(1)} | keywords, workspace=place)
 
     return make

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from stacker import Folds, blends, features, models
 from stacker.analysis.scripts import script
+from stacker.parallel.threads import thread_workers
 from tests import samples
 
 BOOSTER = models.LightGBM(n_estimators=10, learning_rate=0.3, num_leaves=4)
@@ -53,6 +54,17 @@ def test_a_blend_of_auto_does_not_see_the_columns_that_its_steps_drop(compete):
     comp = compete(train, test)
     comp.auto("5m", include={"ridge": models.Linear(), "knn": models.KNN()}, exclude="*", features=features.Drop("b"))
     assert run(comp["blend_mean"].code(), compete(train, test)).score == comp["blend_mean"].score
+
+
+def threads_as_prediction(frame, y, threads):
+    return lambda rows: np.full(len(rows), threads)
+
+
+def test_each_fold_gets_the_threads_that_it_had(compete):
+    comp, new = (compete(*samples.frames("regression")[:2], jobs=thread_workers(2)) for _ in range(2))
+    shared = comp.train_all({"shared": models.Function(threads_as_prediction), "last": models.Linear()})[0]
+    assert set(shared.oof) == set(run(shared.code(), new).oof) == {1}
+    assert set(new.train(models.Function(threads_as_prediction), seed=1).oof) == {1, comp.opened.session.cores}
 
 
 def test_comments_say_that_a_fit_was_cut_short_or_failed(compete):
