@@ -29,7 +29,7 @@ def print_inspection(found: dict[str, Any], as_json: bool) -> None:
             *(f"{len(names)} {kind}: {listed(names, 12)}" for kind, names in by_kind.items()),
             *(f"unused: {name!r} {why}" for name, why in found["unused"].items()),
         ],
-        "Joined (--join, --no-join)": [f"{each['file']}: {_join(each)}" for each in found["joined"]],
+        "Joined (--join, --no-join)": _joins(found["joined"]),
         "Original data (--original, --no-original)": [each["note"].partition(": ")[2] for each in found["original"]],
         "Ignored files": [f"{each['file']} {each['reason']}" for each in found["ignored"]],
         "Warnings": found["warnings"],
@@ -41,6 +41,10 @@ def print_inspection(found: dict[str, Any], as_json: bool) -> None:
             print(" ", "".join(filter(str.isprintable, line)))
 
 
-def _join(join: dict[str, Any]) -> str:
-    key = f"by {listed(join['key'])}" if join["key"] else "row by row"
-    return f"to {join['to']} {key}, {join['how']}; columns: {join['columns']}"
+def _joins(entries: list[dict[str, Any]]) -> list[str]:
+    """A line for each join, with all the files that it stacks."""
+    files = defaultdict(list)
+    for join in entries:
+        key = f"by {listed(join['key'])}" if join["key"] else "row by row"
+        files[join["table"], f"to {join['to']} {key}, {join['how']}; columns: {join['columns']}"].append(join["file"])
+    return [f"{', '.join(names)}: {text}" for (_, text), names in files.items()]

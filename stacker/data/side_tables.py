@@ -19,6 +19,7 @@ SideTablesLike: TypeAlias = (
 )
 NewerTables: TypeAlias = Mapping[str, Source] | Sequence[_Path] | _Path
 
+MAX_SIDE_TABLES = 100
 _RESULTS = re.compile(
     r"submi(ssion|t)|(?<![a-z])(subm?s?|solutions?|oofs?|pred(s|ictions?|icted)?|blend|ensemble|leaderboard)(?![a-z])"
 )
@@ -72,10 +73,20 @@ class SideTables:
     @classmethod
     def in_download(cls, files: Files, given: SideTablesLike) -> "SideTables":
         """The tables that the user names, or else all those of a download that may be side tables."""
-        reasons = {file: _reason_not_to_read(file, files) for file in files.others}
+        # Of a table in several forms, the one with the shortest name is read.
+        forms = [files.train, files.test, *sorted(files.others, key=lambda file: len(file.name))]
+        firsts = {file.stem: file for file in reversed(forms)}
+        reasons = {file: _reason_not_to_read(file, firsts[file.stem]) for file in files.others}
         if given is None:
-            found = tuple(SideSource(file.name, file, is_named=False) for file, why in reasons.items() if not why)
-            return cls(found, {file.name: why for file, why in reasons.items() if why})
+            if (n_tables := sum(not why for why in reasons.values())) > MAX_SIDE_TABLES:
+                too_many = (
+                    f"is one of {n_tables:,} tables, and at most {MAX_SIDE_TABLES} are joined unless they are named"
+                )
+                reasons = {file: why or too_many for file, why in reasons.items()}
+            found = {file.name: SideSource(file.name, file, is_named=False) for file, why in reasons.items() if not why}
+            return cls(
+                tuple(found.values()), {f.name: why for f, why in reasons.items() if why and f.name not in found}
+            )
         named = cls.of(given, files.others)
         names = {source.name for source in named.sources}
         other = "is not among the side tables named" if names else "is not joined, as asked"
@@ -121,7 +132,7 @@ def _key(given: KeyLike) -> dict[str, str | None]:
     return {right.strip(): left.strip() or None for left, _, right in (c.rpartition("=") for c in columns if c)}
 
 
-def _reason_not_to_read(file: File, files: Files) -> str | None:
+def _reason_not_to_read(file: File, first_form: File) -> str | None:
     if remedy := format_remedy(file.name):
         return f"has a format that is not read. {remedy}"
     if not file.stem:
@@ -130,7 +141,4 @@ def _reason_not_to_read(file: File, files: Files) -> str | None:
         return "is named like a submission, a solution or predictions"
     if _ORIGINAL.search(file.stem):
         return "is named like original data"
-    # Of a table in several forms, the one with the shortest name is read.
-    forms = sorted((other for other in files.others if other.stem == file.stem), key=lambda other: len(other.name))
-    first = next(other for other in (files.train, files.test, *forms) if other.stem == file.stem)
-    return None if first == file else f"is another form of {first.name}"
+    return None if first_form == file else f"is another form of {first_form.name}"

@@ -102,8 +102,9 @@ class Aggregates:
         for code in np.argsort([-len(rows) for rows in rows_of], kind="stable")[:_MAX_LEVELS]:
             level, positions = levels[code].as_py(), self._positions[rows_of[code]]
             yield from (Measure("sum", name, level, weight) for weight in weights)
-            # Where a level occurs once at most, its amount tells its count too.
-            if not weights or not np.diff(positions // self._numbering.span).all():
+            # Where a level seldom occurs twice in a group, its amount tells its count too.
+            n_repeats = np.count_nonzero(np.diff(positions // self._numbering.span) == 0)
+            if not weights or n_repeats > 0.1 * len(positions):
                 yield Measure("count", name, level)
 
     def compute(self, measure: Measure) -> ArrowColumn:

@@ -12,9 +12,10 @@ from stacker.joins.links import TableLink
 
 @dataclass(frozen=True)
 class JoinSummary:
-    """One join: its `files`, what it is joined `to` and by which `key`, `how`, and how many `columns` it gives."""
+    """One join: a `table` and its `files`, what it is joined `to`, by which `key` and `how`, and its `columns`."""
 
     files: list[str]
+    table: str
     to: str
     key: list[str]
     how: str
@@ -40,7 +41,7 @@ def describe_joins(joins: Joins) -> list[JoinSummary]:
             pairs = zip(link.left, link.right, strict=True)
             key = [left if left == right else f"{left}={right}" for left, right in pairs if left != IS_TRAIN]
             files = [file.name for file in joins.files[link.table] if link.kind != "counts"]
-            yield JoinSummary(files, parent, key, _how(link), n_columns)
+            yield JoinSummary(files, link.table, parent, key, _how(link), n_columns)
             yield from summaries(link.children, link.table)
 
     return list(summaries(joins.links, "train and test"))

@@ -16,7 +16,9 @@ from stacker.joins.aggregates import Measure
 from stacker.joins.side_table import is_label
 
 MAX_COLUMNS, MAX_CELLS, MIN_COLUMNS = 300, 60_000_000, 50
-_MIN_SUPPORT, _SAMPLE_ROWS = 0.001, 20_000
+_SAMPLE_ROWS = 20_000
+# The share of rows in which a column must say something: more, if it only refines what another column says.
+_MIN_SUPPORT, _MIN_REFINING_SUPPORT = 0.001, 0.02
 # How much a statistic usually tells, beside others that apply to as many rows.
 _WORTH = {"value": 4.0, "count": 2.0, "sum": 2.0, "mean": 1.5, "latest": 1.5, "since last": 2.0, "std": 0.6}
 
@@ -46,14 +48,18 @@ def _scored(offers: Iterable[Offer], own: Iterable[ArrowColumn], n_train: int) -
     seen, neighbours = {_digest(_numbers(column.take(rows))) for column in own}, deque[np.ndarray](maxlen=4)
     for position, offer in enumerate(offers):
         values = _numbers(offer.column.take(rows))
-        support = 1 - np.bincount(pd.factorize(values)[0]).max() / len(values)
-        if offer.measure.statistic != "value" and offer.measure.level is None:
-            # Where most rows have one record, its sum, mean and extremes are the same.
-            support = min([support, *(np.mean(values != other) for other in neighbours)])
-        if support >= _MIN_SUPPORT and (digest := _digest(values)) not in seen:
+        support, measure = 1 - np.bincount(pd.factorize(values)[0]).max() / len(values), offer.measure
+        is_refining = measure.statistic != "value" and measure.level is None and bool(measure.column)
+        if is_refining:
+            # Where most rows have one record, its sum, mean and extremes are the same, and its spread is zero.
+            spread = [np.mean((values > 0) & (values < np.inf))] if measure.statistic == "std" else []
+            support = min([support, *spread, *(np.mean(values != other) for other in neighbours)])
+            is_refining = measure != Measure("sum", measure.column)
+        is_telling = support >= (_MIN_REFINING_SUPPORT if is_refining else _MIN_SUPPORT)
+        if is_telling and (digest := _digest(values)) not in seen:
             seen.add(digest)
             neighbours.append(values)
-            yield _WORTH.get(offer.measure.statistic, 1.0) * np.sqrt(support) * 0.7**offer.hops, position, offer
+            yield _WORTH.get(measure.statistic, 1.0) * np.sqrt(support) * 0.7**offer.hops, position, offer
 
 
 def _numbers(column: ArrowColumn) -> np.ndarray:

@@ -81,7 +81,13 @@ def _joined(source: Dataset) -> list[dict[str, Any]]:
         {"file": file} | {k: v for k, v in each.items() if k != "files"} for each in summaries for file in each["files"]
     ]
     if labels := source.label_file:
-        about = {"to": "train", "key": list(labels.key), "how": "as its labels", "columns": len(labels.columns)}
+        about = {
+            "table": labels.file.stem,
+            "to": "train",
+            "key": list(labels.key),
+            "how": "as its labels",
+            "columns": len(labels.columns),
+        }
         joined.insert(0, {"file": labels.file.name} | about)
     return joined
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from stacker import StackerError
+from stacker.data import side_tables
 from stacker.joins import width
 
 
@@ -224,3 +225,10 @@ def test_an_id_of_dates_is_a_feature_that_tables_join_by(download, opened, main,
     comp = opened(download(days, weather=weather, sample_submission=days[200:][["date", "y"]]))
     richer = comp.with_features(lambda rows: rows.assign(month=rows["date"].dt.month))
     assert comp.dataset.id_name == "date" and list(richer.dataset.train) == ["date", "weather.rain", "month"]
+
+
+def test_a_folder_of_very_many_tables_is_not_searched(download, opened, main, stores, monkeypatch):
+    monkeypatch.setattr(side_tables, "MAX_SIDE_TABLES", 1)
+    folder = download(main, stores=stores, shops=stores)
+    assert "unless they are named" in dict(opened(folder).dataset.ignored_files)["stores.csv"]
+    assert "stores.size" in opened(folder, side_tables=["stores.csv"]).dataset.train
