@@ -27,11 +27,11 @@ def _texts(table: Table) -> list[str]:
     return [" ".join(row) + " " for row in zip(*columns, strict=True)]
 
 
-def _are_counts(table: Table) -> bool:
+def _n_counts(table: Table) -> int:
     values = table.values[_sample_rows(table)]
     is_count = (values == np.abs(np.rint(values))).all(axis=0) & ((values == 0).mean(axis=0) > 0.3)
     is_count &= (values.max(axis=0) > 1) & [not column.is_coded for column in table.columns]
-    return bool(is_count.sum() >= max(10, 0.7 * len(table.columns)))
+    return int(is_count.sum())
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class DatasetStats:
     words : the length of all of a row's free text, in words of `CHARS_PER_WORD` characters
     outputs : the numbers predicted for a row, and so the trees that a booster grows in a round
     skewed : whether the target is positive with a long right tail
-    are_counts : whether most of many columns are counts that are often zero
+    n_counts, are_counts : how many columns are counts that are often zero, and whether most of many are
     first_fold : the first fold's training rows, as a share of `rows`; it is small under time folds
     dropped : the original columns that the user's steps remove, wholly or in part
     original_rows : the rows of the original data
@@ -71,6 +71,7 @@ class DatasetStats:
     outputs: int
     skewed: bool
     is_sparse: bool = False
+    n_counts: int = 0
     are_counts: bool = False
     first_fold: float = 1.0
     dropped: frozenset[str] = frozenset()
@@ -112,7 +113,8 @@ class DatasetStats:
             outputs=target.task.n_outputs,
             skewed=bool(target.task.is_regression and y.min() > 0 and skew > 1),
             is_sparse=table.sparse is not None,
-            are_counts=_are_counts(table),
+            n_counts=(n_counts := _n_counts(table)),
+            are_counts=n_counts >= max(10, 0.7 * len(table.columns)),
             first_fold=sizes[0] / float(np.mean(sizes)),
             dropped=frozenset(c.source or c.name for c in data.train.columns if c.name not in kept),
             original_rows=len(data.original or ()),

@@ -14,6 +14,7 @@ from stacker import features, models
 from stacker.automl.cost_model import CostGuesses, batch_size, n_leaves, network_steps, network_width
 from stacker.automl.dataset_stats import DatasetStats
 from stacker.automl.forecast_zoo import with_forecasters
+from stacker.automl.pivot_zoo import with_pivot_entries
 from stacker.automl.portfolio import with_portfolio
 from stacker.automl.synthetic_zoo import with_synthetic_entries
 from stacker.automl.text_zoo import with_text_entries
@@ -64,7 +65,7 @@ def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = w
         dense("lgb_distances", near * boosting, _distances, cost.distances, 0.7, per_row=1.5e-6 + cost.distance_row),
         dense("forest", 1, _forest, cost.forest, efforts=(0.5, 2), learner=models.ExtraTrees, per_row=6e-6),
     ]
-    zoo = with_synthetic_entries(list(map(learnt, zoo)), stats)
+    zoo = with_synthetic_entries(with_pivot_entries(list(map(learnt, zoo)), stats), stats)
     zoo = with_text_entries(zoo, stats)
     zoo = with_forecasters(zoo, stats, stats.panel) if stats.panel else zoo
     return [entry if _can_run(entry.learner, stats) else replace(entry, gain=0) for entry in zoo]

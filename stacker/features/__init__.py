@@ -11,7 +11,7 @@ from stacker.features.lags import Horizon, Lags
 from stacker.features.pipeline import as_step as as_step
 from stacker.features.pipeline import fit_steps as fit_steps
 from stacker.features.seasons import Calendar
-from stacker.features.selecting import Codes, Drop, Select
+from stacker.features.selecting import Codes, Drop, Select, SignedLog
 from stacker.features.text import TextScore, Tfidf
 from stacker.features.text_style import TextStyle
 from stacker.features.transformer import Transformer
@@ -31,6 +31,7 @@ __all__ = [
     "Neighbours",
     "Rotate",
     "Select",
+    "SignedLog",
     "TargetEncode",
     "TextScore",
     "TextStyle",

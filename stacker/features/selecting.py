@@ -1,6 +1,8 @@
-"""Steps that pick or retype columns, and learn nothing."""
+"""Steps that pick, retype or rescale columns, and learn nothing."""
 
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from stacker.core import Table, Target, Transform
 from stacker.features.step import Columns, Step, as_names
@@ -70,3 +72,18 @@ class Codes(Stateless):
     def __call__(self, table: Table) -> Table:
         columns = (replace(c, kind="number", levels=0) if c.levels > self.above else c for c in table.columns)
         return replace(table, columns=tuple(columns))
+
+
+@dataclass(frozen=True)
+class SignedLog(Stateless):
+    """Put numbers on a logarithmic scale that keeps their sign and zero. Random splits then fall where the rows are.
+
+    Examples
+    --------
+    >>> comp.train(models.ExtraTrees(n_estimators=10), [features.SignedLog()]).score > 0.95
+    True
+    """
+
+    def __call__(self, table: Table) -> Table:
+        is_number = np.array([column.kind == "number" for column in table.columns], dtype=bool)
+        return replace(table, values=np.where(is_number, np.arcsinh(table.values), table.values))
