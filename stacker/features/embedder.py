@@ -135,7 +135,7 @@ class Embedder:
 
         A text's length alone decides the shape of its batch, so its vector does not depend on the other texts.
         """
-        tokens, by_length, vectors = self.tokens(texts), defaultdict(list), {}
+        tokens, by_length, vectors = self.tokens(texts), defaultdict(list), dict[int, np.ndarray]()
         for position, ids in enumerate(tokens):
             by_length[int(padded_length(len(ids)))].append(position)
         with _LOCK:

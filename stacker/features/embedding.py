@@ -99,7 +99,7 @@ class Embed(Step):
 
     def __post_init__(self) -> None:
         for name, least in (("components", 1), ("layers", 1), ("max_tokens", 3)):
-            if (value := getattr(self, name)) is not None and not (isinstance(value, Integral) and value >= least):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise StackerError(f"{name} must be a whole number from {least} up, not {value!r}.")
         if not isinstance(self.model, str | os.PathLike) or not str(self.model).strip():
             raise StackerError(f"{self.model!r} is no text model. Give its folder, or its name on Hugging Face.")
