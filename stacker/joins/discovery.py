@@ -17,7 +17,7 @@ from stacker.joins.key_choice import JoinKey, Parent, choose_keys, given_key
 from stacker.joins.links import TableLink, Tables, Timing, follow, look_up
 from stacker.joins.past_only import held_to_past
 from stacker.joins.side_table import is_serial
-from stacker.joins.slots import find_slots, melt
+from stacker.joins.slots import Slots, find_slots, melt
 
 MAX_HOPS = 3
 _GUARD_ROWS = 5000
@@ -62,11 +62,9 @@ class Discovery:
         while options := sorted(self._options(), key=lambda option: option[0]):
             best, _, name = options[0]
             self._waiting.remove(name)
+            parents = [node for rank, node, other in options if other == name and rank[:2] == best[:2]]
             try:
-                chosen = [
-                    (node, node.keys[name]) for rank, node, other in options if (other, rank[:2]) == (name, best[:2])
-                ]
-                joined = [(node, self._join(node, name, key)) for node, keys in chosen for key in keys]
+                joined = [(node, self._join(node, name, key)) for node in parents for key in node.keys[name]]
             except UnusableTableError as error:
                 self.ignored[name] = str(error)
                 continue
@@ -89,6 +87,7 @@ class Discovery:
         if keys and keys[0].flaw:
             if node is self._root:
                 self.ignored[name] = f"{keys[0].flaw} by {listed(pair.right for pair in keys[0].pairs)}"
+                self._waiting -= {name} if keys[0].is_lopsided else set()
             return []
         return keys
 
@@ -98,18 +97,17 @@ class Discovery:
         if node.hops < MAX_HOPS and not (node.link and node.link.kind == "summary"):
             self._nodes.append(node)
         for slots in find_slots(node.parent.table) if node.is_aligned else ():
-            table, rows = melt(node.parent.table, slots)
-            stem, is_train = next(iter(slots)), node.parent.is_train
-            link = TableLink(
-                self._unused(f"{node.parent.name}.{stem}".lstrip(".")), "slots", columns=tuple(slots), slots=slots
-            )
-            # The slots are joined together, and not each on its own.
-            node.parent.offered[:] = [
-                name for name in node.parent.offered if name not in slots[stem] or len(slots[stem]) == 2
-            ]
-            parent = Parent(link.name, table, [stem], None if is_train is None else is_train[rows])
-            self._add(node, _Node(parent, link, node.hops, False))
+            self._add(node, self._slots_node(node, slots))
         return node
+
+    def _slots_node(self, node: _Node, slots: Slots) -> _Node:
+        parent, stem = node.parent, next(iter(slots))
+        name, (table, rows) = self._unused(f"{parent.name}.{stem}".lstrip(".")), melt(parent.table, slots)
+        # Two slots may be two roles, as a match's teams are. More are joined only together.
+        if len(slots[stem]) > 2:
+            parent.offered[:] = [column for column in parent.offered if column not in slots[stem]]
+        melted = Parent(name, table, [stem], None if parent.is_train is None else parent.is_train[rows])
+        return _Node(melted, TableLink(name, "slots", columns=tuple(slots), slots=slots), node.hops, False)
 
     def _join(self, node: _Node, name: str, key: JoinKey) -> _Node:
         table, link = self.tables[name], self._link(node, name, key)

@@ -15,6 +15,7 @@ from stacker.joins.key_pairs import KeyEvidence, KeyPair, key_pairs
 from stacker.joins.keyed_table import IS_TRAIN, KeyedTable
 
 _MAX_PAIRS, _MAX_KEY_COLUMNS, _MAX_GROUPINGS = 6, 4, 2
+_TEST_ONLY = "covers test but not train"
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,16 @@ class JoinKey:
         train, test = self._is_found[is_train].mean(), self._is_found[~is_train].mean()
         if test < 0.1 * train and train * np.count_nonzero(~is_train) > 3:
             return "covers train but not test"
-        return "covers test but not train" if train < 0.1 * test else None
+        return _TEST_ONLY if train < 0.1 * test else None
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether the table lists only test's rows, or only train's by their id. It may then hold their targets."""
+        if not self.flaw or not self.coverage or self.parent.is_train is None:
+            return False
+        if len(self.pairs) == 1:
+            return self.is_per_row and not self.has_date
+        return self.flaw == _TEST_ONLY and self.is_lookup and self._is_found[~self.parent.is_train].mean() >= 0.5
 
     @property
     def rank(self) -> tuple[bool, KeyEvidence, bool, float]:
@@ -111,29 +121,41 @@ class JoinKey:
 
 
 def choose_keys(parent: Parent, table: KeyedTable, name: str) -> list[JoinKey]:
-    """The keys to join a table by, each for a join of its own. If all keys have a flaw, it is the best of them."""
+    """The keys to join a table by, each for a join of its own; or else one key whose flaw keeps the table out."""
     lefts = [left for left in parent.offered if left != parent.reused_id or IS_TRAIN in table.columns]
-    pairs = list(key_pairs(parent.table, parent.name, lefts, table, name))
+    pairs = key_pairs(parent.table, parent.name, lefts, table, name)
     keys = sorted((JoinKey(parent, table, (pair,)) for pair in pairs), key=lambda key: key.rank, reverse=True)
     alone = [key for key in keys if key.pairs[0].can_stand_alone]
     named = [key for key in alone if key.evidence > KeyEvidence.NUMBERS and not key.has_date]
     alone = [key for key in alone if key.evidence > KeyEvidence.NUMBERS or _agrees(key, named)]
+    if lopsided := [key for key in alone if key.is_lopsided]:
+        return lopsided[:1]
     sound = [key for key in alone if not key.flaw]
     widest = max((key.coverage for key in sound if not key.has_date), default=0.0)
-    lookups = [k for k in sound if k.is_lookup and (k.coverage >= 0.5 * widest or (k.is_per_row and not k.has_date))]
-    if lookups:
-        # Several columns may point to one table, as a match's two teams do.
-        others = [key for key in lookups[1:] if key.right == lookups[0].right and key.evidence > KeyEvidence.NUMBERS]
-        return [lookups[0], *others]
+    if lookups := _lookups(sound, widest):
+        return lookups
     groupings = _groupings([key for key in sound if not key.is_lookup])
     if groupings and groupings[0].is_per_row and not groupings[0].has_date:
-        return groupings[:1]
-    composites = [key for key in _composites(keys) if key.coverage >= (0.02 if key.has_date else 0.5 * widest)]
-    usable = [key for key in composites if not key.flaw]
+        return groupings
+    return _with_composites(groupings, keys, widest) or [key for key in alone if key.flaw][:1]
+
+
+def _lookups(keys: Sequence[JoinKey], widest: float) -> list[JoinKey]:
+    """The best key that is unique in the table, with any other column that points to it, as a match's two teams do."""
+    found = [k for k in keys if k.is_lookup and (k.coverage >= 0.5 * widest or (k.is_per_row and not k.has_date))]
+    return found[:1] + [key for key in found[1:] if key.right == found[0].right and not key.is_doubtful]
+
+
+def _with_composites(groupings: list[JoinKey], keys: Sequence[JoinKey], widest: float) -> list[JoinKey]:
+    """A unique key of several columns, which replaces the groupings if it covers as much; or else their best pair."""
+    composites = [key for key in _composites(keys) if key.coverage >= (0.02 if key.has_date else 0.1 * widest)]
+    if lopsided := [key for key in composites if key.is_lopsided]:
+        return lopsided[:1]
+    usable = [key for key in composites if not key.flaw and (key.has_date or key.coverage >= 0.5 * widest)]
     if whole := next((key for key in usable if key.is_lookup), None):
         return [whole] if whole.coverage >= 0.9 * widest else [whole, *groupings]
     finest = [key for key in usable if len(key.pairs) == 2 and all(pair.can_stand_alone for pair in key.pairs)]
-    return [*groupings, *finest[:1]] or [key for key in (*alone, *composites) if key.flaw][:1]
+    return [*groupings, *finest[:1]] or [key for key in composites if key.flaw][:1]
 
 
 def _agrees(key: JoinKey, others: Sequence[JoinKey]) -> bool:

@@ -72,7 +72,8 @@ class TableLink:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "TableLink":
         timing = saved["timing"] | {n: tuple(TimeColumn(**c) for c in saved["timing"][n]) for n in ("stamps", "others")}
-        return cls(**saved | {"timing": Timing(**timing), "children": tuple(map(cls.from_json, saved["children"]))})
+        saved = saved | {"timing": Timing(**timing), "children": tuple(map(cls.from_json, saved["children"]))}
+        return cls(**saved)
 
 
 def follow(

@@ -23,7 +23,8 @@ def held_to_past(link: TableLink, key: JoinKey, timeline: RowTimes, is_on_main: 
     dates = [name for name in unclear if pa.types.is_timestamp(table.columns[name].type)]
     # A table that is keyed by the row's own time, such as a calendar, holds what is known by then.
     is_of_same_time = is_on_main and bool(timeline.names) and set(timeline.names) <= set(link.left)
-    filled = [] if is_of_same_time else [clock for clock in clocks if count(table[clock.column]) >= 0.9 * len(table)]
+    clocks = [clock for clock in clocks if not (is_of_same_time and clock.column in link.right)]
+    filled = [clock for clock in clocks if count(table[clock.column]) >= 0.9 * len(table)]
     is_lookup = link.kind == "lookup"
     if not is_of_same_time and not clocks and (dates and key.is_per_row if is_lookup else unclear):
         raise UnusableTableError(
@@ -34,8 +35,8 @@ def held_to_past(link: TableLink, key: JoinKey, timeline: RowTimes, is_on_main: 
         return replace(link, columns=tuple(name for name in link.columns if name not in dates), timing=timing)
     hidden = {*dates, *(clock.column for clock in clocks)}
     link = replace(link, columns=tuple(name for name in link.columns if name not in hidden))
-    timing = Timing(() if is_of_same_time else tuple(filled or clocks), sees_same_time=key.is_per_row)
-    if timing.stamps and not key.is_per_row:
+    timing = Timing(tuple(filled or clocks), sees_same_time=key.is_per_row or is_of_same_time)
+    if timing.stamps and not timing.sees_same_time:
         # A history runs through paired files, and is not cut where train ends.
         n_columns = len(link.left) - (IS_TRAIN in link.left)
         link = replace(link, left=link.left[:n_columns], right=link.right[:n_columns])
@@ -45,7 +46,7 @@ def held_to_past(link: TableLink, key: JoinKey, timeline: RowTimes, is_on_main: 
 def _delay(timing: Timing, key: JoinKey, timeline: RowTimes) -> float:
     """If the records end with train, test's last rows see only old ones. Every row is then kept as far behind."""
     test = timeline.times[timeline.n_train :]
-    if key.is_per_row or not timing.stamps or np.isnan(test).all():
+    if timing.sees_same_time or not timing.stamps or np.isnan(test).all():
         return 0.0
     end = max(np.nanmax(clock.read(key.table)) for clock in timing.stamps)
     span = np.nanmax(test) - np.nanmin(test)

@@ -9,7 +9,7 @@ from typing import Any
 from stacker.core import log
 from stacker.data import Dataset
 from stacker.folds.plan import FoldPlan
-from stacker.joins.describing import describe_joins
+from stacker.joins.describing import JoinSummary, describe_joins
 from stacker.joins.join_plan import Joins
 from stacker.store import Store, Workspace
 from stacker.workflow.setup import Setup
@@ -76,20 +76,11 @@ def _folds(plan: FoldPlan) -> dict[str, Any]:
 
 def _joined(source: Dataset) -> list[dict[str, Any]]:
     """An entry for each file of each join. The `columns` are those of the whole join."""
-    summaries = map(asdict, describe_joins(source.joins) if isinstance(source.joins, Joins) else ())
-    joined = [
-        {"file": file} | {k: v for k, v in each.items() if k != "files"} for each in summaries for file in each["files"]
-    ]
+    summaries = describe_joins(source.joins) if isinstance(source.joins, Joins) else []
     if labels := source.label_file:
-        about = {
-            "table": labels.file.stem,
-            "to": "train",
-            "key": list(labels.key),
-            "how": "as its labels",
-            "columns": len(labels.columns),
-        }
-        joined.insert(0, {"file": labels.file.name} | about)
-    return joined
+        file, key = labels.file, list(labels.key)
+        summaries.insert(0, JoinSummary([file.name], file.stem, "train", key, "as its labels", len(labels.columns)))
+    return [{"file": file} | about for about in map(asdict, summaries) for file in about.pop("files")]
 
 
 def _note_on(file: str, source: Dataset) -> str:

@@ -21,6 +21,7 @@ FORBIDDEN = {
         z=main["y"].map({0: "n", 1: "p"}), w=main["x"] + 1
     ),
     "covers test but not train": lambda main, rng: main[["id"]].assign(z=main["y"])[200:],
+    "covers test but not train by 'id'": lambda main, rng: main[["id", "store"]].assign(z=main["y"])[200:],
     "covers train but not test": lambda main, rng: main[["id"]].assign(z=guess(main, rng))[:200],
     "follow the target": lambda main, rng: main[["id"]].assign(a=guess(main, rng), b=guess(main, rng), fold=1),
     "predictions, as 'oof_1'": lambda main, rng: main[["id"]].assign(oof_1=rng.normal(size=len(main))),
@@ -133,3 +134,15 @@ def test_joined_dates_do_not_turn_the_folds_into_time_folds(download, opened, ma
     entered = main[["id"]].assign(date=pd.date_range("2021-01-01", periods=len(main)))
     comp = opened(download(main, entered=entered))
     assert "entered.date" in comp.dataset.train and not comp.splits.ordered
+
+
+def test_test_targets_under_a_key_of_two_columns_are_not_aggregated_by_one(joined, main, rng):
+    main["item"] = rng.permutation(len(main)) // 30
+    main["store"] = main.groupby("item").cumcount()
+    found, ignored = joined(main, extra=main[200:][["store", "item"]].assign(z=main["y"]))
+    assert list(found) == ["store", "x", "item"] and "covers test but not train" in ignored["extra.csv"]
+
+
+def test_a_later_outcome_that_is_keyed_by_the_rows_date_stays_hidden(joined, dated, rng):
+    outcomes = dated[["store", "date"]].assign(closed=dated["date"] + 9 * DAY, z=rng.normal(size=len(dated)))
+    assert "outcomes.z" not in joined(dated, outcomes=outcomes)[0]
