@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
@@ -232,14 +233,14 @@ def importance(
     shuffles = _plan(data, models.values(), len(names), n_rows)
     predicted = _predict_on_workers(session, models, made_from, shuffles)
     rows, donors = (np.concatenate([getattr(shuffle, side) for shuffle in shuffles]) for side in ("rows", "donors"))
-    blends = {key: node for key, node in stack.nodes.items() if key not in models}
-    tables = {key: _ShuffledTable(node.schema, made_from[key].train, rows, donors) for key, node in blends.items()}
+    # Most blends of a stack see the same columns, and share one table.
+    views = {key: (node.schema.columns, made_from[key]) for key, node in stack.nodes.items() if key not in models}
+    schemas = {view: stack.nodes[key].schema for key, view in views.items()}
+    tables = {view: _ShuffledTable(schema, view[1].train, rows, donors) for view, schema in schemas.items()}
 
     def predict(name: str | None) -> np.ndarray:
-        def table(key: str) -> Table:
-            return tables[key].plain if name is None else tables[key].shuffled({name: np.arange(len(rows))})
-
-        return stack.combine(lambda key: _joined(predicted[key], name), table)
+        shuffled = cache(lambda table: table.plain if name is None else table.shuffled({name: np.arange(len(rows))}))
+        return stack.combine(lambda key: _joined(predicted[key], name), lambda key: shuffled(tables[views[key]]))
 
     found = _table(data, record.decision, shuffles, names, predict)
     with suppress(ReadOnlyError):
