@@ -110,9 +110,17 @@ def measure(run: str, options: argparse.Namespace, folder: Path) -> dict:
         words = [sys.executable, "-m", "stacker", "run", options.data, "--metric", options.metric]
         words += ["--budget", str(options.seconds), "--workspace", folder / "work"]
     else:
-        words = [options.peers / "bin" / "python", __file__, *sys.argv[1:], "--run", run]
-    # `timeout` also ends the processes that statsforecast starts.
-    done = subprocess.run(["timeout", str(2 * options.seconds), *words, "--out", out], capture_output=True, text=True)
+        # `timeout` also ends the processes that statsforecast starts.
+        words = [
+            "timeout",
+            str(2 * options.seconds),
+            options.peers / "bin" / "python",
+            __file__,
+            *sys.argv[1:],
+            "--run",
+            run,
+        ]
+    done = subprocess.run([*words, "--out", out], capture_output=True, text=True)
     row = {"run": run, "seconds": round(time.time() - began)}
     if done.returncode:
         return row | {"note": "out of time" if done.returncode == 124 else done.stderr.strip().splitlines()[-1]}
