@@ -1,5 +1,6 @@
 """Features, encoded once as numbers, with the original frame at hand."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
 
 # No whole number of 64 bits is larger.
 ENORMOUS = 2.0**64
+# By the id of a living frame that `Table.select` made.
+_SELECTED_FROM: dict[int, "pd.DataFrame"] = {}
+
+
+def frame_behind(original: "pd.DataFrame") -> "pd.DataFrame":
+    """The frame that a table's own was selected from, or else itself. What is computed from a column is kept by it."""
+    return _SELECTED_FROM.get(id(original), original)
 
 
 def column_ranks(values: np.ndarray) -> np.ndarray:
@@ -118,7 +126,11 @@ class Table:
         """The table with these columns and those cut from them, in the table's order."""
         wanted = {self.names[self.position(name)] for name in names}
         kept = [i for i, column in enumerate(self.columns) if column.name in wanted or column.source in wanted]
-        original = None if self.original is None else self.original[[c for c in self.original if c in wanted]]
+        original = None
+        if self.original is not None:
+            original = self.original[[c for c in self.original if c in wanted]]
+            _SELECTED_FROM[id(original)] = frame_behind(self.original)
+            weakref.finalize(original, _SELECTED_FROM.pop, id(original), None)
         columns = tuple(self.columns[i] for i in kept)
         return replace(self, values=self.values[:, kept], columns=columns, original=original)
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stacker.core import Memo, StackerError, Table, suggest
+from stacker.core.table import frame_behind
 from stacker.data.arrow_columns import as_text, distinct, from_series
 from stacker.features.step import Columns, as_names
 
@@ -156,7 +157,7 @@ def source_of(table: Table, name: str) -> tuple[Memo, pd.Series, np.ndarray | No
     table.position(name)
     if (original := table.original) is None or name not in original:
         return Memo(), table.frame[name], None
-    if id(original) not in _MEMOS:
+    if id(original := frame_behind(original)) not in _MEMOS:
         _MEMOS.setdefault(id(original), Memo.of(15 * MAX_NGRAMS, 1))
         weakref.finalize(original, _MEMOS.pop, id(original), None)
     return _MEMOS[id(original)].under(name), original[name], table.rows

@@ -58,7 +58,7 @@ def test_a_column_is_counted_once_and_forgotten_with_its_frame(monkeypatch):
         terms.TermCounter, "count", lambda self, column: sizes.append(len(column)) or count(self, column)
     )
     monkeypatch.setattr(terms, "_MEMOS", {})
-    cross_fit(task, models.Linear(alpha=1.0), [features.TextScore(), features.Tfidf()])
+    cross_fit(task, models.Linear(alpha=1.0), [features.Drop("day"), features.TextScore(), features.Tfidf()])
     del task
     gc.collect()
 
