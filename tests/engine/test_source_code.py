@@ -2,6 +2,7 @@
 
 import inspect
 import runpy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,11 @@ REQUIRED = {"model": models.LightGBM(max_depth=3), "teacher": models.Linear(), "
 REQUIRED |= {"estimator": Ridge(2.0), "transformer": PCA(1), "func": np.log, "inverse": np.exp, "fit": np.polyfit}
 
 
+@pytest.fixture(autouse=True)
+def no_text_model_is_read(monkeypatch):
+    monkeypatch.setattr("stacker.features.embedding.Embedder.of", lambda *settings: settings)
+
+
 def rebuilt(thing):
     code = code_of([thing])
     assert not code["gaps"]
@@ -48,13 +54,13 @@ def test_every_public_model_step_and_blend(kind):
     required = [each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
     if "rows" in required:
         pytest.skip("a frame cannot be written")
-    thing = kind(*(REQUIRED.get(name, AWKWARD) for name in required))
+    thing = kind(*(AWKWARD if kind is features.Embed else REQUIRED.get(name, AWKWARD) for name in required))
     assert fingerprint(rebuilt(thing)) == fingerprint(thing)
 
 
 @pytest.mark.parametrize("kind", ["multiclass", "regression"])
 def test_every_zoo_entry(kind):
-    stats = DatasetStats.of(samples.data(kind))
+    stats = replace(DatasetStats.of(samples.data(kind)), embed=features.Embed("some/model"))
     recipes = [fallback(stats)]
     for entry in built_in_zoo(stats):
         recipes.append(entry.build(stats, 1.3, first := ParamSampler({})))
