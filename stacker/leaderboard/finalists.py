@@ -47,9 +47,9 @@ def finalists(store: Store) -> dict[str, str]:
     """The recommended candidate, and the best hedge for it among the unflagged ones: each name with its reason."""
     first, ranked = ranking.recommended(store), best_first(current(store), store)
     test, sign = GapTest(ranked, higher := store.about["greater_is_better"]), 1 if higher else -1
-    n_test = len(store.predictions(ranked[first].key, "test"))
+    oof, n_test = store.predictions(ranked[first].key, "oof"), len(store.predictions(ranked[first].key, "test"))
     # The gap is uncertain from the luck of the validation rows, and then again from that of the test rows.
-    widening = math.sqrt(1 + store.about["n_rows"] / n_test) if n_test else 1.0
+    widening = math.sqrt(1 + np.isfinite(oof[:, 0]).sum() / n_test) if n_test else 1.0
     prospects = {}
     for name, record in ranked.items():
         if is_sound(record) and record.key != ranked[first].key:

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from stacker import StackerError, blends
+from stacker import StackerError, blends, models
 from stacker.leaderboard import ranking
 from stacker.leaderboard.finalists import finalists
+from tests.panels import competition, daily, split
 
 NOISE = np.random.default_rng(1).normal(size=(4, 900))
 NOISE /= np.sqrt(np.mean(NOISE**2, axis=1, keepdims=True))
@@ -28,6 +29,17 @@ def test_the_hedge_is_a_close_stranger_and_no_near_copy_flagged_or_poor_candidat
     # The gap of two unrelated RMSEs of 1 has a variance of 1 / n, on 900 train rows and on 300 test rows.
     chance = int(reasons["stranger"].split("%")[0][-2:])
     assert "0.02 behind best" in reasons["stranger"] and chance == pytest.approx(38, abs=4)
+
+
+def test_under_time_folds_only_the_validated_rows_count_towards_the_luck_of_the_test():
+    train, test = split(daily(400), 10)
+    comp = competition(train, test, metric="mae")
+    first, second = (comp.train(models.SeasonalNaive(season=1, n=n), name=f"mean_{n}") for n in (20, 40))
+
+    reason = list(finalists(comp.store).values())[1]
+
+    # Five backtests, each as long as test.
+    assert f"may move by {comp.compare(first, second).error * np.sqrt(1 + 5):.2g} either way" in reason
 
 
 def test_the_star_says_why_it_is_not_on_the_top_row(noisy):
