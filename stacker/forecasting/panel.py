@@ -48,7 +48,7 @@ class Panel:
         holidays = f", with the public holidays of {self.country!r}" if self.country else ""
         return (
             f"{self.n_series:,} series{named}, in steps of {self.timeline} in {listed(self.timeline.columns)}, "
-            f"up to {self.horizon:,} steps ahead{holidays}"
+            f"up to {self.horizon:,} step{'s' * (self.horizon > 1)} ahead{holidays}"
         )
 
 
@@ -58,6 +58,10 @@ def panel_of(table: Table, user: str) -> Panel:
         raise StackerError(
             f"{user} needs a forecast: a regression under time folds, with regular times and about one row for each "
             "series and time. Name the columns with Folds(time=..., series=[...])."
+        )
+    if missing := [name for name in table.panel.series if name not in table.names]:
+        raise StackerError(
+            f"{user} needs {listed(missing)} to name the series. Drop it only after the forecasting steps."
         )
     return table.panel
 
@@ -169,7 +173,7 @@ def _check_shape(series: np.ndarray, steps: np.ndarray) -> None:
 def _horizon(ends: pd.Series, steps: pd.Series, series: np.ndarray) -> int:
     """How far test reaches beyond the end of its series, for the typical series."""
     ahead = (steps - ends.reindex(series).to_numpy()).dropna()
-    if len(ahead) < 0.3 * len(steps) or (ahead > 0).mean() < 0.9:
+    if len(ahead) < 0.3 * len(steps) or (ahead > 0).mean() < 0.5:
         raise StackerError("Test does not continue train's series. Name other columns, or leave the series out.")
     return max(1, int(ahead.groupby(series[ahead.index]).max().quantile(0.5, interpolation="higher")))
 

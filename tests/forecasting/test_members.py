@@ -124,6 +124,23 @@ def test_weekdays_promotions_and_closed_days_are_found(metric):
     assert not forecast[test["open"] == 0].any()
 
 
+@pytest.mark.parametrize("metric", ["rmsle", "mae"])
+def test_a_transformed_target_is_forecast_as_if_it_had_been_given_so(metric):
+    train, test = split(monthly(), 6)
+    model = models.Ratio(models.LightGBM(n_estimators=5, objective="l2"))
+
+    wrapped = competition(train, test, metric=metric).train(models.TransformTarget(model, np.sqrt, np.square))
+    by_hand = competition(train.assign(y=np.sqrt(train["y"])), test, metric="mae").train(model)
+
+    # Under RMSLE the model takes differences instead of ratios.
+    np.testing.assert_allclose(wrapped.test, np.square(by_hand.test), rtol=1e-4 if metric == "mae" else 0.1)
+
+
+def test_dropping_a_column_that_names_the_series_is_refused():
+    with pytest.raises(StackerError, match="LastYear needs 'shop' to name the series"):
+        competition(*split(monthly(), 6)).train(models.LastYear(), [features.Drop(["shop"])])
+
+
 def test_a_new_series_gets_the_level_of_its_groups():
     train, test = split(monthly(), 6)
     is_new = (test["shop"] == "b") & (test["item"] == 2)

@@ -15,6 +15,7 @@ from stacker.forecasting.panel import Panel, panel_of
 from stacker.forecasting.series_history import Cells, History, first_known
 from stacker.forecasting.shocks import outside_shocks
 from stacker.models.forecasters import Forecaster, ForecastPredictor, SeasonalMean, ZeroWhenClosed
+from stacker.models.wrappers.log_scale import rescaled
 from stacker.models.wrappers.wrapper import Wrapper, fit_model
 
 # A level is at least this share of its series' usual size, so that ratios stay moderate.
@@ -47,6 +48,8 @@ class Ratio(Wrapper):
         self.level, self.n = level, n if n is None else self._count("n", n)
 
     def fit(self, folds: Sequence[FoldData], context: Context) -> FitResult:
+        if context.target_transform:  # It is meant for the target, and not for the ratios.
+            return rescaled(self, context).fit(folds, context)
         metric, fitted = self._data(context).metric, {}
         # An error in the ratio counts in proportion to the level, except under a relative metric.
         power = 0 if metric.relative else 1
