@@ -8,11 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from stacker.forecasting.timeline import LABELLED_COUNT, NUMBER_FORMATS, dates_of_numbers, dates_of_texts
+
 # Other numbers are not taken for times, since ids rise from train to test too.
 _TIME_WORDS = re.compile(
     r"(date|time)(time|stamp)?|(day|week|month|quarter|year|hour|period|step|season)s?|year(month|week)|yyyymm|era|dt|ts|t|yr"
 )
 _MONTHS = {name.lower(): k for names in (calendar.month_abbr, calendar.month_name) for k, name in enumerate(names) if k}
+# Values that are times whatever their column is called, such as d_17, Week 3 or Jan-24.
+_TIME_LABEL = re.compile(rf"(d_|(day|week|month)[_ ]?)\d+|({'|'.join(_MONTHS)})-\d\d", re.IGNORECASE)
 _MAX_TEXT_DATES = 20_000
 # By name, a column's rows in train and in test.
 ColumnPairs = dict[str, tuple[pd.Series, pd.Series]]
@@ -36,10 +40,10 @@ def find_times(columns: ColumnPairs, named: str | None = None) -> Iterator[tuple
     """
     times: dict[str, np.ndarray] = {}
     for name, pair in columns.items():
-        is_named_time = name == named or is_time_name(name)
+        is_named_time = name == named or is_time_name(name) or bool(_TIME_LABEL.fullmatch(str(pair[0].iloc[0])))
         has_year = re.search(r"(?<![\d.])(19|20)\d\d(\d{4})?(?!\d)", str(pair[0].iloc[0]))
         if is_named_time or has_year or pair[0].dtype.kind == "M":
-            numbers = _as_numbers(pd.concat(pair, ignore_index=True), is_named_time)
+            numbers = times_as_numbers(pd.concat(pair, ignore_index=True), is_named_time)
             times |= {} if numbers is None else {name: numbers}
     by_words = {tuple(name_words(name)): name for name in times}
     for words in [words for words in by_words if "year" in words]:
@@ -53,18 +57,16 @@ def find_times(columns: ColumnPairs, named: str | None = None) -> Iterator[tuple
     yield from sorted(times.items(), key=lambda item: (item[0] not in dates, -len(pd.unique(item[1]))))
 
 
-def _as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | None:
+def times_as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | None:
     """A time column as numbers in its order and at its spacing; `None` for any other column."""
     if column.dtype.kind == "M":
         return ((column - column.min()) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
     if column.dtype.kind in "iuf":
-        for spelling, low, high in (("%Y%m%d", 19000101, 21001231), *[("%Y%m", 190001, 210012)] * is_named_time):
-            if column.dropna().between(low, high).all():
-                dates = pd.to_datetime(
-                    column.round().astype("Int64").astype("string"), format=spelling, errors="coerce"
-                )
+        for spelling, (low, high) in NUMBER_FORMATS.items():
+            if (is_named_time or spelling == "%Y%m%d") and column.dropna().between(low, high).all():
+                dates = dates_of_numbers(column, spelling)
                 if dates.count() == column.count():
-                    return _as_numbers(dates, True)
+                    return times_as_numbers(dates, True)
         return column.to_numpy(float, na_value=np.nan) if is_named_time else None
     codes, values = pd.factorize(column)
     order = _order_of_texts(pd.Series(values.astype(str), dtype=object), is_named_time)
@@ -72,7 +74,7 @@ def _as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | None:
 
 
 def _order_of_texts(texts: pd.Series, is_named_time: bool) -> np.ndarray | None:
-    """Numbers for the names of months, periods such as 2021-W07, or dates that the schema left as text."""
+    """Numbers for the names of months, periods such as 2021-W07 or d_7, or dates that the schema left as text."""
     if not 0 < len(texts) <= _MAX_TEXT_DATES:
         return None
     if texts.str.lower().isin(_MONTHS).all():
@@ -80,11 +82,14 @@ def _order_of_texts(texts: pd.Series, is_named_time: bool) -> np.ndarray | None:
     periods = texts.str.extract(r"^(\d{4})\D{1,2}(\d{1,2})$").astype(float)
     if is_named_time and periods.notna().all(axis=None):
         return periods.groupby([0, 1]).ngroup().to_numpy(float)
+    words, counts = (part for _, part in texts.str.extract(LABELLED_COUNT).items())
+    if is_named_time and words.nunique(dropna=False) == 1 and counts.notna().all():
+        return counts.to_numpy(float)
     if texts.str.isdigit().all():
-        return _as_numbers(texts.astype(float), is_named_time)
+        return times_as_numbers(texts.astype(float), is_named_time)
     with warnings.catch_warnings(action="ignore"):
         # A few first, since parsing each text on its own is slow.
         for some in (texts.head(5), texts):
-            if (dates := pd.to_datetime(some, format="mixed", errors="coerce", utc=True)).hasnans:
+            if (dates := dates_of_texts(some)).hasnans:
                 return None
-    return _as_numbers(dates, True)
+    return times_as_numbers(dates, True)

@@ -9,8 +9,9 @@ from tests.panels import competition, daily, grid, monthly, split
 N = np.arange(60)
 MONTHS, DAYS = pd.date_range("2015-01-01", periods=60, freq="MS"), pd.date_range("2019-12-01", periods=60)
 WEEKS = pd.date_range("2020-01-06", periods=60, freq="7D").isocalendar()
+HOURS, YEARS = pd.date_range("2020-01-01", periods=60, freq="h"), pd.date_range("2010-01-01", "2019-12-31")
 TIMES = {
-    "hours": ({"t": pd.date_range("2020-01-01", periods=60, freq="h")}, "1 hour", 24 * 364),
+    "hours": ({"t": HOURS}, "1 hour", 24 * 364),
     "quarter hours": ({"t": pd.date_range("2020-01-01", periods=60, freq="15min")}, "15 minutes", 96 * 364),
     "days as numbers": ({"t": DAYS.strftime("%Y%m%d").astype(int)}, "1 day", 364),
     "month ends": ({"t": MONTHS - pd.Timedelta(days=1)}, "1 month", 12),
@@ -18,6 +19,11 @@ TIMES = {
     "year and week, with a 53rd": ({"year": WEEKS["year"].array, "week": WEEKS["week"].array}, "1 week", 52),
     "quarters": ({"t": [f"{2000 + n // 4}Q{1 + n % 4}" for n in N]}, "1 quarter", 4),
     "counted weeks": ({"week_no": N + 5}, "1 week", 52),
+    "labelled days": ({"d": [f"d_{n + 1}" for n in N]}, "1 day", 364),
+    "months from a spreadsheet": ({"t": MONTHS.strftime("%b-%y")}, "1 month", 12),
+    "hours as numbers": ({"t": HOURS.strftime("%Y%m%d%H").astype(int)}, "1 hour", 24 * 364),
+    "unix seconds": ({"t": 1_600_000_000 + 3600 * N}, "1 hour", 24 * 364),
+    "four weeks": ({"t": pd.date_range("2020-01-01", periods=60, freq="28D")}, "4 weeks", 13),
     "a bare count": ({"t": 10 * N}, "10", None),
 }
 
@@ -38,6 +44,53 @@ def test_business_days_are_days_with_gaps():
     frame = pd.DataFrame({"t": pd.bdate_range("2024-01-01", periods=20)})
 
     assert Timeline.infer(frame, ("t",)).steps(frame)[3:7].tolist() == [3, 4, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("is_kept", "year"),
+    [
+        (YEARS.day_of_week.isin([0, 3]), 104),
+        (YEARS.day_of_year.isin(range(1, 360, 7)), 52),
+        (YEARS.day.isin([1, 11, 21]), 36),
+        (YEARS.day.isin([1, 15]), 24),
+    ],
+)
+def test_unevenly_spaced_periods_are_numbered_one_by_one(is_kept, year):
+    frame = pd.DataFrame({"t": YEARS[is_kept]})
+
+    timeline = Timeline.infer(frame[: 3 * year], ("t",))
+
+    assert timeline.year == year
+    assert timeline.steps(frame).tolist() == list(range(len(frame)))
+
+
+def test_office_hours_have_a_step_and_random_times_have_none():
+    hours = pd.date_range("2024-01-01", periods=24 * 10, freq="h")
+    office = pd.DataFrame({"t": hours[hours.hour.isin([9, 10, 11, 12])]})
+    random = pd.DataFrame({"t": hours[0] + pd.to_timedelta(np.random.default_rng(0).random(200) * 3000, "D")})
+
+    assert Timeline.infer(office, ("t",)).steps(office)[2:6].tolist() == [2, 3, 24, 25]
+    assert Timeline.infer(random, ("t",)) is None
+
+
+@pytest.mark.parametrize("folds", [None, Folds(time="d")])
+@pytest.mark.parametrize("name", ["labelled days", "months from a spreadsheet", "quarters"])
+def test_times_written_as_text_are_folded_in_their_order(name, folds):
+    rows = grid(d=list(*TIMES[name][0].values()), shop=["a", "b"])
+    rows = rows.assign(y=rows.index + 1.5)
+
+    comp = competition(rows[:-8], rows[-8:], folds=folds)
+
+    assert comp.opened.data.train.panel.horizon == 4
+    assert all(train.tolist() == list(range(valid.min())) for train, valid in comp.splits.pairs)
+
+
+def test_test_may_begin_a_little_before_train_ends():
+    rows = daily(400)
+
+    panel = competition(split(rows, 12)[0], split(rows, 16)[1]).opened.data.train.panel
+
+    assert (panel.series, panel.horizon) == (("shop",), 12)
 
 
 def test_series_are_told_from_covariates_and_attributes():
