@@ -13,7 +13,7 @@ from stacker.forecasting.public_holidays import names_countries
 from stacker.forecasting.timeline import Timeline
 
 _SAMPLE_ROWS, _SAMPLE_STEPS, _MAX_GROUPS = 60_000, 12, 3
-_MAX_REPEATS = 0.05
+_MAX_REPEATS, _MIN_ROWS = 0.05, 5
 # History is kept as a dense array of series by steps, which may have this many cells, or ten for each row.
 _FREE_CELLS = 2_000_000
 
@@ -99,7 +99,7 @@ def _panel(dataset: Dataset, time: str, series: Sequence[str] | None, horizon: i
     sample = {
         name: _codes(train[name].take(latest)) for name in train if name not in columns and _is_label(train[name])
     }
-    keys = tuple(_series_columns(sample, _codes(steps[latest])) if series is None else series)
+    keys = tuple(_series_columns(sample, steps[latest]) if series is None else series)
     codes = _joint_codes([_codes(pd.concat([train[name], test[name]])) for name in keys], len(train) + len(test))
     own, new = codes[: len(train)], codes[len(train) :]
     _check_shape(own, steps)
@@ -139,8 +139,9 @@ def _latest_rows(steps: np.ndarray) -> np.ndarray:
     return np.flatnonzero(steps >= min(first, np.nanmax(steps) - _SAMPLE_STEPS))
 
 
-def _series_columns(sample: dict[str, np.ndarray], times: np.ndarray) -> list[str]:
+def _series_columns(sample: dict[str, np.ndarray], steps: np.ndarray) -> list[str]:
     """The columns that tell apart the rows of each time, while making the fewest series."""
+    times = pd.factorize(steps, sort=True, use_na_sentinel=False)[0]
 
     def n_cells(names: Sequence[str]) -> int:
         return _n_distinct(times, *(sample[name] for name in names))
@@ -155,10 +156,22 @@ def _series_columns(sample: dict[str, np.ndarray], times: np.ndarray) -> list[st
         if (best := max(options, key=merit, default=None)) is None or merit(best) <= 1.01 * merit(chosen):
             break
         chosen = best
+    if n_repeats := len(times) - n_cells(chosen):
+        # Series that began late or ended early are too short to count above. They leave no repeats, and have few gaps.
+        options = [[*chosen, name] for name in sample if len(times) - n_cells([*chosen, name]) <= 0.1 * n_repeats]
+        unbroken = [names for names in options if _are_unbroken([sample[name] for name in names], times)]
+        chosen = max(unbroken, key=merit, default=chosen)
     for name in chosen:
         if n_cells(others := [other for other in chosen if other != name]) == n_cells(chosen):
             chosen = others
     return [name for name in sample if name in chosen]
+
+
+def _are_unbroken(columns: Sequence[np.ndarray], times: np.ndarray) -> bool:
+    """Whether the series that these columns name are several rows long, and fill most times between their ends."""
+    spans = pd.Series(times).groupby(_joint_codes(columns, len(times))).agg(["min", "max", "size"])
+    filled = spans["size"] / (spans["max"] - spans["min"] + 1)
+    return bool(((filled >= 0.8) & (spans["size"] > 1)).mean() >= 0.9 and spans["size"].mean() >= _MIN_ROWS)
 
 
 def _check_shape(series: np.ndarray, steps: np.ndarray) -> None:
@@ -166,7 +179,7 @@ def _check_shape(series: np.ndarray, steps: np.ndarray) -> None:
     n_filled = len(pd.unique(series * n_steps + steps))
     if n_filled < (1 - _MAX_REPEATS) * len(steps):
         raise StackerError(f"{len(steps) - n_filled:,} rows repeat a series and time. Name all of the series' columns.")
-    if n_filled < 5 * n_series or n_series * n_steps > max(10 * n_filled, min(_FREE_CELLS, 50 * n_filled)):
+    if n_filled < _MIN_ROWS * n_series or n_series * n_steps > max(10 * n_filled, min(_FREE_CELLS, 50 * n_filled)):
         raise StackerError(f"Its {n_series:,} series have too few rows for {n_steps:,.0f} steps. Name fewer columns.")
 
 

@@ -10,6 +10,7 @@ from stacker.core import Context, Predictor, StackerError, Table, Target
 from stacker.forecasting.closures import Closures
 from stacker.forecasting.decomposition import Decomposition, DecompositionOptions
 from stacker.forecasting.last_year import GrownLastYear
+from stacker.forecasting.launches import after_launches
 from stacker.forecasting.panel import panel_of
 from stacker.forecasting.series_history import Cells, History, TypicalLevel, first_known
 from stacker.forecasting.shocks import outside_shocks
@@ -57,7 +58,7 @@ class ZeroWhenClosed:
 class Forecaster(Learner):
     """A learner that reads its fold's rows as series. Sample weights do not change a history."""
 
-    has_own_loss = needs_true_target = skips_shocks = True
+    has_own_loss = needs_true_target = skips_unusual_rows = True
     # The least and greatest value of each parameter that is a number. Whole bounds ask for a whole number.
     bounds: ClassVar[dict[str, tuple[float, float]]] = {}
 
@@ -77,8 +78,8 @@ class Forecaster(Learner):
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
         panel, closures = panel_of(table, self.family), Closures.find(table, target.values)
         table, target = closures.open_rows(table, target)
-        if self.skips_shocks:
-            table, target = outside_shocks(panel, table, target)
+        if self.skips_unusual_rows:
+            table, target = outside_shocks(panel, *after_launches(panel, table, target))
 
         def fit(column: Target) -> Predictor:
             history, cells = History.of(panel, table, column.y)
@@ -115,7 +116,7 @@ class SeasonalNaive(Forecaster):
         How many seasons to average.
     """
 
-    skips_shocks = False
+    skips_unusual_rows = False
     defaults: ClassVar[dict[str, Any]] = {"season": None, "n": 1}
     bounds: ClassVar[dict[str, tuple[float, float]]] = {"season": (1, 10**6), "n": (1, 10**4)}
     search_space: ClassVar[dict[str, Any]] = {"n": (1, 16, "log")}

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from stacker import Competition, Folds, StackerError, blends, features, models
+from stacker.forecasting.launches import after_launches
 from stacker.parallel.threads import thread_workers
 from tests.panels import competition, daily, grid, monthly, split
 
@@ -155,6 +156,25 @@ def test_a_series_of_zeros_stays_zero(pair):
     is_zero = (pair[2]["shop"] == "b") & (pair[2]["item"] == 1)
 
     assert not pair[0].train(models.Multiplicative()).test[is_zero].any()
+
+
+@pytest.mark.parametrize("model", [models.Multiplicative(), models.Ratio(models.LightGBM(n_estimators=10))], ids=repr)
+def test_zeros_before_a_launch_count_as_no_rows(model):
+    train, test = split(monthly(), 6)
+    is_early = (train["item"] == 2) & (train["date"] < "2019-06")
+
+    padded = competition(train.assign(y=train["y"].mask(is_early, 0)), test, metric="rmse").train(model)
+    bare = competition(train[~is_early], test, metric="rmse").train(model)
+
+    np.testing.assert_allclose(padded.test, bare.test, rtol=1e-3)
+
+
+def test_the_first_zeros_of_a_seasonal_series_stay():
+    rows = monthly()
+    rows["y"] *= (rows["item"] > 1) | (rows["date"].dt.month > 8)
+    data = competition(*split(rows, 6)).opened.data
+
+    assert len(after_launches(data.train.panel, data.train, data.target)[0]) == len(data.train)
 
 
 def test_a_shock_that_passed_is_not_repeated():

@@ -104,6 +104,14 @@ def test_series_are_told_from_covariates_and_attributes():
     assert (panel.series, panel.covariates, panel.horizon, panel.n_series) == (("shop", "item"), ("visits",), 9, 8)
 
 
+@pytest.mark.parametrize(("first", "last"), [("2020-03", "2021"), ("2015", "2016-03")])
+def test_a_shop_that_opened_late_or_closed_early_has_series_of_its_own(first, last):
+    rows = monthly()
+    rows = rows[(rows["shop"] == "a") | rows["date"].between(first, last)]
+
+    assert competition(*split(rows, 6)).opened.data.train.panel.series == ("shop", "item")
+
+
 def test_transactions_and_classes_are_no_forecast():
     rows = daily()
     transactions = pd.concat([rows] * 3, ignore_index=True).assign(x=lambda rows: np.sin(rows.index))

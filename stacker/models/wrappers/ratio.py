@@ -11,6 +11,7 @@ from stacker.features.step import with_columns
 from stacker.forecasting.causes import Covariate, find_covariates
 from stacker.forecasting.closures import Closures
 from stacker.forecasting.lag_columns import LagColumns, horizon_columns
+from stacker.forecasting.launches import after_launches
 from stacker.forecasting.panel import Panel, panel_of
 from stacker.forecasting.series_history import Cells, History, first_known
 from stacker.forecasting.shocks import outside_shocks
@@ -56,7 +57,7 @@ class Ratio(Wrapper):
 
         def as_ratios(index: int, fold: FoldData) -> FoldData:
             panel, closures = panel_of(fold.train, "Ratio"), Closures.find(fold.train, fold.target.values)
-            usual = outside_shocks(panel, *closures.open_rows(fold.train, fold.target))
+            usual = outside_shocks(panel, *after_launches(panel, *closures.open_rows(fold.train, fold.target)))
             scaler, table, target = self._fit_scaler(panel, *usual, context, power)
             fitted[index], fold = (scaler, closures), replace(fold, train=table, target=target)
             if fold.valid is None or fold.valid_target is None:
