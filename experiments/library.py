@@ -63,8 +63,16 @@ def load(folder: Path, max_rows: int) -> CompetitionData:
     return Competition(rows, target="target!", **keywords).opened.data
 
 
+def fit(data: CompetitionData, spec: Spec) -> dict:
+    """The validation predictions and their CPU seconds. A copy of the data has no features left by earlier fits."""
+    spec.layers[-1].start_up("cpu")
+    began, result = time.process_time(), fit_folds(replace(data), spec, FOLDS, Context())
+    predictions = np.vstack([result.valid[fold] for fold in FOLDS]).astype(np.float32)
+    return {"predictions": predictions, "seconds": time.process_time() - began}
+
+
 def add(folder: Path, library: Path, max_rows: int, max_seconds: float) -> None:
-    """Fit what the library lacks for one competition. An entry that is guessed to take too long is left out."""
+    """Fit what the library lacks for one competition. An entry that takes too long gets no further settings."""
     data, home = load(folder, max_rows), library / folder.name
     stats, valid = DatasetStats.of(data), np.concatenate([data.splits.pairs[fold][1] for fold in FOLDS])
     zoo, target = unlearnt_zoo(stats), data.fit_target.take(valid)
@@ -75,15 +83,11 @@ def add(folder: Path, library: Path, max_rows: int, max_seconds: float) -> None:
     for name, entry in zoo.items():
         for settings in drawn_settings(entry) if entry.gain and guesses[name] < max_seconds else ():
             config = json.dumps([name, settings])
-            if (path := home / f"{name}-{zlib.crc32(config.encode()):08x}.npz").exists():
-                continue
-            spec = Spec.of(*entry.build(stats, 1.0, ParamSampler(applied(entry, stats, settings))))
-            spec.layers[-1].start_up("cpu")
-            # A copy of the data has no features that earlier fits have left.
-            began, result = time.process_time(), fit_folds(replace(data), spec, FOLDS, Context())
-            about = {"config": config, "seconds": time.process_time() - began, "guess": guesses[name]}
-            predictions = np.vstack([result.valid[fold] for fold in FOLDS]).astype(np.float32)
-            np.savez(path, predictions=predictions, suitability=entry.gain, **about)
+            if not (path := home / f"{name}-{zlib.crc32(config.encode()):08x}.npz").exists():
+                spec = Spec.of(*entry.build(stats, 1.0, ParamSampler(applied(entry, stats, settings))))
+                np.savez(path, config=config, guess=guesses[name], suitability=entry.gain, **fit(data, spec))
+            if np.load(path)["seconds"] > max_seconds:
+                break
     print(folder.name, flush=True)
 
 
@@ -92,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("library", type=Path)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--max-rows", type=int, default=12_000)
-    parser.add_argument("--max-seconds", type=float, default=5)
+    parser.add_argument("--max-seconds", type=float, default=4)
     options = parser.parse_args()
     with threadpool_limits(1):
         for each in options.folders:
