@@ -71,6 +71,7 @@ def test_missing_and_rival_files_are_named(write, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"),
     [("a.csv.gz", gzip.compress(b"a,b\n1,2\n" * 50)[:-12]), ("a.zip", b"PK"), ("a.parquet", b"PAR1\x15\x04")],
+    ids=["gzip", "zip", "parquet"],
 )
 def test_a_damaged_file_is_refused_by_name(write, name, content):
     with pytest.raises(StackerError, match=f"Cannot read .*{name}"):
