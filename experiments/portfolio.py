@@ -21,6 +21,8 @@ from stacker import blends
 N_CHOSEN, MAX_VERSIONS, N_ORDERS = 30, 4, 150
 # No single competition counts for more than this gain in the log error, so that one cannot decide for all.
 MAX_GAIN = 0.05
+# A job that was guessed too cheap may be lost to the clock, and one guessed too dear only starts later.
+COST_QUANTILE = 0.85
 # Budgets to judge at, in multiples of the plain booster's seconds.
 BUDGETS = (8, 25, 80)
 
@@ -120,7 +122,7 @@ def portfolio(sets: list[LibrarySet]) -> dict[str, dict]:
         gain = 100 * np.mean(gains[name] or [MAX_GAIN]) / np.mean([fit["suitability"] for fit in fits])
         learnt[name] = {
             "gain": round(max(float(gain), 0.05), 2),
-            "cost": round(float(np.exp(np.mean([np.log(fit["seconds"] / fit["guess"]) for fit in fits]))), 2),
+            "cost": round(float(np.quantile([fit["seconds"] / fit["guess"] for fit in fits], COST_QUANTILE)), 2),
             "versions": [json.loads(each)[1] for each in versions[name][:MAX_VERSIONS]],
         }
     return learnt
@@ -143,7 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("library", type=Path)
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    library = [LibrarySet(folder) for folder in sorted(options.library.iterdir())]
+    library = [LibrarySet(folder) for folder in sorted(options.library.iterdir()) if any(folder.glob("lgb-*"))]
     print(text := json.dumps(portfolio(library), indent=1), flush=True)
     if options.write:
         (Path(__file__).resolve().parents[1] / "stacker/automl/portfolio.json").write_text(text + "\n")

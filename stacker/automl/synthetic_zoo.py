@@ -26,11 +26,11 @@ def with_synthetic_entries(zoo: list[ZooEntry], stats: DatasetStats) -> list[Zoo
     values = replace(
         encoded,
         name="lgb_values",
-        gain=encoded.gain * bool(stats.repeating) * (2.5 if agrees else 0.3),
+        gain=plain.gain * bool(stats.repeating) * (0.6 if agrees else 0.04),
         build=_values,
         versions=(),
     )
-    network = _on_encoded_values(by_name["network"], stats, agrees * bool(levels.gain))
+    network = _on_encoded_values(by_name["network"], stats, 2 * agrees * bool(levels.gain))
     gain = plain.gain * bool(stats.original_rows) * (0.25 if agrees else 0.05)
     rows = _using_original(replace(plain, name="lgb_original", gain=gain), stats, ("rows", "stats"))
     others = [*(entry for entry in zoo if entry is not plain), values, network]

@@ -21,6 +21,9 @@ from stacker.automl.text_zoo import with_text_entries
 from stacker.automl.zoo_entry import ParamSampler, Recipe, ZooEntry
 from stacker.models.network import ROUNDS
 
+# Among more numbers, periodic embeddings cost more than they gain.
+_MAX_EMBEDDED = 36
+
 
 def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = with_portfolio) -> list[ZooEntry]:
     """Every built-in entry. One that does not apply to this data, or is not installed, has no gain."""
@@ -200,19 +203,20 @@ def _perceptron(stats: DatasetStats, effort: float, pick: ParamSampler, is_embed
 
 def _network(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
     most = pick(arithmetic=(10, 5, 0))
-    # Among many numbers, periodic embeddings cost more than they gain.
-    return _perceptron(stats, effort, pick, stats.numeric <= 36), [features.Arithmetic(most=most)] if most else []
+    return _perceptron(stats, effort, pick, stats.numeric <= _MAX_EMBEDDED), [
+        features.Arithmetic(most=most)
+    ] if most else []
 
 
 def _network_levels(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
     is_encoded = pick(encoded=(False, True))
     step = features.TargetEncode(order=2, most=16, counts=True) if is_encoded else features.Categories(most=16)
-    return _perceptron(stats, effort, pick, stats.numeric <= 36), [step]
+    return _perceptron(stats, effort, pick, stats.numeric <= _MAX_EMBEDDED), [step]
 
 
 def _network_distances(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
-    step = _distance_step(stats, pick)
-    return _perceptron(stats, effort, pick, is_embedded=False), [step]
+    step, network = _distance_step(stats, pick), _perceptron(stats, effort, pick, is_embedded=False)
+    return network.with_params(frequencies=0) if stats.numeric > _MAX_EMBEDDED else network, [step]
 
 
 def _splines(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:

@@ -24,8 +24,8 @@ class ParamSampler:
         self.settings, self.rounds = settings, rounds
         self.offered: dict[str, list[str]] = {}
 
-    def __call__(self, *unnamed: Any, **named: Sequence[Any]) -> Any:
-        ((name, choices),) = named.items() or [(f"choice{len(self.offered)}", unnamed)]
+    def __call__(self, **named: Sequence[Any]) -> Any:
+        ((name, choices),) = named.items()
         self.offered[name] = list(map(repr, choices))
         return next((choice for choice in choices if repr(choice) == self.settings.get(name)), choices[0])
 
