@@ -160,8 +160,8 @@ def _table(
             [metric.score_answers(some, answers[rows]) for some, rows in zip(targets, subsets, strict=True)]
         )
 
-    plain, sign = scores(predict(None)), 1 if metric.greater_is_better else -1
-    drops = sign * np.array([plain - scores(predict(name)) for name in names]) + 0.0
+    plain = scores(predict(None))
+    drops = metric.sign * np.array([plain - scores(predict(name)) for name in names]) + 0.0
     errors = drops[:, 1:].std(axis=1) * np.sqrt(len(subsets) - 2)
     table = pd.DataFrame({"importance": drops[:, 0], "error": errors}, pd.Index(names, dtype=object, name="column"))
     return table.sort_values("importance", ascending=False, kind="stable")

@@ -58,4 +58,4 @@ def contributions(
 
     names = list(given.names[:first])
     changes = score(given.stack) - np.array([score(np.delete(given.stack, t, axis=1)) for t in range(len(names))])
-    return pd.Series(changes if given.metric.greater_is_better else -changes, names, name="contribution")
+    return pd.Series(given.metric.sign * changes, names, name="contribution")

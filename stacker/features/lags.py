@@ -10,7 +10,7 @@ from stacker.core import StackerError, Table, Target, Transform
 from stacker.features.step import Step, with_columns
 from stacker.forecasting.lag_columns import LagColumns, horizon_columns
 from stacker.forecasting.panel import panel_of
-from stacker.forecasting.series_history import Cells, History
+from stacker.forecasting.series_history import History, SeriesPoints
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Lags(Step):
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
         panel, makers = panel_of(table, "Lags"), {}
         for name, y in zip(target.task.names, target.values.T, strict=True):
-            history, cells = History.of(panel, table, y)
+            history, points = History.of(panel, table, y)
             makers[name] = LagColumns.of(history, self.lags, self.windows)
         fitted = _FittedLags({name: maker.kept() for name, maker in makers.items()})
-        return _FittedLags(makers).at(table, history.at_like_horizons(cells, seed)), fitted
+        return _FittedLags(makers).at(table, history.at_like_horizons(points, seed)), fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,10 @@ class _FittedLags:
     def _history(self) -> History:
         return next(iter(self.makers.values())).history
 
-    def at(self, table: Table, cells: Cells) -> Table:
-        made = horizon_columns(self._history, cells)
+    def at(self, table: Table, points: SeriesPoints) -> Table:
+        made = horizon_columns(self._history, points)
         for target, maker in self.makers.items():
-            own = maker.levels(cells) | maker.spreads(cells) | maker.shares(cells)
+            own = maker.levels(points) | maker.spreads(points) | maker.shares(points)
             made |= {f"{target}.{name}": values for name, values in own.items()}
         return with_columns(table, list(made.values()), list(made))
 
@@ -76,9 +76,9 @@ class Horizon(Step):
     """
 
     def fit_step(self, table: Table, target: Target, seed: int) -> tuple[Table, Transform]:
-        history, cells = History.of(panel_of(table, "Horizon"), table, target.values[:, 0])
+        history, points = History.of(panel_of(table, "Horizon"), table, target.values[:, 0])
         fitted = _FittedHorizon(history.tail(0), (history.year or history.values.shape[1]) // 2)
-        return fitted.at(table, history.at_like_horizons(cells, seed)), fitted
+        return fitted.at(table, history.at_like_horizons(points, seed)), fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +88,8 @@ class _FittedHorizon:
     history: History
     full: int
 
-    def at(self, table: Table, cells: Cells) -> Table:
-        horizon, history = horizon_columns(self.history, cells).values()
+    def at(self, table: Table, points: SeriesPoints) -> Table:
+        horizon, history = horizon_columns(self.history, points).values()
         made = [np.log(horizon), np.log((1 + np.minimum(history, self.full)) / (1 + self.full))]
         return with_columns(table, made, ["log_horizon", "log_history"])
 

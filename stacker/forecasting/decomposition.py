@@ -1,14 +1,14 @@
-"""Forecasting by decomposition: a level from each series' history, times its trend and the effects of its causes."""
+"""Forecasting by decomposition: a level from each series' history, times its trend and the effects of its drivers."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stacker.core import Table
-from stacker.forecasting.causes import Causes
-from stacker.forecasting.effects import Effect, EffectFitter, Link, total_effect
+from stacker.forecasting.drivers import Drivers
+from stacker.forecasting.effects import Effect, EffectFitter, LinkFunction, total_effect
 from stacker.forecasting.lag_columns import carried
-from stacker.forecasting.series_history import Cells, Grouping, History, TypicalLevel, divide, first_known
+from stacker.forecasting.series_history import Grouping, History, SeriesPoints, TypicalLevel, divide, first_known
 from stacker.forecasting.trend import Trend
 
 _MIX_ROWS = 40_000
@@ -63,10 +63,10 @@ class Decomposition:
     trend_share : how much of the trend is carried on
     """
 
-    causes: Causes
+    drivers: Drivers
     groupings: tuple[Grouping, ...]
     effects: list[Effect]
-    link: Link
+    link: LinkFunction
     trend: Trend
     trend_share: float
     levels: LevelOptions | np.ndarray
@@ -75,21 +75,21 @@ class Decomposition:
 
     @classmethod
     def fit(
-        cls, history: History, table: Table, y: np.ndarray, cells: Cells, options: "DecompositionOptions"
+        cls, history: History, table: Table, y: np.ndarray, points: SeriesPoints, options: "DecompositionOptions"
     ) -> "Decomposition":
-        """`cells` are the rows' places, at like horizons."""
-        link, causes = Link(options.is_additive), Causes.of(history, table, cells)
+        """`points` are the rows' places, at like horizons."""
+        link, drivers = LinkFunction(options.is_additive), Drivers.of(history, table, points)
         y, trend = y if link.is_additive else np.maximum(y, 0), Trend.fit(history, link.is_additive)
         groupings = (Grouping.of(table, ()), *history.groups, *[history.series] * bool(history.panel.series))
         members = [0 * history.first, *history.members, np.arange(len(history.series))][: len(groupings)]
-        groups, sizes = [each[cells.series] for each in members], list(map(len, groupings))
-        fitter = EffectFitter(history, cells, y, causes(table, cells), groups, sizes, link)
-        effects, effect, weight = fitter.fit(trend(cells), options.is_robust)
-        effect += options.trend_share * trend(cells)
-        levels = LevelOptions.of(link.without(history, cells, y, effect, weight), options.window, link.is_additive)
-        mixes = _fit_mixes(levels, link, cells, y, effect, weight)
+        groups, sizes = [each[points.series] for each in members], list(map(len, groupings))
+        fitter = EffectFitter(history, points, y, drivers(table, points), groups, sizes, link)
+        effects, effect, weight = fitter.fit(trend(points), options.is_robust)
+        effect += options.trend_share * trend(points)
+        levels = LevelOptions.of(link.without(history, points, y, effect, weight), options.window, link.is_additive)
+        mixes = _fit_mixes(levels, link, points, y, effect, weight)
         return cls(
-            causes, groupings, effects, link, trend, options.trend_share, levels, mixes, TypicalLevel.of(levels.plain)
+            drivers, groupings, effects, link, trend, options.trend_share, levels, mixes, TypicalLevel.of(levels.plain)
         )
 
     def kept(self) -> "Decomposition":
@@ -97,15 +97,15 @@ class Decomposition:
         assert isinstance(levels, LevelOptions)
         return replace(self, levels=levels(np.arange(len(levels.plain.series)), levels.plain.last))
 
-    def at(self, table: Table, cells: Cells) -> np.ndarray:
+    def at(self, table: Table, points: SeriesPoints) -> np.ndarray:
         levels = self.levels
-        options = levels(cells.series, cells.origin) if isinstance(levels, LevelOptions) else levels[cells.series]
-        level = (options * self.mixes[_horizon_ranges(cells, self.causes.panel.horizon)]).sum(axis=1)
-        return self.link.apply(first_known(level, self.typical(table, cells.series)), self.effect(table, cells))
+        options = levels(points.series, points.origin) if isinstance(levels, LevelOptions) else levels[points.series]
+        level = (options * self.mixes[_horizon_ranges(points, self.drivers.panel.horizon)]).sum(axis=1)
+        return self.link.apply(first_known(level, self.typical(table, points.series)), self.effect(table, points))
 
-    def effect(self, table: Table, cells: Cells) -> np.ndarray:
+    def effect(self, table: Table, points: SeriesPoints) -> np.ndarray:
         groups = [grouping(table) for grouping in self.groupings]
-        return total_effect(self.effects, self.causes(table, cells), groups) + self.trend_share * self.trend(cells)
+        return total_effect(self.effects, self.drivers(table, points), groups) + self.trend_share * self.trend(points)
 
 
 @dataclass(frozen=True)
@@ -118,20 +118,25 @@ class DecompositionOptions:
     window: int | None
 
 
-def _horizon_ranges(cells: Cells, horizon: int) -> np.ndarray:
-    return np.searchsorted(_HORIZON_SHARES * horizon, cells.horizon)
+def _horizon_ranges(points: SeriesPoints, horizon: int) -> np.ndarray:
+    return np.searchsorted(_HORIZON_SHARES * horizon, points.horizon)
 
 
 def _fit_mixes(
-    levels: LevelOptions, link: Link, cells: Cells, y: np.ndarray, effect: np.ndarray, weight: np.ndarray
+    levels: LevelOptions,
+    link: LinkFunction,
+    points: SeriesPoints,
+    y: np.ndarray,
+    effect: np.ndarray,
+    weight: np.ndarray,
 ) -> np.ndarray:
     """The convex weights of the guesses that would have forecast the training rows best, for each range of horizons."""
     from scipy.optimize import nnls
 
     history = levels.plain
-    rows = np.flatnonzero(cells.origin >= history.first[cells.series])
+    rows = np.flatnonzero(points.origin >= history.first[points.series])
     rows = np.random.default_rng(0).choice(rows, min(len(rows), _MIX_ROWS), replace=False)
-    some = cells.take(rows)
+    some = points.take(rows)
     errors = (link.apply(levels(some.series, some.origin), effect[rows, None]) - y[rows, None]) * weight[rows, None]
     ranges, n_options = _horizon_ranges(some, history.panel.horizon), errors.shape[1]
     mixes = np.full((len(_HORIZON_SHARES) + 1, n_options), 1 / n_options)

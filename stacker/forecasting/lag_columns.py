@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stacker.forecasting.series_history import Cells, History, divide
+from stacker.forecasting.series_history import History, SeriesPoints, divide
 
 _MAX_CHANGE = 5.0
 
@@ -17,19 +17,21 @@ def carried(level: np.ndarray, now: np.ndarray, then: np.ndarray, is_additive: b
     return level + now - then if is_additive else level * np.clip(divide(now, then), 0, _MAX_CHANGE)
 
 
-def along_last_year(history: History, related: History, members: np.ndarray, cells: Cells, year: int) -> np.ndarray:
+def along_last_year(
+    history: History, related: History, members: np.ndarray, points: SeriesPoints, year: int
+) -> np.ndarray:
     """A series' recent mean, moved as its group moved over the same steps last year."""
-    group, target = members[cells.series], cells.seasons_back(year)
-    then = related.mean(group, cells.origin - year, history.recent)
-    level = history.mean(cells.series, cells.origin, history.recent)
+    group, target = members[points.series], points.seasons_back(year)
+    then = related.mean(group, points.origin - year, history.recent)
+    level = history.mean(points.series, points.origin, history.recent)
     return carried(level, related.at(group, target), then, history.is_additive)
 
 
-def horizon_columns(history: History, cells: Cells) -> dict[str, np.ndarray]:
+def horizon_columns(history: History, points: SeriesPoints) -> dict[str, np.ndarray]:
     """The steps from a row's origin to itself, and from its series' start to its origin."""
-    is_new = cells.origin < history.first[cells.series]
-    age = np.where(is_new, 0, cells.origin - history.first[cells.series] + 1)
-    return {"horizon": cells.horizon.astype(float), "history": age.astype(float)}
+    is_new = points.origin < history.first[points.series]
+    age = np.where(is_new, 0, points.origin - history.first[points.series] + 1)
+    return {"horizon": points.horizon.astype(float), "history": age.astype(float)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,33 +77,33 @@ class LagColumns:
     def _zeros(self) -> History:
         return replace(self.history, values=np.where(np.isnan(self.history.values), np.nan, self.history.values == 0))
 
-    def levels(self, cells: Cells) -> dict[str, np.ndarray]:
+    def levels(self, points: SeriesPoints) -> dict[str, np.ndarray]:
         """The columns that are guesses at the row's target, in its units."""
-        history, series, origin = self.history, cells.series, cells.origin
+        history, series, origin = self.history, points.series, points.origin
         made = {f"lag_{lag}": history.at(series, origin + 1 - lag) for lag in self.lags}
         made |= {f"mean_{window}": history.mean(series, origin, window) for window in self.windows}
         for cycle in history.cycles:
-            made |= {f"season_{cycle}_mean_{n}": history.seasonal_mean(cells, cycle, n) for n in (1, 4, 12)}
-        return made | (self._last_year(cells, history.year) if history.year else {})
+            made |= {f"season_{cycle}_mean_{n}": history.seasonal_mean(points, cycle, n) for n in (1, 4, 12)}
+        return made | (self._last_year(points, history.year) if history.year else {})
 
-    def _last_year(self, cells: Cells, year: int) -> dict[str, np.ndarray]:
-        history, series, then = self.history, cells.series, cells.seasons_back(year)
+    def _last_year(self, points: SeriesPoints, year: int) -> dict[str, np.ndarray]:
+        history, series, then = self.history, points.series, points.seasons_back(year)
         half = max(1, max(history.cycles, default=0))
-        around = history.mean(series, np.minimum(then + half, cells.origin), 2 * half + 1)
-        now, before = (history.mean(series, cells.origin - back, 2 * history.recent) for back in (0, year))
+        around = history.mean(series, np.minimum(then + half, points.origin), 2 * half + 1)
+        now, before = (history.mean(series, points.origin - back, 2 * history.recent) for back in (0, year))
         made = {"last_year": history.at(series, then), "last_year_around": around}
         made["last_year_grown"] = carried(around, now, before, history.is_additive)
         for name, (related, members) in self.related.items():
-            made[f"last_year_by_{name}"] = along_last_year(history, related, members, cells, year)
+            made[f"last_year_by_{name}"] = along_last_year(history, related, members, points, year)
         return made
 
-    def spreads(self, cells: Cells) -> dict[str, np.ndarray]:
+    def spreads(self, points: SeriesPoints) -> dict[str, np.ndarray]:
         """The columns that measure variation, in the target's units."""
         window = 3 * self.history.recent
-        mean, square = (each.mean(cells.series, cells.origin, window) for each in (self.history, self._squares))
+        mean, square = (each.mean(points.series, points.origin, window) for each in (self.history, self._squares))
         return {f"std_{window}": np.sqrt(np.maximum(square - mean**2, 0))}
 
-    def shares(self, cells: Cells) -> dict[str, np.ndarray]:
+    def shares(self, points: SeriesPoints) -> dict[str, np.ndarray]:
         """The columns without a unit."""
         window = self.history.recent
-        return {f"zeros_{window}": self._zeros.mean(cells.series, cells.origin, window)}
+        return {f"zeros_{window}": self._zeros.mean(points.series, points.origin, window)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from stacker.core import Table
 from stacker.forecasting.lag_columns import along_last_year
-from stacker.forecasting.series_history import Cells, History, divide, first_known
+from stacker.forecasting.series_history import History, SeriesPoints, divide, first_known
 from stacker.forecasting.timeline import YEAR
 
 _MIN_RELATED, _MAX_GROWTH, _GAP_ROUNDS = 4, 2.0, 4
@@ -45,16 +45,16 @@ class GrownLastYear:
             self, smooth=smooth, related=related, now=self.now.tail(self.window), then=self.then.tail(self.window)
         )
 
-    def at(self, table: Table, cells: Cells) -> np.ndarray:
-        smooth, steps = self.smooth, cells.seasons_back(self.year)
-        now, then = (each.mean(cells.series, cells.origin, self.window) for each in (self.now, self.then))
+    def at(self, table: Table, points: SeriesPoints) -> np.ndarray:
+        smooth, steps = self.smooth, points.seasons_back(self.year)
+        now, then = (each.mean(points.series, points.origin, self.window) for each in (self.now, self.then))
         growth = np.clip(divide(now, then, 1.0), 1 / _MAX_GROWTH, _MAX_GROWTH)
 
         def grown(years: int) -> np.ndarray:
-            values, times = self._around(cells.series, steps - (years - 1) * self.year), self.damping * years
+            values, times = self._around(points.series, steps - (years - 1) * self.year), self.damping * years
             return values + times * np.nan_to_num(now - then) if smooth.is_additive else values * growth**times
 
-        return first_known(grown(1), grown(2), along_last_year(smooth, self.related, self.members, cells, self.year))
+        return first_known(grown(1), grown(2), along_last_year(smooth, self.related, self.members, points, self.year))
 
     def _around(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """52 weeks fall short of a year. Some events keep their weekday and some their date, so this goes halfway."""

@@ -18,8 +18,8 @@ def after_launches(panel: Panel, table: Table, target: Target) -> tuple[Table, T
     sizes = np.abs(target.values).sum(axis=1)
     if (sizes == 0).mean() < _MIN_ZERO_SHARE:
         return table, target
-    history, cells = History.of(panel, table, sizes)
-    rows = np.flatnonzero(cells.step >= _launch_steps(history)[cells.series])
+    history, points = History.of(panel, table, sizes)
+    rows = np.flatnonzero(points.step >= _launch_steps(history)[points.series])
     return (table.take(rows), target.take(rows)) if len(rows) < len(table) else (table, target)
 
 

@@ -143,26 +143,26 @@ def _series_columns(sample: dict[str, np.ndarray], steps: np.ndarray) -> list[st
     """The columns that tell apart the rows of each time, while making the fewest series."""
     times = pd.factorize(steps, sort=True, use_na_sentinel=False)[0]
 
-    def n_cells(names: Sequence[str]) -> int:
+    def n_points(names: Sequence[str]) -> int:
         return _n_distinct(times, *(sample[name] for name in names))
 
     def merit(names: Sequence[str]) -> float:
-        return n_cells(names) ** 2 / _n_distinct(np.zeros_like(times), *(sample[name] for name in names))
+        return n_points(names) ** 2 / _n_distinct(np.zeros_like(times), *(sample[name] for name in names))
 
     chosen: list[str] = []
-    while n_cells(chosen) < len(times):
+    while n_points(chosen) < len(times):
         # A few copies of rows are no reason for one more column.
         options = [[*chosen, name] for name in sample if name not in chosen]
         if (best := max(options, key=merit, default=None)) is None or merit(best) <= 1.01 * merit(chosen):
             break
         chosen = best
-    if n_repeats := len(times) - n_cells(chosen):
+    if n_repeats := len(times) - n_points(chosen):
         # Series that began late or ended early are too short to count above. They leave no repeats, and have few gaps.
-        options = [[*chosen, name] for name in sample if len(times) - n_cells([*chosen, name]) <= 0.1 * n_repeats]
+        options = [[*chosen, name] for name in sample if len(times) - n_points([*chosen, name]) <= 0.1 * n_repeats]
         unbroken = [names for names in options if _are_unbroken([sample[name] for name in names], times)]
         chosen = max(unbroken, key=merit, default=chosen)
     for name in chosen:
-        if n_cells(others := [other for other in chosen if other != name]) == n_cells(chosen):
+        if n_points(others := [other for other in chosen if other != name]) == n_points(chosen):
             chosen = others
     return [name for name in sample if name in chosen]
 

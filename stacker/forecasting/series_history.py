@@ -68,7 +68,7 @@ def _hashes(table: Table, columns: Sequence[str]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Cells:
+class SeriesPoints:
     """Rows as places in a history. Each is forecast from its `origin`, the last step that it may see."""
 
     series: np.ndarray
@@ -79,8 +79,8 @@ class Cells:
     def horizon(self) -> np.ndarray:
         return np.maximum(self.step - self.origin, 1)
 
-    def take(self, rows: np.ndarray) -> "Cells":
-        return Cells(self.series[rows], self.step[rows], self.origin[rows])
+    def take(self, rows: np.ndarray) -> "SeriesPoints":
+        return SeriesPoints(self.series[rows], self.step[rows], self.origin[rows])
 
     def seasons_back(self, season: int) -> np.ndarray:
         """The latest step at the same point of the season that each row may see."""
@@ -115,7 +115,7 @@ class History:
     weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, panel: Panel, table: Table, y: np.ndarray) -> tuple["History", Cells]:
+    def of(cls, panel: Panel, table: Table, y: np.ndarray) -> tuple["History", SeriesPoints]:
         """The history of these rows, and their places in it. Rows that share a place are averaged."""
         series, steps = Grouping.of(table, panel.series), _steps(panel, table)
         groups = tuple(Grouping.of(table, [name]) for name in panel.groups if name in table.names)
@@ -125,18 +125,18 @@ class History:
         members = tuple(np.append(group(table.take(some_row)), len(group) - 1) for group in groups)
         # Rows without a time go before the first step, where nothing reads them.
         at = np.nan_to_num(steps, nan=start - 1).astype(np.intp)
-        cells = Cells(codes, at, at - 1)
-        values = _mean_by_cell(cells, (len(series), end - start + 1), start, y, np.ones(len(y)))[0]
+        points = SeriesPoints(codes, at, at - 1)
+        values = _mean_by_point(points, (len(series), end - start + 1), start, y, np.ones(len(y)))[0]
         known = ~np.isnan(values)
         first = np.where(known.any(axis=1), start + known.argmax(axis=1), end + 1)
         last, year = end - known[:, ::-1].argmax(axis=1), panel.timeline.year
         is_additive = panel.is_logged or bool((y < 0).mean() > _MAX_NEGATIVE)
         traits = _cycles(panel, values), year if year and values.shape[1] >= year else None, is_additive
-        return cls(panel, series, groups, members, values, start, first, last, *traits), cells
+        return cls(panel, series, groups, members, values, start, first, last, *traits), points
 
-    def of_values(self, cells: Cells, totals: np.ndarray, weights: np.ndarray) -> "History":
-        """The same series, with `totals / weights` in these cells."""
-        values, sums = _mean_by_cell(cells, self.values.shape, self.start, totals, weights)
+    def of_values(self, points: SeriesPoints, totals: np.ndarray, weights: np.ndarray) -> "History":
+        """The same series, with `totals / weights` in these points."""
+        values, sums = _mean_by_point(points, self.values.shape, self.start, totals, weights)
         return replace(self, values=values, weights=sums)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -153,19 +153,19 @@ class History:
         is_kept = np.arange(self.start + cut, self.end + 1) >= self.last[:, None] - n_steps
         return replace(self, values=np.where(is_kept, self.values[:, cut:], np.nan), start=self.start + cut)
 
-    def locate(self, table: Table) -> Cells:
+    def locate(self, table: Table) -> SeriesPoints:
         """New rows, each forecast from the end of its series. A row without a time is taken to come next."""
         series, steps = self.series(table), np.nan_to_num(_steps(self.panel, table), nan=self.end + 1)
-        return Cells(series, steps.astype(np.intp), self.last[series])
+        return SeriesPoints(series, steps.astype(np.intp), self.last[series])
 
-    def at_like_horizons(self, cells: Cells, seed: int) -> Cells:
+    def at_like_horizons(self, points: SeriesPoints, seed: int) -> SeriesPoints:
         """Training rows, each forecast from as far back as some test row is, as far as its series' age allows."""
-        reach = np.clip(cells.step - self.first[cells.series], 1, self.panel.horizon)
+        reach = np.clip(points.step - self.first[points.series], 1, self.panel.horizon)
         # Rows that repeat a series and step may differ in origin, but none sees that step.
-        origin = cells.step - np.random.default_rng(seed).integers(1, reach + 1)
+        origin = points.step - np.random.default_rng(seed).integers(1, reach + 1)
         seen = np.maximum.accumulate(np.where(np.isnan(self.values), 0, np.arange(self.values.shape[1])), axis=1)
-        latest = self.start + seen[cells.series, np.maximum(origin - self.start, 0)]
-        return replace(cells, origin=np.minimum(origin, latest))
+        latest = self.start + seen[points.series, np.maximum(origin - self.start, 0)]
+        return replace(points, origin=np.minimum(origin, latest))
 
     def at(self, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The values at these steps; NaN where there is none."""
@@ -185,12 +185,12 @@ class History:
         totals, weights = (sums.take(high) - sums.take(low) for sums in self._sums)
         return divide(totals, np.where(weights > 1e-9, weights, 0))
 
-    def seasonal_mean(self, cells: Cells, season: int, n: int) -> np.ndarray:
+    def seasonal_mean(self, points: SeriesPoints, season: int, n: int) -> np.ndarray:
         """The mean of the last `n` values that each row may see at its own point of the season."""
-        latest = cells.seasons_back(season)
+        latest = points.seasons_back(season)
         if season == 1:
-            return self.mean(cells.series, latest, n)
-        values = np.array([self.at(cells.series, latest - k * season) for k in range(n)])
+            return self.mean(points.series, latest, n)
+        values = np.array([self.at(points.series, latest - k * season) for k in range(n)])
         return divide(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
 
     @cached_property
@@ -224,11 +224,11 @@ def _steps(panel: Panel, table: Table) -> np.ndarray:
     return panel.timeline.steps(original_columns(table, panel.timeline.columns))
 
 
-def _mean_by_cell(
-    cells: Cells, shape: tuple[int, ...], start: int, totals: np.ndarray, weights: np.ndarray
+def _mean_by_point(
+    points: SeriesPoints, shape: tuple[int, ...], start: int, totals: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    is_timed = cells.step >= start
-    places = (cells.series * shape[1] + cells.step - start)[is_timed]
+    is_timed = points.step >= start
+    places = (points.series * shape[1] + points.step - start)[is_timed]
     totals, weights = (np.bincount(places, each[is_timed], shape[0] * shape[1]) for each in (totals, weights))
     return divide(totals, weights).reshape(shape), weights.reshape(shape)
 

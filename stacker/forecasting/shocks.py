@@ -17,8 +17,8 @@ _PEAK, _EDGE = 5.0, 1.0
 
 def outside_shocks(panel: Panel, table: Table, target: Target) -> tuple[Table, Target]:
     """The rows that lie in no shock to the first target."""
-    history, cells = History.of(panel, table, target.values[:, 0])
-    rows = np.flatnonzero(~np.isin(cells.step, _shock_steps(history)))
+    history, points = History.of(panel, table, target.values[:, 0])
+    rows = np.flatnonzero(~np.isin(points.step, _shock_steps(history)))
     return (table.take(rows), target.take(rows)) if len(rows) < len(table) else (table, target)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stacker.forecasting.series_history import Cells, History, divide
+from stacker.forecasting.series_history import History, SeriesPoints, divide
 
 _MAX_WINDOWS, _MAX_LOG_GROWTH = 12, 0.7
 # The share of a series' own growth that is kept where history is too short to tell whether it lasts.
@@ -28,10 +28,10 @@ class Trend:
         slopes = _shrunk(_growths(history, lag, is_additive), history) / lag
         return cls(slopes, history.end, 3.0 * max(lag, history.panel.horizon))
 
-    def __call__(self, cells: Cells) -> np.ndarray:
+    def __call__(self, points: SeriesPoints) -> np.ndarray:
         """The change from the end of the history to each row."""
-        ahead = cells.step - self.end
-        return self.slopes[cells.series] * np.where(ahead > 0, self.reach * np.tanh(ahead / self.reach), ahead)
+        ahead = points.step - self.end
+        return self.slopes[points.series] * np.where(ahead > 0, self.reach * np.tanh(ahead / self.reach), ahead)
 
 
 def _growths(history: History, lag: int, is_additive: bool) -> np.ndarray:

@@ -12,7 +12,7 @@ from stacker.forecasting.decomposition import Decomposition, DecompositionOption
 from stacker.forecasting.last_year import GrownLastYear
 from stacker.forecasting.launches import after_launches
 from stacker.forecasting.panel import panel_of
-from stacker.forecasting.series_history import Cells, History, TypicalLevel, first_known
+from stacker.forecasting.series_history import History, SeriesPoints, TypicalLevel, first_known
 from stacker.forecasting.shocks import outside_shocks
 from stacker.models.learner import Learner, by_column
 
@@ -20,7 +20,7 @@ from stacker.models.learner import Learner, by_column
 class Forecast(Protocol):
     """A method that is fitted to one history."""
 
-    def at(self, table: Table, cells: Cells) -> np.ndarray:
+    def at(self, table: Table, points: SeriesPoints) -> np.ndarray:
         """Each row's forecast from its origin; NaN where the method has none."""
 
     def kept(self) -> "Forecast":
@@ -40,8 +40,8 @@ class ForecastPredictor:
         return cls(history.tail(0), forecast.kept(), TypicalLevel.of(history))
 
     def predict(self, table: Table) -> np.ndarray:
-        cells = self.history.locate(table)
-        return first_known(self.forecast.at(table, cells), self.typical(table, cells.series))[:, None]
+        points = self.history.locate(table)
+        return first_known(self.forecast.at(table, points), self.typical(table, points.series))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,10 @@ class Forecaster(Learner):
                 kind = f"a {'whole ' * is_whole}number from {low:g} to {high:,.0f}"
                 raise StackerError(f"{self.family}'s {name} must be {kind}, not {value!r}.")
 
-    def _forecast(self, history: History, table: Table, y: np.ndarray, cells: Cells, context: Context) -> Forecast:
-        """Fit the method. `cells` are the rows' places in the history, at like horizons."""
+    def _forecast(
+        self, history: History, table: Table, y: np.ndarray, points: SeriesPoints, context: Context
+    ) -> Forecast:
+        """Fit the method. `points` are the rows' places in the history, at like horizons."""
         raise NotImplementedError
 
     def fit_one(self, table: Table, target: Target, context: Context) -> Predictor:
@@ -82,9 +84,9 @@ class Forecaster(Learner):
             table, target = outside_shocks(panel, *after_launches(panel, table, target))
 
         def fit(column: Target) -> Predictor:
-            history, cells = History.of(panel, table, column.y)
-            cells = history.at_like_horizons(cells, context.seed)
-            return ForecastPredictor.of(history, self._forecast(history, table, column.y, cells, context))
+            history, points = History.of(panel, table, column.y)
+            points = history.at_like_horizons(points, context.seed)
+            return ForecastPredictor.of(history, self._forecast(history, table, column.y, points, context))
 
         return ZeroWhenClosed(by_column(fit, target), closures)
 
@@ -97,8 +99,8 @@ class SeasonalMean:
     season: int
     n: int
 
-    def at(self, table: Table, cells: Cells) -> np.ndarray:
-        return self.history.seasonal_mean(cells, self.season, self.n)
+    def at(self, table: Table, points: SeriesPoints) -> np.ndarray:
+        return self.history.seasonal_mean(points, self.season, self.n)
 
     def kept(self) -> "SeasonalMean":
         return replace(self, history=self.history.tail(self.season * self.n))
@@ -121,7 +123,9 @@ class SeasonalNaive(Forecaster):
     bounds: ClassVar[dict[str, tuple[float, float]]] = {"season": (1, 10**6), "n": (1, 10**4)}
     search_space: ClassVar[dict[str, Any]] = {"n": (1, 16, "log")}
 
-    def _forecast(self, history: History, table: Table, y: np.ndarray, cells: Cells, context: Context) -> Forecast:
+    def _forecast(
+        self, history: History, table: Table, y: np.ndarray, points: SeriesPoints, context: Context
+    ) -> Forecast:
         season = self.params["season"] or history.year or max(history.cycles, default=1)
         return SeasonalMean(history, season, self.params["n"])
 
@@ -149,7 +153,9 @@ class LastYear(Forecaster):
     }
     search_space: ClassVar[dict[str, Any]] = {"smoothing": (0.3, 4.0, "log"), "growth": (0.0, 1.0)}
 
-    def _forecast(self, history: History, table: Table, y: np.ndarray, cells: Cells, context: Context) -> Forecast:
+    def _forecast(
+        self, history: History, table: Table, y: np.ndarray, points: SeriesPoints, context: Context
+    ) -> Forecast:
         if not (year := history.year):
             return SeasonalMean(history, max(history.cycles, default=1), 4)
         params = self.params
@@ -177,8 +183,10 @@ class Multiplicative(Forecaster):
     bounds: ClassVar[dict[str, tuple[float, float]]] = {"trend": (0.0, 1), "window": (1, 10**6), "additive": (0, 1)}
     search_space: ClassVar[dict[str, Any]] = {"trend": (0.0, 1.0)}
 
-    def _forecast(self, history: History, table: Table, y: np.ndarray, cells: Cells, context: Context) -> Forecast:
+    def _forecast(
+        self, history: History, table: Table, y: np.ndarray, points: SeriesPoints, context: Context
+    ) -> Forecast:
         params = self.params
         is_additive = history.is_additive if params["additive"] is None else bool(params["additive"])
         options = DecompositionOptions(is_additive, context.absolute, params["trend"], params["window"])
-        return Decomposition.fit(history, table, y, cells, options)
+        return Decomposition.fit(history, table, y, points, options)

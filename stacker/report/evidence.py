@@ -80,7 +80,7 @@ class Evidence:
 
     @property
     def sign(self) -> int:
-        return 1 if self.data.metric.greater_is_better else -1
+        return self.data.metric.sign
 
     def score(self, name: str) -> float:
         score = self.records[name].score

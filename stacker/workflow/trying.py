@@ -135,6 +135,6 @@ def try_features(
         raise StackerError(f"The baseline failed, so no idea can be judged. {baseline.error}")
     log.info("Without any idea, %s scores %s %.5f.", base.model.family, metric.name, baseline.score)
     test = GapTest(dict(zip(ideas, records, strict=True)), metric.greater_is_better)
-    rows = [_row(test, record, baseline, 1 if metric.greater_is_better else -1) for record in records]
+    rows = [_row(test, record, baseline, metric.sign) for record in records]
     table = pd.DataFrame(rows, pd.Index(list(ideas), dtype=object, name="idea"), ["gain", "error", "score", "verdict"])
     return table.sort_values("gain", ascending=False, kind="stable")

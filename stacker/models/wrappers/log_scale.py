@@ -200,5 +200,5 @@ class OnLogScale(Learner):
     def _calibrated(self, predictor: Predictor, scale: _LogScale, table: Table, target: Target) -> Predictor:
         predictions = _FromLogScale(predictor, scale).predict(table)
         scores = np.array([self.metric.score(target, factor * predictions) for factor in _FACTORS])
-        losses = np.nan_to_num(-scores if self.metric.greater_is_better else scores, nan=np.inf)
+        losses = np.nan_to_num(-self.metric.sign * scores, nan=np.inf)
         return _FromLogScale(predictor, scale, float(_FACTORS[losses.argmin()]))

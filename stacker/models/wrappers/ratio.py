@@ -8,12 +8,12 @@ import numpy as np
 from stacker.core import Context, FitResult, FoldData, Predictor, StackerError, Table, Target
 from stacker.core.user_types import ModelLike
 from stacker.features.step import with_columns
-from stacker.forecasting.causes import Covariate, find_covariates
 from stacker.forecasting.closures import Closures
+from stacker.forecasting.drivers import Covariate, find_covariates
 from stacker.forecasting.lag_columns import LagColumns, horizon_columns
 from stacker.forecasting.launches import after_launches
 from stacker.forecasting.panel import Panel, panel_of
-from stacker.forecasting.series_history import Cells, History, first_known
+from stacker.forecasting.series_history import History, SeriesPoints, first_known
 from stacker.forecasting.shocks import outside_shocks
 from stacker.models.forecasters import Forecaster, ForecastPredictor, SeasonalMean, ZeroWhenClosed
 from stacker.models.wrappers.log_scale import rescaled
@@ -78,26 +78,26 @@ class Ratio(Wrapper):
         """The fitted scaler, and the rows to train on with their ratios."""
         levels, lags, predictors = [], [], []
         for y in target.values.T:
-            history, cells = History.of(panel, table, y)
-            cells = history.at_like_horizons(cells, context.seed)
-            rows, recent = self._draw(history, cells, context.seed), SeasonalMean(history, 1, history.recent)
-            forecast = self.level._forecast(history, table, y, cells, context) if self.level else recent
-            drawn = table.take(rows), cells.take(rows)
+            history, points = History.of(panel, table, y)
+            points = history.at_like_horizons(points, context.seed)
+            rows, recent = self._draw(history, points, context.seed), SeasonalMean(history, 1, history.recent)
+            forecast = self.level._forecast(history, table, y, points, context) if self.level else recent
+            drawn = table.take(rows), points.take(rows)
             levels.append(np.nan_to_num(first_known(forecast.at(*drawn), recent.at(*drawn))))
             lags.append(LagColumns.of(history, None, None))
             predictors.append(ForecastPredictor.of(history, forecast))
-        covariates = [each for each in find_covariates(history, table, cells.series) if each.means is not None]
+        covariates = [each for each in find_covariates(history, table, points.series) if each.means is not None]
         scaler = _Scaler(predictors, lags, [_floors(each.history) for each in lags], covariates)
         table, scales = scaler.at(*drawn, np.column_stack(levels))
         return replace(scaler, lags=[each.kept() for each in lags]), table, scales.forward(target.take(rows), power)
 
-    def _draw(self, history: History, cells: Cells, seed: int) -> np.ndarray:
+    def _draw(self, history: History, points: SeriesPoints, seed: int) -> np.ndarray:
         """The rows to train on: those with some history, if there are any. The latest are five times as likely."""
-        rows = np.flatnonzero(cells.origin >= history.first[cells.series])
-        rows = rows if len(rows) else np.arange(len(cells.step))
+        rows = np.flatnonzero(points.origin >= history.first[points.series])
+        rows = rows if len(rows) else np.arange(len(points.step))
         if self.n is None or len(rows) <= self.n:
             return rows
-        odds = 5.0 ** ((cells.step[rows] - history.end) / history.values.shape[1])
+        odds = 5.0 ** ((points.step[rows] - history.end) / history.values.shape[1])
         waits = np.random.default_rng([seed, 1]).exponential(size=len(rows)) / odds
         return np.sort(rows[np.argpartition(waits, self.n)[: self.n]])
 
@@ -140,18 +140,18 @@ class _Scaler:
         levels = np.hstack([level.predict(table) for level in self.levels])
         return self.at(table, self.lags[0].history.locate(table), levels)
 
-    def at(self, table: Table, cells: Cells, levels: np.ndarray) -> tuple[Table, _RowScales]:
-        made, offsets, scales = {"horizon": horizon_columns(self.lags[0].history, cells)["horizon"]}, [], []
+    def at(self, table: Table, points: SeriesPoints, levels: np.ndarray) -> tuple[Table, _RowScales]:
+        made, offsets, scales = {"horizon": horizon_columns(self.lags[0].history, points)["horizon"]}, [], []
         for number, (level, lags, floors) in enumerate(zip(levels.T, self.lags, self.floors, strict=True)):
             offsets.append(offset := level * lags.history.is_additive)
             scales.append(
-                scale := np.ones(len(level)) if lags.history.is_additive else np.maximum(level, floors[cells.series])
+                scale := np.ones(len(level)) if lags.history.is_additive else np.maximum(level, floors[points.series])
             )
-            own = {name: (values - offset) / scale for name, values in lags.levels(cells).items()}
-            own |= {name: values / scale for name, values in lags.spreads(cells).items()}
-            own |= lags.shares(cells) | {"level": level}
+            own = {name: (values - offset) / scale for name, values in lags.levels(points).items()}
+            own |= {name: values / scale for name, values in lags.spreads(points).items()}
+            own |= lags.shares(points) | {"level": level}
             made |= {name + "'" * number: values for name, values in own.items()}
-        made |= {f"{each.name}.relative": each.relative(table, cells.series) for each in self.covariates}
+        made |= {f"{each.name}.relative": each.relative(table, points.series) for each in self.covariates}
         scaled = _RowScales(np.column_stack(offsets), np.column_stack(scales))
         return with_columns(table, list(made.values()), list(made)), scaled
 

@@ -9,7 +9,7 @@ import pandas as pd
 from stacker.core import Table
 from stacker.forecasting.calendar_days import EASTER_REACH, HOLIDAY_REACH, calendar_parts, holiday_columns
 from stacker.forecasting.panel import Panel
-from stacker.forecasting.series_history import Cells, History, divide
+from stacker.forecasting.series_history import History, SeriesPoints, divide
 from stacker.forecasting.timeline import YEAR
 
 _MAX_COVARIATES, _MAX_STATES, _BINS, _SAMPLE_ROWS = 16, 32, 12, 20_000
@@ -19,7 +19,7 @@ _MAX_DRIFT = 0.5
 Pace = Literal["often", "slowly", "yearly"]
 
 
-class Cause(NamedTuple):
+class Driver(NamedTuple):
     """Each row's state, below `size`.
 
     pace : how often a state comes back, which decides the parts of history that must agree on its effect
@@ -34,9 +34,9 @@ class Cause(NamedTuple):
     blur: float = 0.0
 
 
-def _cause(states: np.ndarray, size: int, **traits: Any) -> Cause:
+def _driver(states: np.ndarray, size: int, **traits: Any) -> Driver:
     """An unknown state gets the last number."""
-    return Cause(np.nan_to_num(states, nan=size - 1).astype(np.intp), size, **traits)
+    return Driver(np.nan_to_num(states, nan=size - 1).astype(np.intp), size, **traits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +69,17 @@ class Covariate:
             return values
         return divide(values, self.means[series]) if self.is_ratio else values - self.means[series]
 
-    def cause(self, table: Table, series: np.ndarray) -> Cause:
+    def driver(self, table: Table, series: np.ndarray) -> Driver:
         values = self.relative(table, series)
         states = np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values))
         traits = {} if self.means is None else {"pace": "slowly", "is_rare": True}
-        return _cause(states, len(self.edges) + 2, **traits)
+        return _driver(states, len(self.edges) + 2, **traits)
 
-    def drifts(self, table: Table, cells: Cells) -> bool:
+    def drifts(self, table: Table, points: SeriesPoints) -> bool:
         """Whether it moves one way with time in most series, as a price index does."""
-        rows = pd.DataFrame({"value": self.relative(table, cells.series), "step": cells.step, "series": cells.series})
+        rows = pd.DataFrame(
+            {"value": self.relative(table, points.series), "step": points.step, "series": points.series}
+        )
         rows = rows.dropna().sample(frac=min(1, 5 * _SAMPLE_ROWS / len(rows)), random_state=0)
         value, step = (rows[["value", "step"]] - rows.groupby("series").transform("mean")).to_numpy().T
         products, values, steps = (np.bincount(rows["series"], each) for each in (value * step, value**2, step**2))
@@ -92,8 +94,8 @@ def find_covariates(history: History, table: Table, series: np.ndarray) -> list[
 
 
 @dataclass(frozen=True, eq=False)
-class Causes:
-    """Reads every cause from rows. Sharp ones come first, so that smooth ones do not take their effects."""
+class Drivers:
+    """Reads every driver from rows. Sharp ones come first, so that smooth ones do not take their effects."""
 
     panel: Panel
     cycles: tuple[int, ...]
@@ -101,39 +103,39 @@ class Causes:
     covariates: tuple[Covariate, ...]
 
     @classmethod
-    def of(cls, history: History, table: Table, cells: Cells) -> "Causes":
+    def of(cls, history: History, table: Table, points: SeriesPoints) -> "Drivers":
         covariates = tuple(
-            each for each in find_covariates(history, table, cells.series) if not each.drifts(table, cells)
+            each for each in find_covariates(history, table, points.series) if not each.drifts(table, points)
         )
         return cls(history.panel, history.cycles, history.year is not None, covariates)
 
-    def __call__(self, table: Table, cells: Cells) -> list[Cause]:
-        sharp = [each.cause(table, cells.series) for each in self.covariates if each.means is None]
-        smooth = [each.cause(table, cells.series) for each in self.covariates if each.means is not None]
-        cycles = [Cause(cells.step % cycle, cycle) for cycle in self.cycles]
-        return [*cycles, *sharp, *self._calendar(table, cells), *smooth]
+    def __call__(self, table: Table, points: SeriesPoints) -> list[Driver]:
+        sharp = [each.driver(table, points.series) for each in self.covariates if each.means is None]
+        smooth = [each.driver(table, points.series) for each in self.covariates if each.means is not None]
+        cycles = [Driver(points.step % cycle, cycle) for cycle in self.cycles]
+        return [*cycles, *sharp, *self._calendar(table, points), *smooth]
 
-    def _calendar(self, table: Table, cells: Cells) -> list[Cause]:
+    def _calendar(self, table: Table, points: SeriesPoints) -> list[Driver]:
         timeline, found = self.panel.timeline, []
-        days, is_daily = timeline.days_at(cells.step), timeline.step <= 1 and timeline.is_dated
+        days, is_daily = timeline.days_at(points.step), timeline.step <= 1 and timeline.is_dated
         if self.has_year and timeline.year:
             size = min(timeline.year, _WEEKS)
             # Measured from the axis' start, so that steps fall in the middle of their states.
-            part = np.round(cells.step * timeline.step / YEAR * size) % size
-            found += [_cause(part, size, pace="yearly", blur=1.5)] * (size == _WEEKS)
-            found += [_cause(part, size, pace="yearly")] * (not is_daily)
+            part = np.round(points.step * timeline.step / YEAR * size) % size
+            found += [_driver(part, size, pace="yearly", blur=1.5)] * (size == _WEEKS)
+            found += [_driver(part, size, pace="yearly")] * (not is_daily)
         if not timeline.is_dated or timeline.step > 7:
             return found
         parts, special = calendar_parts(days), {"pace": "yearly", "is_rare": True}
-        found += [_cause(parts["day"] - 1, 31, is_rare=True, blur=0 if is_daily else 1.5)]
+        found += [_driver(parts["day"] - 1, 31, is_rare=True, blur=0 if is_daily else 1.5)]
         if self.panel.country and is_daily:
             since, until = holiday_columns(table, self.panel.country, days).values()
             states = np.where((until <= 2) & (since > 2), HOLIDAY_REACH + until, since)
-            found += [_cause(states, HOLIDAY_REACH + 4, is_rare=True)]
+            found += [_driver(states, HOLIDAY_REACH + 4, is_rare=True)]
         if self.has_year:
             easter = (parts["days_from_easter"] + EASTER_REACH) // max(1, timeline.step)
-            found += [_cause(easter, 2 * EASTER_REACH + 1, **special)]
+            found += [_driver(easter, 2 * EASTER_REACH + 1, **special)]
         if self.has_year and is_daily:
             nth_weekday = (parts["month"] - 1) * 35 + (parts["day"] - 1) // 7 * 7 + parts["weekday"]
-            found += [_cause(parts["day_of_year"] - 1, 366, **special), _cause(nth_weekday, 420, **special)]
+            found += [_driver(parts["day_of_year"] - 1, 366, **special), _driver(nth_weekday, 420, **special)]
         return found
