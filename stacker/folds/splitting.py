@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from stacker.core import Pair, Splits, StackerError, Table, Target, suggest
 from stacker.core.splits import valid_rows
-from stacker.folds.time_columns import times_as_numbers
+from stacker.folds.time_columns import times_written_in
 
 # The largest groups are placed in stratified folds one by one. The rest are small, and are dealt in turn.
 _PLACED_GROUPS = 3000
@@ -176,13 +176,11 @@ class Folds:
         """Each row's time as a rank. Text must be readable as a time, since it sorts otherwise."""
         if self.time is None:
             return None
-        values = _values(self.time, frame, "time")
+        # Bare values are not read, since no schema has settled whether their days come before their months.
+        read = times_written_in(frame, self.time) if isinstance(self.time, str) else None
+        values = _values(self.time, frame, "time") if read is None else pd.Series(read)
         if values.dtype.kind not in "iufMm":
-            # The schema has settled whether a column's days come before its months. Nothing has for bare values.
-            numbers = times_as_numbers(values, is_named_time=True) if isinstance(self.time, str) else None
-            if numbers is None:
-                raise StackerError(f"The time column holds text such as {values.iloc[0]!r}. Give dates or numbers.")
-            values = pd.Series(numbers)
+            raise StackerError(f"The time column holds text such as {values.iloc[0]!r}. Give dates or numbers.")
         if values.isna().any():
             raise StackerError(f"The time column is empty in {values.isna().sum()} rows. Fill or drop those rows.")
         return pd.factorize(values, sort=True)[0]

@@ -43,7 +43,7 @@ def find_times(columns: ColumnPairs, named: str | None = None) -> Iterator[tuple
         is_named_time = name == named or is_time_name(name) or bool(_TIME_LABEL.fullmatch(str(pair[0].iloc[0])))
         has_year = re.search(r"(?<![\d.])(19|20)\d\d(\d{4})?(?!\d)", str(pair[0].iloc[0]))
         if is_named_time or has_year or pair[0].dtype.kind == "M":
-            numbers = times_as_numbers(pd.concat(pair, ignore_index=True), is_named_time)
+            numbers = _as_numbers(pd.concat(pair, ignore_index=True), is_named_time)
             times |= {} if numbers is None else {name: numbers}
     by_words = {tuple(name_words(name)): name for name in times}
     for words in [words for words in by_words if "year" in words]:
@@ -57,7 +57,15 @@ def find_times(columns: ColumnPairs, named: str | None = None) -> Iterator[tuple
     yield from sorted(times.items(), key=lambda item: (item[0] not in dates, -len(pd.unique(item[1]))))
 
 
-def times_as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | None:
+def times_written_in(frame: pd.DataFrame, name: str) -> np.ndarray | None:
+    """As numbers, the times in a column of text, or in the columns of a name such as "year, month"; else `None`."""
+    parts = [name] if name in frame else name.split(", ")
+    if not all(part in frame for part in parts) or (name in frame and frame[name].dtype.kind != "O"):
+        return None
+    return dict(find_times({part: (frame[part], frame[part].iloc[:0]) for part in parts}, name)).get(name)
+
+
+def _as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | None:
     """A time column as numbers in its order and at its spacing; `None` for any other column."""
     if column.dtype.kind == "M":
         return ((column - column.min()) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
@@ -66,7 +74,7 @@ def times_as_numbers(column: pd.Series, is_named_time: bool) -> np.ndarray | Non
             if (is_named_time or spelling == "%Y%m%d") and column.dropna().between(low, high).all():
                 dates = dates_of_numbers(column, spelling)
                 if dates.count() == column.count():
-                    return times_as_numbers(dates, True)
+                    return _as_numbers(dates, True)
         return column.to_numpy(float, na_value=np.nan) if is_named_time else None
     codes, values = pd.factorize(column)
     order = _order_of_texts(pd.Series(values.astype(str), dtype=object), is_named_time)
@@ -86,10 +94,10 @@ def _order_of_texts(texts: pd.Series, is_named_time: bool) -> np.ndarray | None:
     if is_named_time and words.nunique(dropna=False) == 1 and counts.notna().all():
         return counts.to_numpy(float)
     if texts.str.isdigit().all():
-        return times_as_numbers(texts.astype(float), is_named_time)
+        return _as_numbers(texts.astype(float), is_named_time)
     with warnings.catch_warnings(action="ignore"):
         # A few first, since parsing each text on its own is slow.
         for some in (texts.head(5), texts):
             if (dates := dates_of_texts(some)).hasnans:
                 return None
-    return times_as_numbers(dates, True)
+    return _as_numbers(dates, True)

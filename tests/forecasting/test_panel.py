@@ -85,6 +85,16 @@ def test_times_written_as_text_are_folded_in_their_order(name, folds):
     assert all(train.tolist() == list(range(valid.min())) for train, valid in comp.splits.pairs)
 
 
+def test_a_year_and_its_month_can_be_named_as_they_are_printed():
+    rows = monthly()
+    rows = rows.assign(year=rows["date"].dt.year, month=rows["date"].dt.strftime("%b")).drop(columns="date")
+
+    named, inferred = (competition(rows[:-48], rows[-48:], folds=folds) for folds in ({"time": "year, month"}, None))
+
+    assert named.opened.data.train.panel == inferred.opened.data.train.panel is not None
+    assert np.array_equal(named.splits.covered, inferred.splits.covered)
+
+
 def test_test_may_begin_a_little_before_train_ends():
     rows = daily(400)
 
