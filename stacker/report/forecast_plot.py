@@ -58,6 +58,10 @@ def _name(panel: Panel, table: Table, rows: pd.DataFrame, number: int) -> str:
 def _draw(axes: Axes, panel: Panel, rows: pd.DataFrame, width: int, name: str, colour: str) -> None:
     """The rows' total at each step, averaged over `width` steps."""
     totals = rows.groupby("step", as_index=False)["value"].sum()
-    points = totals.groupby(totals["step"] // width).mean()
+    spans = totals.groupby(totals["step"] // width)
+    # Part of a week, at either end of a line, would look like a spike.
+    points, is_whole = spans.mean(), spans.size() >= spans.size().median()
+    is_whole.iloc[1:-1] = True
+    points = points[is_whole]
     times = panel.timeline.times_at(points["step"].to_numpy())
     axes.plot(times, points["value"].to_numpy(), color=colour, linewidth=1, label=name, marker="." * (len(points) == 1))

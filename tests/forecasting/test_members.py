@@ -244,6 +244,16 @@ def test_impossible_parameters_are_refused(make):
         make()
 
 
+def test_the_plot_shows_no_spikes_where_a_backtest_cuts_a_week():
+    rows = grid(date=pd.date_range("2020-01-01", periods=500))
+    comp = competition(*split(rows.assign(y=np.where(rows["date"].dt.day_of_week == 6, 0.5, 7.5)), 30))
+    comp.train(models.SeasonalNaive())
+
+    lines = comp.plot("forecast").axes[0].lines
+
+    np.testing.assert_allclose(np.concatenate([line.get_ydata() for line in lines]), 6.5, rtol=1e-5)
+
+
 def test_a_reopened_workspace_forecasts_further_dates_and_plots_them(tmp_path):
     rows, later = split(monthly(), 6)
     competition(*split(rows, 6), workspace=tmp_path).train(models.Multiplicative(), name="trend")
