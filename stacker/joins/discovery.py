@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stacker.core import Target
-from stacker.data.arrow_columns import is_numeric
+from stacker.data.arrow_columns import ArrowColumn, is_numeric
 from stacker.data.raw_table import listed
 from stacker.joins import guards
 from stacker.joins.aggregates import Measure
@@ -144,10 +144,21 @@ class Discovery:
         names = [name for name in link.columns if link.kind == "lookup" or is_numeric(key.table[name])]
         columns, target = {name: source.compute(Measure(statistic, name)) for name in names}, self.target.take(rows)
         reason = guards.copied_target(columns, target, key.is_per_row)
-        if link.kind == "lookup" and key.is_per_row and link.table not in self.given:
-            reason = reason or guards.seeming_predictions(columns, target)
+        if link.kind == "lookup" and key.is_per_row:
+            reason = reason or guards.listed_class(key.is_found[rows], target)
+        if not reason and key.is_per_row and link.table not in self.given:
+            reason = self._predictions_in(link, columns, rows)
         if reason:
             raise UnusableTableError(reason)
+
+    def _predictions_in(self, link: TableLink, columns: Mapping[str, ArrowColumn], rows: np.ndarray) -> str | None:
+        """Why a table seems to hold predictions. Several records for a row must both be named and behave so."""
+        named, main = guards.named_predictions(columns), self._root.parent.table.take(rows)
+        if link.kind != "lookup":
+            columns = {name: columns[name] for name in named}
+        elif named:
+            return f"seems to hold predictions, as {named[0]!r}"
+        return guards.seeming_predictions(columns, self.target.take(rows), [main[name] for name in main.names])
 
     def _unused(self, name: str) -> str:
         while name in self._names:

@@ -82,14 +82,15 @@ class JoinKey:
         return any(pa.types.is_timestamp(self.table.columns[name].type) for name in self.right)
 
     @cached_property
-    def _is_found(self) -> np.ndarray:
+    def is_found(self) -> np.ndarray:
+        """A mask of the parent's rows that find a row."""
         ours, theirs = match_keys(self.parent.table.keys(self.left), self.table.keys(self.right))
         return pick(np.bincount(theirs[theirs >= 0], minlength=ours.max(initial=-1) + 1) > 0, ours, False)
 
     @property
     def coverage(self) -> float:
         """The share of the parent's rows that find a row."""
-        return float(self._is_found.mean()) if len(self._is_found) else 0.0
+        return float(self.is_found.mean()) if len(self.is_found) else 0.0
 
     @cached_property
     def flaw(self) -> str | None:
@@ -99,7 +100,7 @@ class JoinKey:
             return "matches no row"
         if is_train is None or is_train.all() or not is_train.any():
             return None
-        train, test = self._is_found[is_train].mean(), self._is_found[~is_train].mean()
+        train, test = self.is_found[is_train].mean(), self.is_found[~is_train].mean()
         if test < 0.1 * train and train * np.count_nonzero(~is_train) > 3:
             return "covers train but not test"
         return _TEST_ONLY if train < 0.1 * test else None
@@ -111,7 +112,7 @@ class JoinKey:
             return False
         if len(self.pairs) == 1:
             return self.is_per_row and not self.has_date
-        return self.flaw == _TEST_ONLY and self.is_lookup and self._is_found[~self.parent.is_train].mean() >= 0.5
+        return self.flaw == _TEST_ONLY and self.is_lookup and self.is_found[~self.parent.is_train].mean() >= 0.5
 
     @property
     def rank(self) -> tuple[bool, KeyEvidence, bool, float]:

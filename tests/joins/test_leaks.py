@@ -35,6 +35,47 @@ def test_targets_and_predictions_are_not_joined_under_an_innocent_name(joined, m
     assert list(found) == ["store", "x"] and reason in ignored["extra.csv"]
 
 
+BESIDE_PREDICTIONS = {
+    "complement": lambda p, main: 1 - p,
+    "class": lambda p, main: np.where(p > 0.45, "yes", "no"),
+    "error": lambda p, main: main["y"] - p,
+    "part": lambda p, main: np.where(main.index < 200, "train", "test"),
+}
+
+
+@pytest.mark.parametrize("beside", BESIDE_PREDICTIONS)
+def test_predictions_are_known_beside_columns_that_restate_them(joined, main, rng, beside):
+    p = guess(main, rng)
+    _, ignored = joined(main, extra=main[["id"]].assign(a=p, b=BESIDE_PREDICTIONS[beside](p, main)))
+    assert "predictions" in ignored["extra.csv"]
+
+
+def test_predictions_are_known_in_long_form_and_as_logarithms(joined, main, rng):
+    long = pd.concat([main[["id"]].assign(model=name, pred=guess(main, rng)) for name in "ab"])
+    assert "predictions" in joined(main, extra=long)[1]["extra.csv"]
+    main["y"] = np.exp(5 + main["x"])
+    logged = main[["id"]].assign(a=5 + main["x"] + rng.normal(0, 0.3, len(main)))
+    assert "predictions" in joined(main, extra=logged)[1]["extra.csv"]
+
+
+def test_answers_are_known_in_other_forms(joined, main, rng):
+    listed = main.loc[main["y"] == 1, ["id"]].assign(days=lambda rows: rng.integers(0, 99, len(rows)))
+    masked = main[["id"]].assign(z=main["y"].map({0: "n", 1: "p"}).where(main.index < 200, "hidden"))
+    _, ignored = joined(main, extra=listed, more=masked)
+    assert "holds the target" in ignored["extra.csv"] and "holds the target" in ignored["more.csv"]
+    main["y"] = rng.choice(list("abc"), len(main))
+    _, ignored = joined(main, extra=main[["id"]].join(pd.get_dummies(main["y"], prefix="is", dtype=int)))
+    assert "holds the target" in ignored["extra.csv"]
+
+
+def test_a_cause_on_the_targets_scale_is_told_from_predictions(joined, main, rng):
+    cause = rng.normal(size=len(main))
+    main["y"] = main["x"] + cause + rng.normal(0, 0.3, len(main))
+    noisy = main["y"] + rng.normal(0, 0.5, len(main))
+    found, ignored = joined(main, extra=main[["id"]].assign(z=cause), more=main[["id"]].assign(w=noisy))
+    assert list(found) == ["store", "x", "extra.z"] and "predictions" in ignored["more.csv"]
+
+
 def test_a_rescaled_numeric_target_is_refused_even_if_named(joined, main, rng):
     main["y"] = rng.normal(size=len(main))
     with pytest.raises(StackerError, match=r"extra\.csv cannot be joined, since it holds the target"):
