@@ -38,6 +38,11 @@ def join_labels(
         is_asked = bool(match_names(asked, new))
         if new and (is_asked or raw.n_rows == train.n_rows):
             found.append((is_asked, file, raw, new))
+        elif len(raw.columns) == 1 and raw.n_rows + 1 == train.n_rows:
+            raise StackerError(
+                f"{raw.label} has one row fewer than {train.label}, so it seems to lack a header. "
+                "Add a first line with the target's name."
+            )
     found = [each for each in found if each[0]] or found
     if len(found) > 1:
         files = ", ".join(str(file) for _, file, _, _ in found)

@@ -55,7 +55,8 @@ def match_original(
     _check_matched(raw, dataset, found, read)
     if renamed := [f"{found[name]!r} as {name!r}" for name in read if letters(found[name]) != letters(name)]:
         notes.append(f"read {', '.join(renamed[:6])}{' and more' * (len(renamed) > 6)}")
-    if missing := [name for name in columns if name not in read]:
+    joined = dataset.joins.names if dataset.joins else ()
+    if missing := [name for name in columns if name not in read and name not in joined]:
         notes.append(f"found nothing that matches {listed(missing)}")
     if unused := [name for name in raw.columns if name not in {found[each] for each in read}]:
         notes.append(f"left out its columns {listed(unused)}")

@@ -37,7 +37,7 @@ class Feature:
             return cls(field)
         values, positions = distinct(_canonical(column))
         subfields = text_subfields(values, positions)
-        if field.type == "categorical" or (field.type == "labels" and not _is_free_text(values, count(column))):
+        if field.type == "categorical" or (field.type == "labels" and not is_free_text(values, count(column))):
             return cls(field, "category", tuple(values.sort().to_pylist()), subfields)
         # A text seen once says nothing as a level, and keeping every one would make the schema as large as train.
         repeated = np.bincount(positions.drop_null().to_numpy()) > 1
@@ -133,7 +133,7 @@ def _canonical(column: ArrowColumn) -> ArrowColumn:
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFKD")
 
 
-def _is_free_text(values: pa.Array, n_rows: int) -> bool:
+def is_free_text(values: pa.Array, n_rows: int) -> bool:
     """Whether these distinct values are sentences, or phrases that seldom repeat."""
     if len(values) < 20:
         return False

@@ -99,7 +99,9 @@ class Aggregates:
         levels, rows_of = self._labels(name)
         if len(levels) > 2 and count(matching(levels, _NUMBERED)) >= 0.9 * len(levels):
             yield from (Measure(statistic, name) for statistic in _STATISTICS[1:])
-        for code in np.argsort([-len(rows) for rows in rows_of], kind="stable")[:_MAX_LEVELS]:
+        sizes = np.array([len(rows) for rows in rows_of])
+        # A level that one record has, as each free text does, teaches a model nothing.
+        for code in np.argsort(-sizes, kind="stable")[: min(_MAX_LEVELS, np.count_nonzero(sizes > 1))]:
             level, positions = levels[code].as_py(), self._positions[rows_of[code]]
             yield from (Measure("sum", name, level, weight) for weight in weights)
             # Where a level seldom occurs twice in a group, its amount tells its count too.

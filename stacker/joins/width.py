@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stacker.data.arrow_columns import ArrowColumn, distinct, is_numeric, to_floats
+from stacker.data.arrow_columns import ArrowColumn, as_text, count, distinct, is_numeric, to_floats
 from stacker.data.key_codes import as_codes
+from stacker.data.schema import is_free_text
 from stacker.joins.aggregates import Measure
 from stacker.joins.side_table import is_label
 
@@ -63,9 +64,15 @@ def _scored(offers: Iterable[Offer], own: Iterable[ArrowColumn], n_train: int) -
 
 
 def _numbers(column: ArrowColumn) -> np.ndarray:
-    """Numbers that are equal where the values are. Labels are numbered as they come, so two spellings are alike."""
+    """Numbers that are equal where the values are. Labels are numbered as they come, so two spellings are alike.
+
+    Free text says more than which rows share it, so it is alike only to the same text.
+    """
     if is_label(column):
-        return pd.factorize(as_codes(distinct(column)[1]))[0] + 0.5
+        levels, positions = distinct(text := as_text(column))
+        if is_free_text(levels, count(text)):
+            return pd.util.hash_array(text.fill_null("").to_numpy(zero_copy_only=False)).astype(float)
+        return pd.factorize(as_codes(positions))[0] + 0.5
     return np.nan_to_num(to_floats(column if is_numeric(column) else column.cast(pa.int64())), nan=np.inf)
 
 

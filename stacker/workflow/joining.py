@@ -1,5 +1,6 @@
 """Giving a competition the columns of its side tables, and finding them again in the workspace."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
@@ -25,6 +26,8 @@ from stacker.store import Workspace, keys
 from stacker.workflow import user_files
 from stacker.workflow.opened import OpenCompetition
 from stacker.workflow.setup import Setup, load_source
+
+_DOCUMENT = re.compile(r"(readme|descr|dictionary|licen[cs]e|notes|rules).*\.txt")
 
 
 def with_side_tables(
@@ -113,7 +116,8 @@ def _read(
         except StackerError as error:
             if each.is_named:
                 raise
-            ignored[each.name] = f"cannot be read. {str(error).removesuffix('.')}"
+            reason = f"cannot be read. {str(error).removesuffix('.')}"
+            ignored[each.name] = "is no table" if _DOCUMENT.search(each.name.lower()) else reason
 
 
 def _widened(dataset: Dataset, joins: Joins, columns: pd.DataFrame) -> Dataset:

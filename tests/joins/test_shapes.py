@@ -232,3 +232,27 @@ def test_a_folder_of_very_many_tables_is_not_searched(download, opened, main, st
     folder = download(main, stores=stores, shops=stores)
     assert "unless they are named" in dict(opened(folder).dataset.ignored_files)["stores.csv"]
     assert "stores.size" in opened(folder, side_tables=["stores.csv"]).dataset.train
+
+
+def sentences(rng, n):
+    return [" ".join(rng.choice(["the", "plot", "cast", "was", "not", "very", "good", "dull"], 12)) for _ in range(n)]
+
+
+def test_free_text_is_looked_up_although_it_is_as_unique_as_its_key(joined, main, rng):
+    texts = main[["id"]].assign(body=sentences(rng, len(main)))
+    stores = pd.DataFrame({"store": range(1, 31), "about": sentences(rng, 30)})
+    found, _ = joined(main, texts=texts, stores=stores)
+    assert list(found["texts.body"]) == list(texts["body"])
+    assert list(found["stores.about"]) == list(stores["about"][main["store"] - 1])
+
+
+def test_a_readme_is_no_table(download, opened, main):
+    (download(main) / "README.txt").write_text("The data\nhas an id, a store, and x\n")
+    assert dict(opened(download(main)).dataset.ignored_files) == {"README.txt": "is no table"}
+
+
+def test_labels_without_a_header_are_refused_as_such(download, opened, main):
+    folder = download(X_train=main[["store", "x"]][:200], X_test=main[["store", "x"]][200:])
+    main["y"][:200].to_csv(folder / "y_train.csv", index=False, header=False)
+    with pytest.raises(StackerError, match="lack a header"):
+        opened(folder)

@@ -52,7 +52,10 @@ def with_rows(fold: FoldData, table: Table, values: np.ndarray, weight: float) -
 def original_rows(data: Any, user: str) -> tuple[Table, np.ndarray]:
     """The competition's original data as a table, and its target values in the space that models train in."""
     if data.original is None:
-        raise StackerError(f"{user} needs original data, and this competition has none. Give it with original=.")
+        raise StackerError(
+            f"{user} needs original data, and this competition has none. Give it with original=. "
+            "Rows that copy train or test do not count."
+        )
     table, train = data.original_table, data.train
     values = data.metric.target_in_space(Target(data.target.task, data.original.values)).values
     # Later rows, and the groups of a holdout, would bring in what no fold may know.
