@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from stacker.data.arrow_columns import ArrowColumn, count, is_numeric, matching, to_floats
 from stacker.data.key_codes import as_codes, pick
+from stacker.data.schema import is_free_text
 from stacker.joins.column_names import is_key_name
 from stacker.joins.running_totals import Positions, RunningTotals, Viewers
 from stacker.joins.side_table import as_labels, is_label
 
 _MAX_LEVELS, _MAX_WEIGHTS = 200, 2
+_MAX_TEXTS, _MAX_CHARS, _MAX_TEXT_VIEWERS = 20, 3000, 100_000
 _NUMBERED = r"^\D*(?P<number>\d{1,15})\D*$"
 _STATISTICS = ("sum", "mean", "min", "max", "std")
 
@@ -97,6 +99,9 @@ class Aggregates:
     def _propose_for_labels(self, name: str, weights: list[str]) -> Iterator[Measure]:
         yield Measure("distinct", name)
         levels, rows_of = self._labels(name)
+        is_affordable = name in self.records.own and len(self._rows) <= _MAX_TEXT_VIEWERS
+        if is_affordable and is_free_text(levels, len(self._order)):
+            yield Measure("text", name)
         if len(levels) > 2 and count(matching(levels, _NUMBERED)) >= 0.9 * len(levels):
             yield from (Measure(statistic, name) for statistic in _STATISTICS[1:])
         sizes = np.array([len(rows) for rows in rows_of])
@@ -110,6 +115,8 @@ class Aggregates:
                 yield Measure("count", name, level)
 
     def compute(self, measure: Measure) -> ArrowColumn:
+        if measure.statistic == "text":
+            return self._text(measure.column).take(self._rows)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             if measure.level is not None:
                 values = self._of_level(measure)[self._rows]
@@ -154,6 +161,18 @@ class Aggregates:
         rows = rows_of[code] if code >= 0 else np.arange(0)
         amounts = self._numbers(measure.weight)[rows] if measure.weight else np.ones(len(rows))
         return RunningTotals(self._positions[rows], self._numbering.span, self._limits).total(amounts)
+
+    def _text(self, name: str) -> pa.Array:
+        """For each limit, the texts of the last few records that it sees, as one."""
+        ends = np.searchsorted(self._positions, self._limits, "right")
+        starts = np.searchsorted(self._positions, self._limits - self._limits % self._numbering.span)
+        latest = ends[:, None] - 1 - np.arange(_MAX_TEXTS)
+        is_seen = latest >= starts[:, None]
+        texts = as_labels(self._column(name)).take(self._order[latest[is_seen]]).cast(pa.large_string()).fill_null("")
+        lists = pa.LargeListArray.from_arrays(np.r_[0, is_seen.sum(axis=1).cumsum()], texts)
+        joined = pc.utf8_trim_whitespace(pc.binary_join(lists, pa.scalar(" ", pa.large_string())))
+        joined = pc.utf8_slice_codeunits(joined, 0, _MAX_CHARS).cast(pa.string())
+        return pc.if_else(pc.equal(joined, ""), None, joined)
 
     def _recent(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self._history.total(values)[self._rows] - self._before_window.total(values))

@@ -21,7 +21,16 @@ _SAMPLE_ROWS = 20_000
 # The share of rows in which a column must say something: more, if it only refines what another column says.
 _MIN_SUPPORT, _MIN_REFINING_SUPPORT = 0.001, 0.02
 # How much a statistic usually tells, beside others that apply to as many rows.
-_WORTH = {"value": 4.0, "count": 2.0, "sum": 2.0, "mean": 1.5, "latest": 1.5, "since last": 2.0, "std": 0.6}
+_WORTH = {
+    "value": 4.0,
+    "text": 4.0,
+    "count": 2.0,
+    "sum": 2.0,
+    "mean": 1.5,
+    "latest": 1.5,
+    "since last": 2.0,
+    "std": 0.6,
+}
 
 
 class Offer(NamedTuple):

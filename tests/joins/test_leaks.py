@@ -125,6 +125,13 @@ def test_under_time_folds_a_row_sees_the_events_before_it(joined, dated, visits)
     assert_allclose(found["visits.since last"][::9], np.array(waits, float))
 
 
+def test_a_row_reads_the_latest_texts_before_it(joined, dated, visits):
+    visits["note"] = "a note on what was seen on the day " + visits["seen"].dt.strftime("%Y%m%d")
+    found, _ = joined(dated, visits=visits)
+    expected = [" ".join(sorted(each["note"], reverse=True)[:20]) for each in earlier(dated[::9], visits)]
+    assert list(found["visits.text(note)"][::9].fillna("")) == expected
+
+
 def test_later_events_change_nothing_over_any_hop(joined, dated, visits, rng):
     refunds = visits.sample(900, replace=True, random_state=0)[["visit_id", "seen"]].rename(columns={"seen": "paid"})
     refunds = refunds.assign(paid=refunds["paid"] + rng.integers(0, 40, 900) * DAY, sum=rng.normal(size=900))

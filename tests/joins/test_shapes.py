@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from stacker import StackerError
+from stacker import StackerError, models
 from stacker.data import side_tables
 from stacker.joins import width
 
@@ -244,6 +244,17 @@ def test_free_text_is_looked_up_although_it_is_as_unique_as_its_key(joined, main
     found, _ = joined(main, texts=texts, stores=stores)
     assert list(found["texts.body"]) == list(texts["body"])
     assert list(found["stores.about"]) == list(stores["about"][main["store"] - 1])
+
+
+def test_the_texts_of_a_rows_records_are_read_as_one(download, opened, main, rng):
+    reviews = pd.DataFrame({"id": rng.choice(main["id"], 500), "body": sentences(rng, 500)})
+    comp = opened(download(main, reviews=reviews))
+    found = pd.concat([comp.dataset.train, comp.dataset.test])["reviews.text(body)"].fillna("")
+    expected = main["id"].map(reviews.groupby("id")["body"].agg(" ".join)).fillna("")
+    assert [sorted(text.split()) for text in found] == [sorted(text.split()) for text in expected]
+    ngrams, test = comp.train(models.Ngrams()), main[200:].drop(columns="y")
+    assert_allclose(np.ravel(ngrams.predict(test[:5])), np.ravel(ngrams.test)[:5], atol=1e-6)
+    assert len(ngrams.predict(test[:1].assign(id=1))) == 1
 
 
 def test_a_readme_is_no_table(download, opened, main):
