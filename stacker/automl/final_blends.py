@@ -15,6 +15,7 @@ from stacker.leaderboard.lookup import members
 from stacker.store import Record
 
 _MIN_SIGNAL_Z = 4.0
+_MAX_CLASS_WEIGHTS = 400
 
 
 def _blends(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Blend, float]]:
@@ -28,9 +29,10 @@ def _blends(data: CompetitionData, n_members: int) -> dict[str, tuple[blends.Ble
         # A member's scale and bias in past periods say little about those to come, so weights must sum to one.
         return {"blend_linear": (blends.Linear("simplex"), linear), "blend_greedy": greedy}
     booster = models.LightGBM(num_leaves=4, n_estimators=60, learning_rate=0.1, max_bin=63)
+    is_per_class = data.target.task.kind == "multiclass" and (n_members + outputs) * outputs <= _MAX_CLASS_WEIGHTS
     return {
         "blend_linear": (blends.Linear("nonnegative"), linear),
-        "blend_free": (blends.Linear("none"), linear),
+        "blend_free": (blends.PerClass(), 2 * linear) if is_per_class else (blends.Linear("none"), linear),
         "blend_greedy": greedy,
         "blend_fwls": (blends.FWLS(constraint="nonnegative"), linear * (3 + n_members / 8)),
         "blend_any": (blends.AnyBlend(booster), 0.05 * outputs + (size + 0.003 * outputs) * (10 + n_members * outputs)),
