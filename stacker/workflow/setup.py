@@ -67,7 +67,8 @@ class Setup:
         for name, why in self.why_hidden.items():
             log.info("%r %s, so it is no feature.", name, why)
         why = "" if metric_given else " (name another with --metric, or metric= in Python)"
-        since = f", since {self.fold_plan.reason} (--group '' asks for plain folds)" if self.fold_plan.reason else ""
+        option = "--group" if self.fold_plan.times is None else "--time"
+        since = f", since {self.fold_plan.reason} ({option} '' asks for plain folds)" if self.fold_plan.reason else ""
         log.info("Metric: %s%s. Folds: %s%s.", self.metric.name, why, self.fold_plan, since)
         if panel := self.data.train.panel:
             log.info("Forecast: %s (--series names other columns).", panel)
