@@ -7,6 +7,7 @@ import numpy as np
 
 from stacker.core import Target
 from stacker.data.arrow_columns import ArrowColumn, is_numeric
+from stacker.data.key_codes import match_keys
 from stacker.data.raw_table import listed
 from stacker.joins import guards
 from stacker.joins.aggregates import Measure
@@ -113,6 +114,7 @@ class Discovery:
         table, link = self.tables[name], self._link(node, name, key)
         if node.is_aligned:
             self._check_content(link, key)
+            self._check_means(link, key)
         first, *others = node.keys[name]
         is_plain = key is first and all(other.right != key.right for other in others)
         by = "" if is_plain else f"[{', '.join(pair.left for pair in key.pairs)}]"
@@ -139,10 +141,7 @@ class Discovery:
         if link.kind != "lookup" and not key.is_per_row:
             return
         rows = np.sort(np.random.default_rng(0).permutation(len(self.target))[:_GUARD_ROWS])
-        source = next(follow([replace(link, timing=Timing())], key.parent.table.take(rows), None, self.tables))[1]
-        statistic = "value" if link.kind == "lookup" else "mean"
-        names = [name for name in link.columns if link.kind == "lookup" or is_numeric(key.table[name])]
-        columns, target = {name: source.compute(Measure(statistic, name)) for name in names}, self.target.take(rows)
+        columns, target = self._columns(link, key, rows), self.target.take(rows)
         reason = guards.copied_target(columns, target, key.is_per_row)
         if link.kind == "lookup" and key.is_per_row:
             reason = reason or guards.listed_class(key.is_found[rows], target)
@@ -150,6 +149,24 @@ class Discovery:
             reason = self._predictions_in(link, columns, rows)
         if reason:
             raise UnusableTableError(reason)
+
+    def _check_means(self, link: TableLink, key: JoinKey) -> None:
+        """Refuse a table whose numbers for a shared key were made from the targets of the rows that share it."""
+        is_past_only = link.kind != "lookup" and link.timing.stamps
+        if key.is_per_row or is_past_only or link.table in self.given:
+            return
+        keys = key.parent.table.keys(key.left)
+        groups = match_keys(keys, keys)[0][: len(self.target)]
+        rows = np.argsort(groups, kind="stable")[-_GUARD_ROWS:]
+        if reason := guards.averaged_target(self._columns(link, key, rows), self.target.take(rows), groups[rows]):
+            raise UnusableTableError(reason)
+
+    def _columns(self, link: TableLink, key: JoinKey, rows: np.ndarray) -> dict[str, ArrowColumn]:
+        """What a table gives these training rows at any time: its columns, or the means of its numbers."""
+        source = next(follow([replace(link, timing=Timing())], key.parent.table.take(rows), None, self.tables))[1]
+        statistic = "value" if link.kind == "lookup" else "mean"
+        names = [name for name in link.columns if link.kind == "lookup" or is_numeric(key.table[name])]
+        return {name: source.compute(Measure(statistic, name)) for name in names}
 
     def _predictions_in(self, link: TableLink, columns: Mapping[str, ArrowColumn], rows: np.ndarray) -> str | None:
         """Why a table seems to hold predictions. Several records for a row must both be named and behave so."""

@@ -17,6 +17,8 @@ from stacker.joins.column_names import plain
 _RESULT_COLUMN = re.compile(r"oofs?|pred(s|ictions?|icted)?|y?proba|yhat|ypred")
 _BOOKKEEPING = re.compile("fold|usage|split")
 _MIN_ROWS = 30
+# In larger groups, a row's own target hardly moves the mean.
+_MAX_GROUP_ROWS = 30
 
 
 class UnusableTableError(Exception):
@@ -25,11 +27,11 @@ class UnusableTableError(Exception):
 
 def reason_by_header(names: list[str], dataset: Dataset) -> str | None:
     """Judge a file by its columns' names. This holds for files that the user names too."""
-    own = {plain(name) for name in names}
+    own, features = set(map(plain, names)), set(map(plain, dataset.train))
     if targets := [name for name in dataset.target.task.names if plain(name) in own]:
-        return f"has the target column {targets[0]!r}"
+        hint = " (more labelled rows go in with --original)" if 2 * len(features & own) >= len(features) > 0 else ""
+        return f"has the target column {targets[0]!r}{hint}"
     asked = set() if dataset.sample is None else set(map(plain, dataset.sample.columns[1:]))
-    features = set(map(plain, dataset.train))
     if asked - features and asked <= own:
         return "has the columns of a submission"
     if len(features & own) >= max(5, 0.8 * len(features)):
@@ -73,6 +75,28 @@ def listed_class(is_listed: np.ndarray, target: Target) -> str | None:
     """Judge a table by the rows that it lists: those of one class, or all the others, tell the target."""
     is_told = not target.task.is_regression and copied_target({"": pa.array(is_listed)}, target, True)
     return "lists the rows by their class, and so holds the target" if is_told else None
+
+
+def averaged_target(columns: Mapping[str, ArrowColumn], target: Target, groups: np.ndarray) -> str | None:
+    """Name a column that is nearer to the mean target of its key's rows than anything made without them could be."""
+    for name in (name for name, column in columns.items() if is_numeric(column)):
+        is_filled = np.isfinite(numbers := to_floats(columns[name])) & (groups >= 0)
+        codes = pd.factorize(groups[is_filled])[0]
+        sizes = np.bincount(codes)
+        n_groups, n_spare = len(sizes), len(codes) - len(sizes)
+        if min(n_groups, n_spare) < _MIN_ROWS or sizes.mean() > _MAX_GROUP_ROWS:
+            continue
+        for values in target.matrix[is_filled].T:
+            means = (np.bincount(codes, values) / sizes)[codes]
+            # Even the true means would miss these by chance, so that the two variances would be about equal.
+            between, within = (
+                ((means - numbers[is_filled]) ** 2).sum() / n_groups,
+                ((values - means) ** 2).sum() / n_spare,
+            )
+            limit = min(0.6, np.exp(-4 * np.sqrt(2 / n_groups + 2 / n_spare)))
+            if between < limit * within and _correlation(means, numbers[is_filled]) > 0.6:
+                return f"holds the mean target of these very rows, as {name!r}"
+    return None
 
 
 def named_predictions(columns: Mapping[str, ArrowColumn]) -> list[str]:

@@ -76,6 +76,19 @@ def test_a_cause_on_the_targets_scale_is_told_from_predictions(joined, main, rng
     assert list(found) == ["store", "x", "extra.z"] and "predictions" in ignored["more.csv"]
 
 
+def test_a_keys_mean_target_is_refused_and_its_true_mean_is_joined(joined, main, rng):
+    main["store"], truth = np.arange(len(main)) % 65 + 1, rng.normal(size=65)
+    main["y"] = truth[main["store"] - 1] + rng.normal(size=len(main))
+    found, ignored = joined(
+        main,
+        rates=main[:200].groupby("store", as_index=False).agg(rate=("y", "mean")),
+        history=main[["store", "y"]].rename(columns={"y": "outcome"})[:200],
+        stores=pd.DataFrame({"store": range(1, 66), "level": truth}),
+    )
+    assert list(found) == ["store", "x", "stores.level"]
+    assert all("mean target" in ignored[name] for name in ("rates.csv", "history.csv"))
+
+
 def test_a_rescaled_numeric_target_is_refused_even_if_named(joined, main, rng):
     main["y"] = rng.normal(size=len(main))
     with pytest.raises(StackerError, match=r"extra\.csv cannot be joined, since it holds the target"):
