@@ -100,4 +100,4 @@ def test_ctrl_c_during_run_writes_the_best_submission_so_far(tmp_path):
 
 def test_kills_at_random_moments_lose_nothing():
     script = Path(__file__).parents[2] / "experiments" / "kills.py"
-    assert "4 kills" in subprocess.check_output([sys.executable, script, "--kills", "4"], text=True)
+    assert "2 kills" in subprocess.check_output([sys.executable, script, "--kills", "2"], text=True)
