@@ -70,7 +70,9 @@ class SimulatedWorkers(ThreadWorkers):
             seconds = min(needed, max(context.deadline - self.clock.now() - delay, 0))
 
         rounds = max(1, int(40 * seconds / needed)) if seconds < needed else context.rounds
-        context = replace(context, threads=1, deadline=None, rounds=rounds)
+        # The linear model's rounds are its dozen penalties.
+        fitted = min(rounds, 12) if rounds and spec.model.family == "Linear" else rounds
+        context = replace(context, threads=1, deadline=None, rounds=fitted)
 
         def work():
             with limit_threads(1):

@@ -74,7 +74,7 @@ def _values(stats: DatasetStats, effort: float, pick: ParamSampler) -> Recipe:
         learning_rate=round(0.08 / effort, 4),
         num_leaves=max(8, int(n_leaves(stats) * pick(leaves=(0.4, 0.25, 0.7)))),
         colsample_bytree=pick(columns=(0.25, 0.15, 0.4)),
-        min_child_samples=pick(leaf_rows=(20, 8, 50)) if stats.rows > 1500 else 8,
+        min_child_samples=pick(leaf_rows=(20, 8, 50)) if stats.rows > 1500 else 5,
         reg_lambda=pick(reg_lambda=(5, 1, 20)),
         max_bin=pick(max_bin=(255, 1023)),
     )

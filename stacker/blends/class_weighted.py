@@ -10,7 +10,7 @@ from stacker.blends._solvers.per_class import PerClassLoss, class_weights
 from stacker.blends._solvers.ridge import Ridge
 from stacker.blends.blend import Blend
 from stacker.blends.blend_data import BlendData, BlendInputs, Fitter, Rule, SubfoldIds
-from stacker.blends.linear import Linear, check_size
+from stacker.blends.linear import Linear, are_identical, check_size
 from stacker.blends.meta_features import MetaTerms
 from stacker.core import Task
 
@@ -66,7 +66,7 @@ class PerClass(Blend):
 
     def prepare(self, data: BlendData) -> Fitter:
         task, count = data.task, data.n_members
-        if task.kind != "multiclass":
+        if task.kind != "multiclass" or (count > 1 and are_identical(data)):
             return Linear(self.constraint, self.penalty).prepare(data)
         check_size(task, count, task.n_outputs + 1)
         floors = newton.floors(data)

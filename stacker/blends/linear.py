@@ -191,7 +191,7 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldId
     """Make the function that fits the weights on any of the subfolds `within`."""
     task, count, depth = data.task, data.n_members, len(terms.names)
     check_size(task, count, depth)
-    if count > 1 and _are_identical(data):
+    if count > 1 and are_identical(data):
         return lambda subfolds: WeightedSum(task, np.full(count, 1 / count))
     floors, is_relative = newton.floors(data), task.is_regression and data.metric.relative
     weighted = relative_error.reweighted(data) if is_relative else data
@@ -212,6 +212,7 @@ def _fitter(linear: Linear, data: BlendData, terms: MetaTerms, within: SubfoldId
     return fit
 
 
-def _are_identical(data: BlendData) -> bool:
+def are_identical(data: BlendData) -> bool:
+    """Whether all members predict the same."""
     blocks = (data.inputs.block(rows) for subfold in data.subfolds for rows in data.inputs.chunks(subfold))
     return all((block == block[0]).all() for block in blocks)

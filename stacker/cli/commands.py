@@ -31,6 +31,7 @@ app = typer.Typer(
 
 Workspace = Annotated[Path, Option(help="The folder that holds the results and MLflow's database.")]
 Which = Annotated[str | None, Option(metavar="NAME", help="One of `stacker competitions`; by default the last used.")]
+Named = Annotated[str | None, Option(metavar="NAME", help="Its name; by default the folder's.")]
 Json = Annotated[bool, Option("--json", help="Print a list of objects.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use; all by default.")]
@@ -68,7 +69,7 @@ def run(
     device: Annotated[str, Option(help="cpu, cuda, or auto for a GPU where one works.")] = "auto",
     out: Out = SUBMISSION,
     workspace: Workspace = WORKSPACE,
-    competition: Annotated[str | None, Option(metavar="NAME", help="Its name; by default the folder's.")] = None,
+    competition: Named = None,
 ) -> None:
     """Train a zoo out of fold, blend it and write the submission."""
     began = now()
@@ -112,6 +113,7 @@ def inspect(
     budget: Annotated[str, Option(help="The run's wall time, which may pick the number of folds.")] = "60s",
     jobs: Jobs = None,
     workspace: Workspace = WORKSPACE,
+    competition: Named = None,
 ) -> None:
     """Show what `run` would do: target, metric, folds, column types, joins, ignored files and warnings.
 
@@ -123,7 +125,7 @@ def inspect(
     from stacker.parallel.selection import choose_workers
     from stacker.workflow import inspection
 
-    workers, place = choose_workers(jobs), inspection.ReadOnlyWorkspace(workspace)
+    workers, place = choose_workers(jobs), inspection.ReadOnlyWorkspace(workspace, competition)
     keywords = data.keywords(capacity=seconds_in(budget) * workers.size)
     with inspection.held_messages() as messages:
         comp = Competition.from_dir(data.folder, workspace=place, jobs=workers, device="cpu", **keywords)

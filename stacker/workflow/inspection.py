@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from stacker.core import log
@@ -19,7 +20,17 @@ _DESCRIBED = ("Task:", "Id:", "There is no id", "Features:", "Joined ", "Labels:
 
 
 class ReadOnlyWorkspace(Workspace):
-    """A workspace whose metric and folds carry over as in a run, but whose new store stays in memory."""
+    """A workspace whose metric and folds carry over as in a run, but whose new store stays in memory.
+
+    The competition of the name `preferred` counts as the one last used.
+    """
+
+    def __init__(self, root: Path, preferred: str | None = None) -> None:
+        super().__init__(root)
+        self._last = [store.key for store in Workspace(root).named(preferred)[-1:]] if preferred else []
+
+    def stores(self) -> list[Store]:
+        return sorted(super().stores(), key=lambda store: store.key in self._last)
 
     def store(self, key: str, about: dict[str, Any]) -> Store:
         return Store.in_memory(about, key)

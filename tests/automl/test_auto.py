@@ -141,7 +141,7 @@ def test_signal_is_judged_once(make, small_zoo, monkeypatch):
 
 def test_time_folds_get_only_blends_whose_weights_sum_to_one(make):
     train, test, _ = frames("regression")
-    comp = make((train.assign(day=train["id"]), test.assign(day=test["id"])), folds=Folds(3, time="day"))
+    comp = make((train.assign(day=train["id"]), test.assign(day=test["id"])), folds=Folds(3, time="day", series=False))
     comp.train_all({"knn": models.KNN(), "linear": models.Linear(alpha=1.0)})
 
     made = make_final_blends(comp.opened.session, float("inf"))

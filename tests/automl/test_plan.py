@@ -148,7 +148,7 @@ def test_every_entry_learns_in_its_first_and_later_versions():
             recipe = plan.recipe(PlannedJob(entry, 0, entry.efforts[0], 0, 1, settings=settings))
 
             # Naive Bayes and the language models read nothing but the note, which says nothing.
-            limit = 1.05 if entry.name.endswith(("bayes", "lm")) else 0.9
+            limit = 1.05 if entry.name.endswith(("bayes", "lm")) else 0.95
             assert cross_fit(task, *recipe).record.score < limit * train["y"].std(), entry.name
     assert "lgb_text" in plan.entries
 

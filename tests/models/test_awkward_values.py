@@ -22,7 +22,7 @@ REGRESSION = Task("regression")
 FOREST = RandomForestRegressor(5)
 OWN = [name for name in ("linear", "knn", "kernel", "network", "extra_trees", "random_forest") if name in installed()]
 STEPS = [features.Arithmetic(most=3), features.Neighbours(), features.Rotate(), features.GroupStats()]
-STEPS += [features.Distances(["scaled", "log", "cosine"])]
+STEPS += [features.Distances()]
 STEPS += [features.TargetEncode("city")]
 CANDIDATES = {name: (model_for(name, REGRESSION), []) for name in installed()}
 CANDIDATES |= {"ridge": (Ridge(), []), "forest": (FOREST, []), "steps": (ZOO["lightgbm"], STEPS)}
