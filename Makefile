@@ -7,7 +7,7 @@ setup: .venv/ready
 
 .venv/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -15,7 +15,9 @@ demo: setup
 	$(BIN)/python recipes/demo_data.py experiments/demo_data
 	$(BIN)/stacker run experiments/demo_data --metric rmse --budget 20s
 
+# The tests start many processes, which should not each compile the package.
 test: setup
+	$(BIN)/python -m compileall -q stacker
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: setup
