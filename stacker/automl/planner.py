@@ -111,7 +111,8 @@ class Planner:
         entry, versions = job.entry, self.versions(job.entry)
         trials, race = [trial for trial in self.trials if trial.member == entry.key], (entry.name, job.version)
         n_trials = min(int(_RACING_SHARE * job.effort * self.stats.folds), _MAX_TRIALS)
-        if job.version >= 2 and n_trials >= _MIN_TRIALS and self._n_raced[race] < n_trials:
+        # There are no weights until the target shows a signal, and a race would only find lucky settings.
+        if self.weights and job.version >= 2 and n_trials >= _MIN_TRIALS and self._n_raced[race] < n_trials:
             settings = next_settings(entry, self.stats, trials, self.seed)
             if settings not in [trial.settings for trial in trials]:
                 self._n_raced[race] += 1

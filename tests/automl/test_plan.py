@@ -60,6 +60,10 @@ def test_a_long_budget_races_settings_on_one_fold_and_climbs_towards_the_best():
     assert loss(versions[2]) == min(loss(settings) for settings in trials[:12] if settings not in versions[:2])
 
 
+def test_nothing_is_raced_until_the_target_shows_a_signal():
+    assert not any(job.is_probe for job in simulate(SMALL, 600, exclude="[!x]*")[1])
+
+
 def test_no_settings_are_trained_twice():
     _, jobs = simulate(replace(SMALL, rows=30_000), 25, {"xgb": 1}, exclude="[!x]*")
 
