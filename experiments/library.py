@@ -42,7 +42,7 @@ TYPICAL = DatasetStats(8000, 0, 5, 20, 12, 6, levels=(3, 40), large=("b",), word
 
 def unlearnt_zoo(stats: DatasetStats) -> dict[str, ZooEntry]:
     """The entries that the library covers, with their gains and costs before the portfolio's factors."""
-    return {entry.name: entry for entry in built_in_zoo(stats, lambda entry: entry) if entry.name in N_SETTINGS}
+    return {entry.name: entry for entry in built_in_zoo(stats, is_learnt=False) if entry.name in N_SETTINGS}
 
 
 def drawn_settings(entry: ZooEntry) -> list[dict[str, str]]:
@@ -85,7 +85,7 @@ def add(folder: Path, library: Path, max_rows: int, max_seconds: float) -> None:
             config = json.dumps([name, settings])
             if not (path := home / f"{name}-{zlib.crc32(config.encode()):08x}.npz").exists():
                 spec = Spec.of(*entry.build(stats, 1.0, ParamSampler(applied(entry, stats, settings))))
-                np.savez(path, config=config, guess=guesses[name], suitability=entry.gain, **fit(data, spec))
+                np.savez(path, config=config, suitability=entry.gain, **fit(data, spec))
             if np.load(path)["seconds"] > max_seconds:
                 break
     print(folder.name, flush=True)

@@ -3,8 +3,10 @@
     portfolio.py LIBRARY_DIR [--write]
 
 Settings are added greedily, by how much they lower the blend's error on the average competition for their cost. That
-orders each entry's versions. An entry's gain is its mean contribution over random orders of the entries, and its cost
-is the measured seconds over the guessed ones. `--write` saves all this as `stacker/automl/portfolio.json`.
+orders each entry's versions. An entry's gain is its contribution over random orders of the entries. It is a root mean
+square over the competitions of each task, since leaving out what one of them needs costs far more than trying it on the
+others. Its cost is that of its first version over that of its defaults. `--write` saves all this as
+`stacker/automl/portfolio.json`, instead of judging it.
 """
 
 import argparse
@@ -21,8 +23,7 @@ from stacker import blends
 N_CHOSEN, MAX_VERSIONS, N_ORDERS = 30, 4, 150
 # No single competition counts for more than this gain in the log error, so that one cannot decide for all.
 MAX_GAIN = 0.05
-# A job that was guessed too cheap may be lost to the clock, and one guessed too dear only starts later.
-COST_QUANTILE = 0.85
+KINDS = ("binary", "multiclass", "regression")
 # Budgets to judge at, in multiples of the plain booster's seconds.
 BUDGETS = (8, 25, 80)
 
@@ -32,7 +33,8 @@ class LibrarySet:
 
     def __init__(self, folder: Path) -> None:
         self.name, truth = folder.name, np.load(folder / "truth.npz")
-        self.y, self.is_regression = truth["y"], str(truth["kind"]) == "regression"
+        self.y, self.kind = truth["y"], str(truth["kind"])
+        self.is_regression = self.kind == "regression"
         self.folds = np.repeat([0, 1], truth["sizes"])
         self.fits = {str(fit["config"]): dict(fit) for fit in map(np.load, sorted(folder.glob("*-*.npz")))}
         self.positions = {config: i for i, config in enumerate(self.fits)}
@@ -55,9 +57,9 @@ class LibrarySet:
             total += weights @ scored @ weights / weights.sum() ** 2
         return float(np.log(total)) / (1 + self.is_regression)
 
-    def gain(self, configs: frozenset[str], config: str) -> float:
+    def gain(self, configs: frozenset[str], config: str, limit: float = MAX_GAIN) -> float:
         before, after = self.quick_error(configs), self.quick_error(configs | {config})
-        return 0.0 if np.isinf(before) else float(np.clip(before - after, -MAX_GAIN, MAX_GAIN))
+        return 0.0 if np.isinf(before) else float(np.clip(before - after, -limit, limit))
 
     def error(self, order: list[str], budget: float) -> float:
         """The log loss or RMSE of the product's linear blend, over the first configs that the budget pays for."""
@@ -110,19 +112,24 @@ def portfolio(sets: list[LibrarySet]) -> dict[str, dict]:
     for config in drawn_order(sets, 0):
         versions.setdefault(entry_of(config), [config])
     first, rng = {name: configs[0] for name, configs in versions.items()}, np.random.default_rng(0)
-    others, gains = [name for name in first if name != "lgb"], {name: [] for name in first}
+    others = [name for name in first if name != "lgb"]
+    gains = {name: np.zeros(len(sets)) for name in first}
     for _ in range(N_ORDERS):
         chosen = frozenset([first["lgb"]])
         for name in rng.permutation(others):
-            gains[name] += [s.gain(chosen, first[name]) for s in sets if first[name] in s.fits]
+            gains[name] += [s.gain(chosen, first[name], 2 * MAX_GAIN) / N_ORDERS for s in sets]
             chosen |= {first[name]}
+    gains["lgb"] += MAX_GAIN
     learnt = {}
     for name, config in first.items():
-        fits = [s.fits[config] for s in sets if config in s.fits]
-        gain = 100 * np.mean(gains[name] or [MAX_GAIN]) / np.mean([fit["suitability"] for fit in fits])
+        own, default, by_kind = [s for s in sets if config in s.fits], json.dumps([name, {}]), {}
+        for kind in KINDS:
+            alike = {s: gain for s, gain in zip(sets, gains[name], strict=True) if s in own and s.kind == kind}
+            size = np.sqrt(np.square(np.clip(list(alike.values()), 0, None)).mean())
+            by_kind[kind] = round(float(100 * size / np.mean([s.fits[config]["suitability"] for s in alike])), 2)
         learnt[name] = {
-            "gain": round(max(float(gain), 0.05), 2),
-            "cost": round(float(np.quantile([fit["seconds"] / fit["guess"] for fit in fits], COST_QUANTILE)), 2),
+            "gain": by_kind,
+            "cost": round(mean_cost(own, config) / mean_cost(own, default), 2),
             "versions": [json.loads(each)[1] for each in versions[name][:MAX_VERSIONS]],
         }
     return learnt
@@ -149,4 +156,5 @@ if __name__ == "__main__":
     print(text := json.dumps(portfolio(library), indent=1), flush=True)
     if options.write:
         (Path(__file__).resolve().parents[1] / "stacker/automl/portfolio.json").write_text(text + "\n")
-    print(judge(library).round(3).to_string())
+    else:
+        print(judge(library).round(3).to_string())

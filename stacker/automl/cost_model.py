@@ -1,6 +1,6 @@
 """What the zoo's entries cost: guessed from the data's size, then corrected by the jobs that have run.
 
-Costs are seconds on one core, for all folds, at effort 1. `experiments/portfolio.py` measures a factor for each.
+Costs are seconds on one core, for all folds, at effort 1.
 """
 
 from collections.abc import Sequence

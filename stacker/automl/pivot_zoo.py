@@ -24,7 +24,7 @@ def with_pivot_entries(zoo: list[ZooEntry], stats: DatasetStats) -> list[ZooEntr
 
     added = [
         replace(plain, name="lgb_sparse", gain=0.5 * plain.gain, build=_sparse_booster, versions=()),
-        replace(network, name="network_encoded", gain=2 * network.gain, build=encoded_network, versions=()),
+        replace(network, name="network_encoded", gain=1.5, build=encoded_network, versions=()),
         replace(forest, name="forest_log", gain=1.5, build=_log_forest, seconds=1.5 * forest.seconds, versions=()),
     ]
     return [*(replace(entry, gain=0.05 * entry.gain) if entry.name in _DEMOTED else entry for entry in zoo), *added]

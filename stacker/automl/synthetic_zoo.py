@@ -30,7 +30,7 @@ def with_synthetic_entries(zoo: list[ZooEntry], stats: DatasetStats) -> list[Zoo
         build=_values,
         versions=(),
     )
-    network = _on_encoded_values(by_name["network"], stats, 2 * agrees * bool(levels.gain))
+    network = _on_encoded_values(by_name["network"], stats, agrees * bool(levels.gain))
     gain = plain.gain * bool(stats.original_rows) * (0.25 if agrees else 0.05)
     rows = _using_original(replace(plain, name="lgb_original", gain=gain), stats, ("rows", "stats"))
     others = [*(entry for entry in zoo if entry is not plain), values, network]
@@ -90,5 +90,10 @@ def _on_encoded_values(network: ZooEntry, stats: DatasetStats, share: float) -> 
 
     seconds, row_bytes = 1.7 * network.seconds + CostGuesses(stats).encoding / 3, network.row_bytes + 400
     return replace(
-        network, name="network_values", gain=share * network.gain, build=build, seconds=seconds, row_bytes=row_bytes
+        network,
+        name="network_values",
+        gain=share * max(network.gain, 1.5),
+        build=build,
+        seconds=seconds,
+        row_bytes=row_bytes,
     )

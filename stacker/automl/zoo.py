@@ -3,7 +3,6 @@
 The portfolio then scales those gains and costs, and orders each entry's versions.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,8 +24,11 @@ from stacker.models.network import ROUNDS
 _MAX_EMBEDDED = 36
 
 
-def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = with_portfolio) -> list[ZooEntry]:
-    """Every built-in entry. One that does not apply to this data, or is not installed, has no gain."""
+def built_in_zoo(stats: DatasetStats, is_learnt: bool = True) -> list[ZooEntry]:
+    """Every built-in entry. One that does not apply to this data, or is not installed, has no gain.
+
+    `is_learnt` applies the portfolio.
+    """
     cost, width = CostGuesses(stats), stats.width
     # Boosters grow a tree for each class, and learn little from few rows of each.
     boosting = 1 / (1 + (stats.outputs / 10) ** 2)
@@ -68,7 +70,8 @@ def built_in_zoo(stats: DatasetStats, learnt: Callable[[ZooEntry], ZooEntry] = w
         dense("lgb_distances", near * boosting, _distances, cost.distances, 0.7, per_row=1.5e-6 + cost.distance_row),
         dense("forest", 1, _forest, cost.forest, efforts=(0.5, 2), learner=models.ExtraTrees, per_row=6e-6),
     ]
-    zoo = with_synthetic_entries(with_pivot_entries(list(map(learnt, zoo)), stats), stats)
+    zoo = [with_portfolio(entry, stats) for entry in zoo] if is_learnt else zoo
+    zoo = with_synthetic_entries(with_pivot_entries(zoo, stats), stats)
     zoo = with_text_entries(zoo, stats)
     zoo = with_forecasters(zoo, stats, stats.panel) if stats.panel else zoo
     return [entry if _can_run(entry.learner, stats) else replace(entry, gain=0) for entry in zoo]
